@@ -1,0 +1,1 @@
+"""Wakeline keeps clients' copies of Postgres tables current over plain HTTP."""

@@ -1,0 +1,5 @@
+"""Credentials and access rules."""
+
+from wakeline.auth.identity import Identity
+
+__all__ = ["Identity"]
