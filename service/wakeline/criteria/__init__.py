@@ -1,0 +1,27 @@
+"""Which entities belong to a collection."""
+
+from wakeline.criteria.rsql import parse_criteria
+from wakeline.criteria.tree import (
+    EVERYTHING,
+    AllOf,
+    AnyOf,
+    Comparison,
+    Criteria,
+    all_of,
+    comparisons_of,
+    equals,
+    properties_of,
+)
+
+__all__ = [
+    "EVERYTHING",
+    "AllOf",
+    "AnyOf",
+    "Comparison",
+    "Criteria",
+    "all_of",
+    "comparisons_of",
+    "equals",
+    "parse_criteria",
+    "properties_of",
+]

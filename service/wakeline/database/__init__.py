@@ -1,0 +1,17 @@
+"""Connections, transactions and statements."""
+
+from wakeline.database.connecting import Connection
+from wakeline.database.errors import NOT_MIGRATED, driver_error, setup_error, translate
+from wakeline.database.pool import Database
+from wakeline.database.statements import Statement, constant
+
+__all__ = [
+    "NOT_MIGRATED",
+    "Connection",
+    "Database",
+    "Statement",
+    "constant",
+    "driver_error",
+    "setup_error",
+    "translate",
+]

@@ -1,0 +1,50 @@
+"""Finding the subcommand, and turning its mistakes into one message."""
+
+from importlib import import_module
+from typing import Any
+
+import rich_click as click
+
+from wakeline.protocol import Rejection, SetupError, Unavailable
+
+_COMMANDS = (
+    *("demo", "migrate", "track", "untrack", "init", "check", "serve", "credential", "pull"),
+    *("status", "prune", "verify", "rebuild", "forget", "keys"),
+)
+
+
+class _Commands(click.RichGroup):
+    """Imports a subcommand only when it is asked for, so that `pull` loads no server code."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"wakeline.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (SetupError, Rejection) as error:
+            # Not in a box: a remedy must survive being copied from the terminal.
+            click.echo(f"Error: {_explained(error)}", err=True)
+            ctx.exit(1)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, Unavailable) and (cause := error.__cause__):
+        return f"{error}\nCause: {str(cause) or 'no answer in time'}\nCheck the URL, and that the server is running."
+    return str(error)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="wakeline")
+def main() -> None:
+    """Keep clients' copies of Postgres tables current over plain HTTP.
+
+    To look around, run "wakeline demo". For a table of your own: migrate, track, init, serve, pull.
+    """

@@ -1,0 +1,70 @@
+"""Options and arguments that several commands take."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+import rich_click as click
+
+from wakeline.database import Database
+from wakeline.embedded import embedded_postgres
+from wakeline.protocol import SetupError
+
+T = TypeVar("T")
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+database_flag = click.option(
+    "--database",
+    envvar="WAKELINE_DATABASE_URL",
+    show_envvar=True,
+    metavar="URL",
+    help="A postgres:// URL, or embedded:DIR for a private Postgres in that folder.",
+)
+
+
+@contextmanager
+def database_url(setting: str | None) -> Iterator[str]:
+    """A plain URL, which lasts as long as the block where the database is embedded."""
+    if not setting:
+        raise SetupError(
+            "No database is named. Pass --database or set WAKELINE_DATABASE_URL, "
+            "as postgres://user:password@host/name or embedded:DIR."
+        )
+    if setting.startswith("embedded:"):
+        with embedded_postgres(Path(setting.removeprefix("embedded:")).expanduser()) as url:
+            yield url
+    else:
+        yield setting
+
+
+def database_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--database`, and passes it on as a plain URL."""
+
+    @database_flag
+    @wraps(command)
+    def with_url(*arguments: Any, database: str | None, **options: Any) -> None:
+        with database_url(database) as url:
+            command(*arguments, database=url, **options)
+
+    return with_url
+
+
+def run_on(url: str, work: Callable[[Database], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with Database(url) as database:
+            return await work(database)
+
+    return asyncio.run(run())
+
+
+def parse_duration(text: str) -> timedelta:
+    match = re.fullmatch(r"(\d{1,6})([smhdw])", text.strip().lower())
+    if not match:
+        raise click.BadParameter(f"{text!r} is not a duration. Write it like 0s, 90m, 12h or 30d.")
+    return timedelta(seconds=int(match[1]) * _SECONDS[match[2]])

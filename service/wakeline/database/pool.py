@@ -1,0 +1,179 @@
+"""The service's connections to one database, and the transactions that it opens on them."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import cached_property
+from typing import Any, Self
+
+import asyncpg
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from wakeline.database.connecting import Connection, Connector
+from wakeline.database.errors import AWAY, setup_error, translate
+from wakeline.protocol import Unavailable
+
+_ACQUIRE_SECONDS = 10
+_LOCK_SECONDS = 5
+
+# Each transaction sets these for itself: behind a pooler, a session's settings belong to someone else.
+# They equal the settings of the capture function, so that a row and its image read the same.
+_SETTINGS = (
+    "set local timezone = 'UTC'; set local datestyle = 'ISO, YMD'; set local intervalstyle = 'iso_8601';"
+    "set local extra_float_digits = 1; set local bytea_output = 'hex'; set local lc_monetary = 'C';"
+    "set local jit = off;"
+)
+_UNLIMITED = "set local statement_timeout = 0; set local lock_timeout = 0;"
+_BROKEN = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+
+class Database:
+    """Connects on demand, so it opens while Postgres is away and carries on when Postgres is back."""
+
+    def __init__(
+        self, url: str, *, standby_url: str | None = None, pool_size: int = 10, max_query_seconds: float = 30
+    ) -> None:
+        self._connect = Connector(url)
+        self._pool_size = pool_size
+        self._limits = (
+            f"set local statement_timeout = {round(max_query_seconds * 1000)};"
+            f"set local lock_timeout = {_LOCK_SECONDS * 1000};"
+        )
+        # Queries on a locked table keep their connections, so no table may take all of them (G4).
+        self._shares: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(max(1, pool_size // 2))
+        )
+        self.max_query_seconds = max_query_seconds
+        self.standby = (
+            Database(standby_url, pool_size=pool_size, max_query_seconds=max_query_seconds)
+            if standby_url
+            else None
+        )
+
+    async def __aenter__(self) -> Self:
+        self._pool = await asyncpg.create_pool(
+            min_size=0, max_size=self._pool_size, connect=self._connect, reset=_keep_session
+        )
+        if self.standby:
+            await self.standby.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self.standby:
+            await self.standby.__aexit__()
+        if "engine" in vars(self):
+            await self.engine.dispose()
+        self._pool.terminate()
+
+    @cached_property
+    def engine(self) -> AsyncEngine:
+        """For operations. Its pool is separate, so that whatever they hold, feeds are served (G11)."""
+        return create_async_engine(
+            "postgresql+asyncpg://",
+            pool_size=self._pool_size,
+            max_overflow=0,
+            pool_timeout=_ACQUIRE_SECONDS,
+            pool_pre_ping=True,
+            connect_args={
+                "async_creator_fn": self._open,
+                "prepared_statement_cache_size": 0,
+                "prepared_statement_name_func": str,
+            },
+        )
+
+    @property
+    def connections_in_use(self) -> int:
+        return self._pool.get_size() - self._pool.get_idle_size()
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """A pooled connection outside any transaction."""
+        try:
+            connection = await self._pool.acquire(timeout=_ACQUIRE_SECONDS)
+        except _BROKEN as error:
+            raise Unavailable(AWAY) from error
+        try:
+            async with _translating():
+                yield connection
+        finally:
+            with suppress(*_BROKEN):  # The pool drops a broken connection.
+                await self._pool.release(connection, timeout=_ACQUIRE_SECONDS)
+
+    @asynccontextmanager
+    async def dedicated(self) -> AsyncIterator[Connection]:
+        """A connection outside the pool, for work that keeps one for long."""
+        connection = await self._open()
+        try:
+            async with _translating():
+                yield connection
+        finally:
+            connection.terminate()
+
+    def transaction(
+        self, table: str | None = None, *, limited: bool = True
+    ) -> AbstractAsyncContextManager[Connection]:
+        """A write transaction. `table` names the table on whose locks it may have to wait."""
+        return self._begin("read committed", table, self._limits if limited else _UNLIMITED)
+
+    def snapshot(self, table: str | None = None) -> AbstractAsyncContextManager[Connection]:
+        """A read of one instant. `table` is a quoted name.
+
+        The table is locked before the snapshot is taken, because to an older snapshot a table that
+        was truncated or rewritten looks empty.
+        """
+        lock = f"lock table {table} in access share mode" if table else ""
+        return self._begin("repeatable read read only", table, self._limits + lock)
+
+    @asynccontextmanager
+    async def _begin(self, isolation: str, table: str | None, prelude: str) -> AsyncIterator[Connection]:
+        share = self._shares[table] if table else None
+        if share:
+            await _take(share)
+        try:
+            async with self.connection() as connection:
+                try:
+                    await connection.execute(f"begin isolation level {isolation}; {_SETTINGS}{prelude}")
+                    yield connection
+                    await connection.execute("commit")
+                except BaseException:
+                    await asyncio.shield(_roll_back(connection))
+                    raise
+        finally:
+            if share:
+                share.release()
+
+    async def _open(self) -> "asyncpg.Connection[Any]":
+        try:
+            return await self._connect()
+        except _BROKEN as error:
+            raise Unavailable(AWAY) from error
+
+
+async def _keep_session(connection: Connection) -> None:
+    """No session state is ever set, so a released connection needs no round trip to reset it."""
+
+
+async def _roll_back(connection: Connection) -> None:
+    with suppress(*_BROKEN):
+        await connection.execute("rollback", timeout=_ACQUIRE_SECONDS)
+
+
+async def _take(share: asyncio.Semaphore) -> None:
+    try:
+        async with asyncio.timeout(_ACQUIRE_SECONDS):
+            await share.acquire()
+    except TimeoutError:
+        raise Unavailable("Too many requests are waiting for this table. Try again shortly.") from None
+
+
+@asynccontextmanager
+async def _translating() -> AsyncIterator[None]:
+    try:
+        yield
+    except (ConnectionError, TimeoutError) as error:
+        raise Unavailable(AWAY) from error
+    except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        if known := translate(error) or setup_error(error):
+            raise known from error
+        raise

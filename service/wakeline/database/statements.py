@@ -1,0 +1,36 @@
+"""SQLAlchemy Core statements, compiled once and run straight on asyncpg."""
+
+from typing import Any
+
+from sqlalchemy import ClauseElement, ColumnElement, literal_column
+from sqlalchemy.dialects.postgresql.asyncpg import dialect
+
+from wakeline.database.connecting import Connection
+
+_DIALECT = dialect()  # type: ignore[no-untyped-call]
+
+
+class Statement:
+    def __init__(self, statement: ClauseElement) -> None:
+        compiled = _DIALECT.statement_compiler(_DIALECT, statement)
+        self.sql = compiled.string
+        self._names = compiled.positiontup or []
+        self._bound = {name: bind.effective_value for bind, name in compiled.bind_names.items()}
+
+    def arguments(self, **values: object) -> list[object]:
+        return [values[name] if name in values else self._bound[name] for name in self._names]
+
+    async def fetch(self, connection: Connection, /, **values: object) -> list[Any]:
+        return await connection.fetch(self.sql, *self.arguments(**values))
+
+    async def fetchrow(self, connection: Connection, /, **values: object) -> Any:
+        return await connection.fetchrow(self.sql, *self.arguments(**values))
+
+
+def constant(value: str | int) -> ColumnElement[Any]:
+    """A declared name or number written into the statement, where the planner can see it."""
+    if isinstance(value, int):
+        return literal_column(str(value))
+    # Escaping % and $ keeps the text from being read as a placeholder.
+    text = value.replace("\\", "\\\\").replace("'", "''").replace("%", "\\x25").replace("$", "\\x24")
+    return literal_column(f"E'{text}'" if "\\" in text else f"'{text}'")

@@ -1,0 +1,12 @@
+from pathlib import Path
+
+from hypothesis import settings
+
+pytest_plugins = [
+    f"tests.support.{path.stem}"
+    for path in sorted(Path(__file__).with_name("support").glob("*.py"))
+    if "@pytest.fixture" in path.read_text()
+]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
