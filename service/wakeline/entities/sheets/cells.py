@@ -1,0 +1,57 @@
+"""One cell as the text that Postgres reads into its column."""
+
+import re
+import unicodedata
+from datetime import UTC, time
+
+from wakeline.entities.columns import Column
+from wakeline.entities.fitting import fit_number
+from wakeline.entities.sheets.dates import read_moment
+from wakeline.entities.sheets.notation import Notation
+from wakeline.entities.sheets.numbers import read_number
+
+_BOOLEANS = {
+    **dict.fromkeys(
+        ("true", "t", "yes", "y", "on", "1", "wahr", "ja", "vrai", "oui", "verdadero", "sí"), "t"
+    ),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0", "falsch", "nein", "faux", "non", "falso"), "f"),
+}
+# A spreadsheet saves a long code such as 4006381333931 as it shows it: 4.00638E+12.
+_SHORTENED = re.compile(r"[0-9][.,][0-9]{1,5}E\+1[1-9]")
+
+
+def read_cell(text: str, column: Column, notation: Notation) -> str | None:
+    """`None` is NULL. Raises `ValueError` with what is wrong with the text, or `Undecided`."""
+    if not text:
+        if not column.nullable:
+            raise ValueError("is empty. Fill it in")
+        return None
+    if "\0" in text:
+        raise ValueError("holds a NUL character, which Postgres cannot store. Remove it")
+    if (column.key or column.bits) and _SHORTENED.fullmatch(text):
+        raise ValueError("has lost digits to the spreadsheet. Format the column as text and save it again")
+    match column.kind:
+        case "integer" | "decimal" | "float":
+            return fit_number(read_number(text, notation), column)
+        case "boolean":
+            if _folded(text) not in _BOOLEANS:
+                raise ValueError("is neither true nor false. Write true or false, yes or no, 1 or 0")
+            return _BOOLEANS[_folded(text)]
+        case "date":
+            moment = read_moment(text, notation)
+            if moment.time() != time():
+                raise ValueError(f"has a time of day, and the column keeps none. Write {moment.date()}")
+            return moment.date().isoformat()
+        case "timestamp":
+            return read_moment(text, notation).astimezone(UTC).isoformat()
+        case "enum" if text not in column.labels:
+            alike = [label for label in column.labels if _folded(label) == _folded(text)]
+            if len(alike) != 1:
+                raise ValueError(f"is not one of {', '.join(column.labels)}")
+            return alike[0]
+        case _:
+            return text
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -1,0 +1,107 @@
+"""Finding the row that names the columns, and with it the separator."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from wakeline.entities.columns import Column
+from wakeline.protocol import InvalidInput
+
+HEAD_LINES = 50
+"""The header is looked for among this many lines."""
+
+_SEPARATORS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\r\n ])"?[,;\s]*', re.IGNORECASE)
+
+
+class Layout(Struct, frozen=True, kw_only=True):
+    """What a route makes of a sheet's columns."""
+
+    taken: tuple[Column, ...]
+    """The sheet may have these, and must have those of them that are in the key."""
+    refused: tuple[Column, ...] = ()
+    overridden: tuple[Column, ...] = ()
+    """The path gives their values."""
+
+
+class Header(Struct, frozen=True):
+    line: int
+    separator: str
+    names: list[str]
+    columns: dict[int, Column]
+    """By place in the row."""
+    unknown: list[str]
+
+
+def plain(name: str) -> str:
+    """`productID`, `Product ID` and `product_id` are the same name."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def find_header(lines: Sequence[str], layout: Layout) -> Header:
+    """The header is the first of the rows that name the most columns."""
+    if not any(line.strip() for line in lines):
+        raise InvalidInput(f"The sheet is empty. {_expected(layout)}")
+    if "\0" in lines[0]:
+        raise InvalidInput('The upload is not CSV text. Save the sheet as "CSV UTF-8" and send that file.')
+    known = {plain(column.property) for column in (*layout.taken, *layout.overridden)}
+    line, separator, names = max(_candidates(lines), key=lambda row: len(known & set(map(plain, row[2]))))
+    if known.isdisjoint(map(plain, names)):
+        raise InvalidInput(f"None of the first {HEAD_LINES} lines is a header. {_expected(layout)}")
+    while not names[-1]:
+        names.pop()
+    return Header(line, separator, names, *_place(names, line, layout))
+
+
+def _candidates(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+    declared = _SEPARATOR_LINE.fullmatch(lines[0])
+    for start in range(min(len(lines), HEAD_LINES)):
+        for separator in declared[1] if declared else _SEPARATORS:
+            try:
+                cells = next(csv.reader(lines[start:], delimiter=separator, skipinitialspace=True))
+            except csv.Error:
+                cells = []
+            yield start + 1, separator, [cell.strip() for cell in cells]
+
+
+def _place(names: list[str], line: int, layout: Layout) -> tuple[dict[int, Column], list[str]]:
+    every = (*layout.taken, *layout.overridden, *layout.refused)
+    exact = {column.property: column for column in every}
+    alike: dict[str, list[Column]] = {}
+    for column in every:
+        alike.setdefault(plain(column.property), []).append(column)
+
+    places: dict[Column, int] = {}
+    unknown = []
+    for place, name in enumerate(names):
+        if not name:
+            continue
+        match [exact[name]] if name in exact else alike.get(plain(name), []):
+            case []:
+                unknown.append(name)
+            case [column] if column in layout.refused:
+                raise _mistake(line, name, f"this route does not take the column {name!r}. Remove it")
+            case [column] if column in places:
+                raise _mistake(line, name, f"two columns are {column.property}. Remove one of them")
+            case [column]:
+                places[column] = place
+            case several:
+                choices = " or ".join(column.property for column in several)
+                raise _mistake(line, name, f"{name!r} could be {choices}. Write the name exactly")
+    for column in layout.taken:
+        if column.key and column not in places:
+            reason = f"the header lacks {column.property}, which tells rows apart. Add that column"
+            raise _mistake(line, column.property, reason)
+    return {place: column for column, place in places.items() if column in layout.taken}, unknown
+
+
+def _mistake(line: int, column: str, reason: str) -> InvalidInput:
+    return InvalidInput(f"Line {line}: {reason}.", details={"line": line, "column": column})
+
+
+def _expected(layout: Layout) -> str:
+    names = ", ".join(column.property for column in layout.taken)
+    return f"Begin it with a row that names its columns, out of: {names}."
