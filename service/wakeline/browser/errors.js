@@ -1,0 +1,45 @@
+/** What can go wrong: the service says no, or its answer does not arrive whole. */
+
+/** The service refused a request, or reported a failure in the middle of a stream. */
+export class Rejection extends Error {
+  /** @override */
+  name = "Rejection";
+
+  /**
+   * @param {string} code
+   * @param {string} message
+   * @param {{details?: Record<string, unknown>, status?: number, retryAfterMs?: number}} [more]
+   */
+  constructor(code, message, { details = {}, status, retryAfterMs = 0 } = {}) {
+    super(message);
+    /** Stable, in upper case. `HTTP_502` and the like come from a proxy. */
+    this.code = code;
+    this.details = details;
+    /** Absent for a failure in the middle of a stream. */
+    this.status = status;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** The service was not reached, or its reply was cut. A write may or may not have happened. */
+export class ConnectionLost extends Error {
+  /** @override */
+  name = "ConnectionLost";
+}
+
+/** @param {Response} response A reply whose status is not a success. */
+export async function rejectionOf(response) {
+  const { status, headers } = response;
+  const body = await response.json().catch(() => null);
+  const more = { status, retryAfterMs: millisecondsOf(headers.get("retry-after") ?? "") };
+  if (typeof body?.code === "string") {
+    return new Rejection(body.code, body.message, { ...more, details: body.details });
+  }
+  return new Rejection(`HTTP_${status}`, `${response.url} answered with status ${status}.`, more);
+}
+
+/** @param {string} retryAfter Seconds, or a date. */
+function millisecondsOf(retryAfter) {
+  const ms = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
+  return ms > 0 ? ms : 0;
+}
