@@ -1,5 +1,16 @@
 """Credentials and access rules."""
 
+from wakeline.auth.credentials import EXPIRED, SET_A_SECRET, Verifier, issue_credential
 from wakeline.auth.identity import Identity
+from wakeline.auth.rules import Access, Rules, variables_in
 
-__all__ = ["Identity"]
+__all__ = [
+    "Access",
+    "EXPIRED",
+    "Identity",
+    "Rules",
+    "SET_A_SECRET",
+    "Verifier",
+    "issue_credential",
+    "variables_in",
+]

@@ -1,0 +1,101 @@
+"""Bearer credentials, which are JSON Web Tokens."""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+import jwt
+
+from wakeline.auth.claims import claim_at, roles_in
+from wakeline.auth.identity import Identity
+from wakeline.auth.jwks import KeySet
+from wakeline.protocol import Unauthenticated
+
+_SECRET_ALGORITHM = "HS256"
+_MAX_REMEMBERED = 4096
+_REMEMBER_SECONDS = 60  # Bounds how long a key that its issuer withdrew still admits anyone.
+
+EXPIRED = "The credential has expired. Get a new one."
+SET_A_SECRET = "Set WAKELINE_JWT_SECRET to 32 or more random characters (openssl rand -hex 32 prints some)"
+
+
+class Verifier:
+    """Checks signatures against a shared secret, an identity provider's keys, or both."""
+
+    def __init__(
+        self,
+        *,
+        secret: str | None = None,
+        jwks_url: str | None = None,
+        issuer: str | None = None,
+        audience: str | None = None,
+        roles_claim: str = "roles",
+    ) -> None:
+        self._secret = secret
+        self._key_set = KeySet(jwks_url) if jwks_url else None
+        self._issuer = issuer
+        self._audience = audience
+        self._roles_claim = roles_claim
+        self._remembered: dict[bytes, tuple[Identity, float]] = {}
+
+    async def identify(self, authorization: bytes) -> Identity:
+        """The bearer of an `authorization` header. A signature costs more than a poll, so it is checked once."""
+        now = time.time()
+        known = self._remembered.get(authorization)
+        if known and now < known[1]:
+            return known[0]
+        identity = await self._verify(authorization)
+        if len(self._remembered) >= _MAX_REMEMBERED:
+            del self._remembered[next(iter(self._remembered))]
+        self._remembered[authorization] = identity, min(identity.expires_at, now + _REMEMBER_SECONDS)
+        return identity
+
+    async def _verify(self, authorization: bytes) -> Identity:
+        scheme, _, credential = authorization.partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise Unauthenticated("Send the credential as: authorization: Bearer CREDENTIAL")
+        try:
+            claims = await self._claims(credential.strip())
+            expires_at = float(claims["exp"])
+        except jwt.ExpiredSignatureError:
+            raise Unauthenticated(EXPIRED) from None
+        except jwt.PyJWTError as error:
+            raise Unauthenticated(
+                f"The credential is not accepted: {str(error).partition(':')[0]}."
+            ) from None
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            raise Unauthenticated("The credential is malformed.") from None
+        return Identity(claims["sub"], roles_in(claim_at(claims, self._roles_claim)), claims, expires_at)
+
+    async def _claims(self, credential: bytes) -> dict[str, Any]:
+        header = jwt.get_unverified_header(credential)
+        key: str | jwt.PyJWK
+        # The key fixes the algorithm. The credential's own header only chooses among our keys.
+        if self._key_set and header.get("alg") != _SECRET_ALGORITHM:
+            key = await self._key_set.key(header.get("kid"))
+            algorithm = key.algorithm_name
+        elif self._secret:
+            key, algorithm = self._secret, _SECRET_ALGORITHM
+        else:
+            raise Unauthenticated("The credential is not signed in a way that this server accepts.")
+        return jwt.decode(
+            credential,
+            key,
+            algorithms=[algorithm],
+            issuer=self._issuer,
+            audience=self._audience,
+            options={"require": ["exp", "sub"], "verify_aud": bool(self._audience), "verify_iat": False},
+        )
+
+
+def issue_credential(
+    secret: str,
+    sub: str,
+    roles: Sequence[str] = (),
+    lifetime: timedelta = timedelta(days=1),
+    claims: Mapping[str, Any] | None = None,
+) -> str:
+    expires_at = int(time.time() + lifetime.total_seconds())
+    payload = {"sub": sub, "roles": list(roles), "exp": expires_at, **(claims or {})}
+    return jwt.encode(payload, secret, _SECRET_ALGORITHM)

@@ -1,0 +1,159 @@
+import asyncio
+import time
+
+import jwt
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+from wakeline.auth import Verifier
+from wakeline.protocol import Unauthenticated, Unavailable
+
+SECRET = "s" * 64
+ISSUED = {"iss": "https://issuer.example", "aud": "shop"}
+
+
+def header(key=SECRET, algorithm="HS256", kid=None, **claims):
+    claims = {"sub": "ann", "exp": time.time() + 60, **claims}
+    present = {name: value for name, value in claims.items() if value is not None}
+    return b"Bearer " + jwt.encode(present, key, algorithm, {"kid": kid} if kid else None).encode()
+
+
+@pytest.mark.parametrize(
+    "authorization",
+    [
+        header(exp=None),
+        header(sub=None),
+        header(exp=1),
+        header(exp="soon"),
+        header(exp=10**400),
+        header(nbf=2**40),
+        header("another secret that is long enough to use"),
+        header(algorithm="HS512"),
+        header(None, "none"),
+        b"Basic YTpi",
+        b"Bearer",
+        b"Bearer a.b.c",
+        b"Bearer \xff\xfe",
+    ],
+    ids=lambda _: "",
+)
+async def test_a_credential_that_is_not_whole_and_ours_is_refused(authorization):
+    with pytest.raises(Unauthenticated):
+        await Verifier(secret=SECRET).identify(authorization)
+
+
+async def test_a_remembered_credential_still_expires():
+    verifier, expires_at = Verifier(secret=SECRET), int(time.time()) + 2
+    authorization = header(exp=expires_at)
+    assert await verifier.identify(authorization) is await verifier.identify(authorization)
+
+    await asyncio.sleep(expires_at - time.time() + 0.01)
+
+    with pytest.raises(Unauthenticated, match="expired"):
+        await verifier.identify(authorization)
+
+
+@pytest.mark.parametrize(
+    ("name", "claims"),
+    [
+        ("roles", {"roles": ["a", "b"]}),
+        ("scope", {"scope": "a b"}),
+        ("realm_access.roles", {"realm_access": {"roles": ["a", "b"]}}),
+        ("resource_access.shop.example.roles", {"resource_access": {"shop.example": {"roles": ["a", "b"]}}}),
+        ("https://shop.example/roles", {"https://shop.example/roles": ["a", None, "b"]}),
+    ],
+)
+async def test_roles_are_found_where_providers_put_them(name, claims):
+    identity = await Verifier(secret=SECRET, roles_claim=name).identify(header(**claims))
+
+    assert identity.roles == ("a", "b")
+
+
+class Provider:
+    def __init__(self):
+        self.keys, self.fetches, self.status = [], 0, 200
+        self.may_answer = asyncio.Event()
+        self.may_answer.set()
+
+    def publish(self, kid, algorithm="ES256"):
+        key = (
+            rsa.generate_private_key(65537, 2048)
+            if algorithm == "RS256"
+            else ec.generate_private_key(ec.SECP256R1())
+        )
+        public = jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key(), as_dict=True)
+        self.keys.append({**public, "kid": kid})
+        return key
+
+    async def answer(self, request):
+        self.fetches += 1
+        await self.may_answer.wait()
+        return web.json_response({"keys": self.keys}, status=self.status)
+
+
+@pytest.fixture
+async def provider():
+    provider, app = Provider(), web.Application()
+    app.router.add_get("/keys", provider.answer)
+    async with TestServer(app, host="127.0.0.1") as server:
+        url = str(server.make_url("/keys"))
+        provider.verifier = Verifier(jwks_url=url, issuer=ISSUED["iss"], audience=ISSUED["aud"])
+        yield provider
+
+
+async def test_callers_that_arrive_together_share_one_fetch_of_the_keys(provider):
+    key = provider.publish("one", "RS256")
+    headers = [header(key, "RS256", "one", sub=f"user{n}", **ISSUED) for n in range(5)]
+
+    identities = await asyncio.gather(*map(provider.verifier.identify, headers))
+
+    assert [identity.sub for identity in identities] == [f"user{n}" for n in range(5)]
+    assert provider.fetches == 1
+
+
+@pytest.mark.parametrize("claims", [{"iss": "https://other.example"}, {"aud": "other"}, {"aud": None}])
+async def test_a_credential_for_another_application_is_refused(provider, claims):
+    with pytest.raises(Unauthenticated):
+        await provider.verifier.identify(header(provider.publish("one"), "ES256", "one", **ISSUED | claims))
+
+
+async def test_a_published_symmetric_key_signs_nothing(provider):
+    provider.publish("one")
+    provider.keys.append({**jwt.get_algorithm_by_name("HS512").to_jwk(SECRET, as_dict=True), "kid": "shared"})
+
+    for algorithm in ("HS256", "HS512"):
+        with pytest.raises(Unauthenticated):
+            await provider.verifier.identify(header(SECRET, algorithm, "shared", **ISSUED))
+
+
+async def test_a_new_key_is_fetched_while_the_old_one_keeps_serving(provider):
+    old = provider.publish("old")
+    await provider.verifier.identify(header(old, "ES256", "old", **ISSUED))
+    provider.may_answer.clear()
+    rotated = asyncio.create_task(
+        provider.verifier.identify(header(provider.publish("new"), "ES256", "new", **ISSUED))
+    )
+    await asyncio.sleep(0)
+
+    assert (await provider.verifier.identify(header(old, "ES256", "old", sub="bob", **ISSUED))).sub == "bob"
+    provider.may_answer.set()
+    assert (await rotated).sub == "ann"
+
+
+async def test_unknown_keys_do_not_flood_the_provider(provider):
+    key = provider.publish("one")
+
+    for number in range(20):
+        with pytest.raises(Unauthenticated):
+            await provider.verifier.identify(header(key, "ES256", f"unknown{number}", **ISSUED))
+
+    assert provider.fetches == 2
+
+
+async def test_a_provider_that_is_away_is_not_the_callers_fault(provider):
+    provider.status = 500
+
+    with pytest.raises(Unavailable):
+        await provider.verifier.identify(header(provider.publish("one"), "ES256", "one", **ISSUED))
