@@ -1,0 +1,9 @@
+"""Putting the parts together: as a server of its own, or inside another Litestar application."""
+
+from wakeline.app.plugin import WakelinePlugin
+from wakeline.app.server import serve, server_config
+from wakeline.app.service import check_manifest
+from wakeline.app.settings import Settings
+from wakeline.app.standalone import create_app
+
+__all__ = ["Settings", "WakelinePlugin", "check_manifest", "create_app", "serve", "server_config"]

@@ -1,0 +1,117 @@
+"""Running the application on uvicorn, in one process or in several."""
+
+import asyncio
+import errno
+import logging.config
+import os
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import uvicorn
+from litestar import Litestar
+from uvicorn.supervisors import Multiprocess
+
+from wakeline.app.logs import log_config
+from wakeline.app.metrics import SHARED_FOLDER
+from wakeline.app.service import check_manifest
+from wakeline.app.settings import Settings
+from wakeline.app.standalone import create_app
+from wakeline.http import GRACE_SECONDS
+from wakeline.manifest import load_manifest
+from wakeline.protocol import SetupError
+
+logger = logging.getLogger("wakeline")
+
+_BACKLOG = 4096
+_KEEP_ALIVE_SECONDS = (
+    75  # Longer than a proxy keeps an idle connection, so that it never reuses a closed one.
+)
+_WORKER_ANSWER_SECONDS = 30
+
+
+def serve(
+    manifest_path: str | Path,
+    settings: Settings,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    workers: int = 1,
+    access_log: bool = False,
+    on_ready: Callable[[str], None] = lambda url: None,
+) -> None:
+    """Checks the manifest, then serves it until SIGINT or SIGTERM.
+
+    `on_ready` is given the URL once connections are accepted.
+    """
+    logs = log_config(access_log=access_log)
+    logging.config.dictConfig(logs)
+    with _listen(host, port) as listener:
+        for warning in asyncio.run(check_manifest(load_manifest(manifest_path), settings, serving=True)):
+            logger.warning("%s", warning)
+        config = server_config(
+            partial(_application, Path(manifest_path).resolve(), settings), log_config=logs
+        )
+        listener.listen(_BACKLOG)
+        # uvicorn raises a signal again after it has shut down, which would skip the caller's clean-up.
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with suppress(KeyboardInterrupt):
+                on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+                if workers == 1:
+                    uvicorn.Server(config).run([listener])
+                else:
+                    _run_workers(config, workers, listener)
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+
+def server_config(application: Callable[[], Litestar], **options: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        application,
+        factory=True,
+        lifespan="on",
+        ws="none",
+        access_log=False,  # Its lines hold the query, and so the token.
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=GRACE_SECONDS + 3,
+        timeout_worker_healthcheck=_WORKER_ANSWER_SECONDS,
+        **options,
+    )
+
+
+def _application(manifest_path: Path, settings: Settings) -> Litestar:
+    return create_app(load_manifest(manifest_path), settings)
+
+
+def _run_workers(config: uvicorn.Config, workers: int, listener: socket.socket) -> None:
+    config.workers = workers
+    with TemporaryDirectory(prefix="wakeline-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        Multiprocess(config, sockets=[listener]).run()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    # Without the protocol named, asyncio leaves Nagle's algorithm on, which delays small replies.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        if error.errno == errno.EADDRINUSE:
+            raise SetupError(
+                f"Port {port} is in use. Stop what listens there, or pass another --port."
+            ) from None
+        raise SetupError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Check --host and --port."
+        ) from None
+    return listener

@@ -1,0 +1,40 @@
+"""What stands behind a route."""
+
+from abc import ABC, abstractmethod
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from wakeline.changelog import Changelog
+from wakeline.database import Database
+from wakeline.http.replies import Reply
+from wakeline.http.requests import Request
+from wakeline.operations import Executor, Registry
+from wakeline.protocol import Limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """What the endpoints of one process share."""
+
+    database: Database
+    changelog: Changelog
+    limits: Limits
+    registry: Registry
+    executor: Executor
+    exits: AsyncExitStack
+    """Closed at shutdown, before the database is."""
+
+
+class Endpoint(ABC):
+    """A constructor does no I/O, and raises `Route.mistake` where the route does not fit."""
+
+    async def check(self) -> list[str]:
+        """Warnings about the route, or `SetupError`. A worker may serve without having called this."""
+        return []
+
+    async def start(self) -> None:  # noqa: B027
+        """Begins background work, to be ended through `Runtime.exits`. The database may be away."""
+
+    @abstractmethod
+    async def answer(self, request: Request) -> Reply:
+        """The caller is already admitted. Every refusal is raised here, before the first byte is sent."""

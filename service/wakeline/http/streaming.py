@@ -1,0 +1,125 @@
+"""Sending a reply while it is produced.
+
+Litestar's own `Stream` is not used: it swallows pieces of the request's body, and cancels the
+`await`s in a generator's `finally`. Here one task pumps the generator and is cancelled at most once.
+It asks for the next batch only when the server has taken the last, which is the back-pressure (G11).
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Any
+
+from wakeline.auth import EXPIRED
+from wakeline.http.failures import rejection_for
+from wakeline.http.holds import Ending
+from wakeline.http.replies import ByteStream, Checkpoint, PartStream
+from wakeline.protocol import Framing, Rejection, Unauthenticated, Unavailable
+
+_FAREWELL_SECONDS = 2
+
+
+class Outflow:
+    """The body of one reply. Returning before its last message makes the server abort the connection."""
+
+    def __init__(self, send: Callable[[Any], Awaitable[None]], route: str) -> None:
+        self._send = send
+        self._route = route
+        self._turn = asyncio.Lock()
+        self._written_at = time.monotonic()
+        self._torn = False
+
+    async def send_bytes(self, reply: ByteStream, ending: "asyncio.Future[Ending]") -> None:
+        async def pump() -> None:
+            async with aclosing(reply.chunks) as chunks:
+                async for chunk in chunks:
+                    await self._write(chunk)
+
+        if await self._run(pump(), ending) is None:
+            await self._finish(b"")
+
+    async def send_parts(
+        self,
+        reply: PartStream,
+        framing: Framing,
+        ending: "asyncio.Future[Ending]",
+        *,
+        heartbeat_seconds: float,
+        cached: bool,
+        count_parts: Callable[[int], None],
+    ) -> None:
+        async def pump() -> None:
+            async with aclosing(reply.batches) as batches:
+                await self._write(framing.opening())
+                async for batch in batches:
+                    lines, token = (batch.lines, batch.token) if isinstance(batch, Checkpoint) else (batch, None)
+                    await self._write(frame(framing, lines, token))
+                    count_parts(lines.count(b"\n") + bool(lines))
+
+        heart = asyncio.create_task(self._beat(framing, heartbeat_seconds))
+        try:
+            outcome = await self._run(pump(), ending)
+            if isinstance(outcome, Ending):
+                if outcome is Ending.DEPARTURE or cached:
+                    return
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_FAREWELL_SECONDS):
+                        await self._finish(_farewell(framing, outcome, reply.endless), heart)
+            elif outcome is None:
+                await self._finish(framing.ending(), heart)
+            elif not cached:  # A cache would keep a failure that ends in good order.
+                await self._finish(framing.failure(outcome), heart)
+        finally:
+            heart.cancel()
+
+    async def _run(self, pumping: Awaitable[None], ending: "asyncio.Future[Ending]") -> Ending | Rejection | None:
+        """What stopped the pump, or `None` where it reached the end."""
+        pump = asyncio.ensure_future(pumping)
+        try:
+            await asyncio.wait((pump, ending), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            if interrupted := pump.cancel():
+                await asyncio.wait((pump,))
+        error = None if pump.cancelled() else pump.exception()
+        rejection = rejection_for(error, self._route) if isinstance(error, Exception) else None
+        if interrupted:
+            return ending.result()
+        if pump.cancelled():
+            return rejection_for(RuntimeError("The stream raised CancelledError."), self._route)
+        return rejection
+
+    async def _beat(self, framing: Framing, seconds: float) -> None:
+        while True:
+            idle = time.monotonic() - self._written_at
+            if idle >= seconds and not self._turn.locked():
+                await self._write(framing.heartbeat())
+            else:
+                await asyncio.sleep(seconds - idle if idle < seconds else seconds)
+
+    async def _write(self, data: bytes) -> None:
+        async with self._turn:
+            self._torn = True
+            await self._send({"type": "http.response.body", "body": data, "more_body": True})
+            self._torn = False
+            self._written_at = time.monotonic()
+        await asyncio.sleep(0)  # Neither a generator nor a send need ever give way to other tasks.
+
+    async def _finish(self, data: bytes, heart: "asyncio.Task[None] | None" = None) -> None:
+        async with self._turn:
+            if heart:
+                heart.cancel()
+            if not self._torn:
+                await self._send({"type": "http.response.body", "body": data})
+
+
+def frame(framing: Framing, lines: bytes, token: str | None) -> bytes:
+    return (framing.parts(lines) if lines else b"") + (framing.token(token) if token else b"")
+
+
+def _farewell(framing: Framing, ending: Ending, endless: bool) -> bytes:
+    if ending is Ending.EXPIRY:
+        return framing.failure(Unauthenticated(EXPIRED))
+    if endless:
+        return framing.ending()
+    return framing.failure(Unavailable("The server is shutting down. Send the request again."))

@@ -1,0 +1,81 @@
+"""The manifest as it is written, in YAML or in Python. A field's `name` is its key in YAML."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET, Struct, field
+
+from wakeline.auth import Rules
+from wakeline.changelog import Entity
+
+
+class Limit(Struct, frozen=True, kw_only=True):
+    """How many parts a reply carries: `value` unless the client asks, and then within `range`."""
+
+    value: int
+    range: tuple[int, int] | None = None
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    criteria: str = ""
+    selectors: list[str] | None = None
+    sort: str | None = None
+    limit: Limit | None = None
+
+
+class MapStream(Struct, frozen=True, kw_only=True):
+    """Hands the request's body to an operation, unparsed."""
+
+    property: str
+    accept: list[str] | None = None
+    produces: list[str] | None = None
+    limit: int | str | None = None
+
+
+class Method(Rules, frozen=True, kw_only=True):
+    """What one HTTP method does at one path."""
+
+    endpoint: str | None = None
+    query: Query | None = None
+    input: list[str] | None = field(default=None, name="io:input")
+    output: list[str] | bool = field(default=False, name="io:output")
+    segments: dict[str, str] = field(default={}, name="map:segments")
+    instance: str | None = field(default=None, name="map:instance")
+    stream: str | MapStream | None = field(default=None, name="map:stream")
+    compose: Any = field(default=UNSET, name="flow:compose")
+    fetch: str | None = field(default=None, name="flow:fetch")
+    redirects: list[str] = field(default=[], name="flow:redirects")
+    cache_seconds: int | None = field(default=None, name="cache:seconds")
+
+
+class Node(Rules, frozen=True, kw_only=True):
+    """A path. Its rules hold for its methods and for the paths below it.
+
+    In YAML, the keys of `paths` stand beside the node's other keys.
+    """
+
+    get: Method | None = field(default=None, name="GET")
+    post: Method | None = field(default=None, name="POST")
+    put: Method | None = field(default=None, name="PUT")
+    patch: Method | None = field(default=None, name="PATCH")
+    delete: Method | None = field(default=None, name="DELETE")
+    paths: "dict[str, Node]" = {}
+
+
+class Component(Struct, frozen=True, kw_only=True):
+    entity: Entity | None = None
+    operations: Any = None
+    """A file beside the manifest or the name of a module. In Python, also a module."""
+    exposition: dict[str, Node] = {}
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    """In YAML, a service, a middleware and the approval gate are each named as `file.py:name`."""
+
+    components: dict[str, Component]
+    pages: str | None = None
+    services: dict[str, Any] = {}
+    middleware: list[Any] = []
+    approval: Any = None
+    directory: Path = Path()
+    """Where the files that the manifest names are. For a manifest in YAML, the folder that holds it."""

@@ -1,0 +1,121 @@
+"""From the manifest's tree of paths to a list of routes."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from wakeline.auth import Access, Rules, variables_in
+from wakeline.manifest import directives
+from wakeline.manifest.declarations import Component, Manifest, Method, Node
+from wakeline.manifest.mistakes import choices, mistake
+from wakeline.manifest.routes import Route
+
+_COMPONENT = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
+_SEGMENT = re.compile(r":\w+|(?!\.+$)[\w.~@-]+")
+
+
+def routes_of(manifest: Manifest) -> tuple[Route, ...]:
+    """Raises `SetupError` on every mistake that shows without the operations and the database."""
+    routes: dict[object, Route] = {}
+    for name, component in manifest.components.items():
+        key = f"components.{name}"
+        if not _COMPONENT.fullmatch(name):
+            raise mistake(key, "name a component with letters, digits, _ and -, in parts joined by dots.")
+        base = "/" + name.replace(".", "/")
+        for route in _walk(name, component, component.exposition, f"{key}.exposition", base, ()):
+            twin = routes.setdefault((route.method, route.segments), route)
+            if twin is not route:
+                raise route.mistake("", f"it answers the same requests as {twin.key}. Remove one of them.")
+    return tuple(routes.values())
+
+
+def _walk(
+    name: str, component: Component, nodes: Mapping[str, Node], key: str, base: str, above: tuple[Rules, ...]
+) -> Iterator[Route]:
+    for step, node in nodes.items():
+        here = f"{key}.{step}"
+        path = base + _checked_step(step, here)
+        variables = tuple(part[1:] for part in path.split("/") if part.startswith(":"))
+        if len(set(variables)) < len(variables):
+            raise mistake(here, f"{path} names a variable twice. Give each a name of its own.")
+        _check_rules(node, here)
+        methods = {
+            "GET": node.get,
+            "POST": node.post,
+            "PUT": node.put,
+            "PATCH": node.patch,
+            "DELETE": node.delete,
+        }
+        if not node.paths and not any(methods.values()):
+            raise mistake(here, "add a method, such as GET, or a path below this one.")
+        for verb, method in methods.items():
+            if method:
+                yield _route(name, component, verb, method, f"{here}.{verb}", path, variables, (*above, node))
+        yield from _walk(name, component, node.paths, here, path, (*above, node))
+
+
+def _route(
+    name: str,
+    component: Component,
+    verb: str,
+    method: Method,
+    key: str,
+    path: str,
+    variables: tuple[str, ...],
+    above: tuple[Rules, ...],
+) -> Route:
+    _check_rules(method, key)
+    for rules in (*above, method):
+        for rule, variable in variables_in(rules):
+            if variable not in variables:
+                raise mistake(
+                    key, f"{rule} names {variable}, no variable of {path}. {choices(variable, variables)}"
+                )
+    access = Access(*above, method)
+    inputs, scope = directives.path_properties(method, variables, key)
+    return Route(
+        key=key,
+        component=name,
+        entity=component.entity,
+        method=verb,
+        path=path,
+        variables=variables,
+        access=access,
+        endpoint=directives.endpoint(method, key),
+        fetch=method.fetch is not None,
+        redirects=directives.redirects(method, key),
+        input=None if method.input is None else tuple(method.input),
+        output=method.output if isinstance(method.output, bool) else tuple(method.output),
+        query=directives.query(method, key),
+        inputs=inputs,
+        scope=scope,
+        instance=method.instance,
+        stream=directives.stream(method, key),
+        compose=method.compose,
+        cache_seconds=directives.cache_seconds(method, verb, access, key),
+    )
+
+
+def _checked_step(step: str, key: str) -> str:
+    if not step.startswith("/"):
+        raise mistake(
+            key, "a path begins with a slash, as /feed does. Methods and rules go under a path; / is one."
+        )
+    step = step.removesuffix("/")
+    for segment in step.split("/")[1:]:
+        if not _SEGMENT.fullmatch(segment):
+            raise mistake(
+                key, f"{segment!r} cannot be part of a path. Write a word, or a variable such as :id."
+            )
+    return step
+
+
+def _check_rules(rules: Rules, key: str) -> None:
+    """An empty rule is refused: its author meant something, and neither reading of it is safe."""
+    written = {"auth:role": rules.role, "auth:claim": rules.claim, "auth:any": rules.any_of}
+    for name, value in written.items():
+        if value is not None and not value:
+            raise mistake(f"{key}.{name}", "it is empty. Fill it in, or remove it.")
+    for number, alternative in enumerate(rules.any_of or ()):
+        _check_rules(alternative, f"{key}.auth:any[{number}]")
+        if Access(alternative).closed:
+            raise mistake(f"{key}.auth:any[{number}]", "give this alternative a rule, such as auth:role.")

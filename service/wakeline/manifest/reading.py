@@ -1,0 +1,98 @@
+"""From a YAML file to a `Manifest`.
+
+msgspec checks each value. The walk over the structs is ours, because msgspec's messages leave out
+the keys of a mapping, and here those are the names of the components and paths.
+"""
+
+from pathlib import Path
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
+
+import msgspec
+from msgspec import Struct
+
+from wakeline.manifest.declarations import Manifest, Node
+from wakeline.manifest.mistakes import choices, mistake
+from wakeline.protocol import SetupError, read_yaml
+
+_MAX_DEPTH = 64
+_PYTHON_ONLY = {Node: "paths", Manifest: "directory"}
+_WORDS = {
+    "`str`": "text",
+    "`int`": "a whole number",
+    "`float`": "a fraction",
+    "`bool`": "true or false",
+    "`array`": "a list",
+    "`object`": "a mapping",
+    "`null`": "nothing",
+}
+
+
+def load_manifest(path: str | Path) -> Manifest:
+    """Raises `SetupError`, with the path of the key, on a mistake."""
+    try:
+        document = read_yaml(Path(path).read_bytes(), max_depth=_MAX_DEPTH)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot read {path}: {error.strerror}. To write a manifest, run: wakeline init"
+        ) from None
+    except ValueError as error:
+        raise SetupError(f"{path} is not valid YAML: {error}.") from None
+    if not isinstance(document, dict):
+        raise SetupError(
+            f"{path} must be a mapping with the key components. To write one, run: wakeline init"
+        )
+    manifest: Manifest = _struct(Manifest, document, "")
+    return msgspec.structs.replace(manifest, directory=Path(path).resolve().parent)
+
+
+def _decode(kind: Any, value: Any, key: str) -> Any:
+    if value is None:
+        raise mistake(key, "it has no value. Give it one, indented below it, or remove the key.")
+    for option in get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,):
+        if isinstance(value, dict) and isinstance(option, type) and issubclass(option, Struct):
+            return _struct(option, value, key)
+        if isinstance(value, dict) and get_origin(option) is dict:
+            return {name: _decode(get_args(option)[1], item, f"{key}.{name}") for name, item in value.items()}
+        if isinstance(value, list) and get_origin(option) is list:
+            return [_decode(get_args(option)[0], item, f"{key}[{n}]") for n, item in enumerate(value)]
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise mistake(key, _in_words(str(error))) from None
+
+
+def _struct(kind: type[Struct], mapping: dict[str, Any], key: str) -> Any:
+    fields = {
+        field.encode_name: field
+        for field in msgspec.structs.fields(kind)
+        if field.name != _PYTHON_ONLY.get(kind)
+    }
+    values: dict[str, Any] = {}
+    for name, value in mapping.items():
+        inner = f"{key}.{name}" if key else name
+        if name in fields:
+            values[fields[name].name] = _decode(fields[name].type, value, inner)
+        elif kind is Node and name.startswith("/"):
+            values.setdefault("paths", {})[name] = _decode(Node, value, inner)
+        else:
+            raise mistake(inner, f"there is no such key here. {_remedy(kind, name, list(fields))}")
+    for name, field in fields.items():
+        if field.required and name not in mapping:
+            raise mistake(key or "the manifest", f"add the key {name}.")
+    return kind(**values)
+
+
+def _remedy(kind: type[Struct], name: str, known: list[str]) -> str:
+    if kind is Node and (
+        name in ("endpoint", "query") or name.startswith(("io:", "map:", "flow:", "cache:"))
+    ):
+        return "Move it under a method, such as GET."
+    return choices(name, known)
+
+
+def _in_words(message: str) -> str:
+    message = message.replace(" | null", "").replace(" | ", "` or `")
+    for name, words in _WORDS.items():
+        message = message.replace(name, words)
+    return message.replace("Expected", "write").replace(", got", ", not") + "."

@@ -1,0 +1,56 @@
+"""One method at one path, with everything that it inherits and in one form."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from wakeline.auth import Access
+from wakeline.changelog import Entity
+from wakeline.manifest.declarations import Query
+from wakeline.manifest.mistakes import mistake
+from wakeline.protocol import SetupError
+
+
+class StreamMapping(Struct, frozen=True, kw_only=True):
+    property: str
+    accept: tuple[str, ...] = ()
+    """Empty where any type is taken."""
+    produces: tuple[str, ...] = ()
+    """Empty where the route answers values."""
+    max_bytes: int | None = None
+
+
+class Route(Struct, frozen=True, kw_only=True, eq=False):
+    key: str
+    """Where the manifest declares it."""
+    component: str
+    entity: Entity | None
+    method: str
+    path: str
+    variables: tuple[str, ...]
+    access: Access
+    endpoint: str
+    """The operation's name within the component; with `fetch`, its full name."""
+    fetch: bool
+    redirects: tuple[str, ...]
+    input: tuple[str, ...] | None
+    output: tuple[str, ...] | bool
+    query: Query
+    inputs: Mapping[str, str]
+    """The variable behind each property that the path gives."""
+    scope: Mapping[str, str]
+    """Those of `inputs` that are also criteria."""
+    instance: str | None
+    stream: StreamMapping | None
+    compose: Any
+    """As written, or `msgspec.UNSET`."""
+    cache_seconds: int | None
+
+    @property
+    def segments(self) -> tuple[str | None, ...]:
+        """The path, with `None` for each variable."""
+        return tuple(None if part.startswith(":") else part for part in self.path.split("/")[1:])
+
+    def mistake(self, key: str, remedy: str) -> SetupError:
+        return mistake(f"{self.key}.{key}" if key else self.key, remedy)

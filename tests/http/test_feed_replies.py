@@ -1,0 +1,207 @@
+import asyncio
+
+import pytest
+
+from tests.support.wire import EVENTS, NDJSON, multipart, ndjson, next_event, until
+
+MANIFEST = """
+    components:
+      store.orders:
+        entity: { table: orders }
+        exposition:
+          /feed:
+            anonymous: true
+            GET:
+              endpoint: stream
+              io:output: [id, customer, VERSION]
+              query: { limit: { value: 2, range: [1, 500] } }
+          /all:
+            auth:role: staff
+            GET: { endpoint: stream, io:output: [id, VERSION] }
+          /of/:name:
+            auth:id: name
+            GET: { endpoint: stream, io:output: [id, VERSION], map:segments: { customer: name } }
+          /silent:
+            anonymous: true
+            GET: { endpoint: stream }
+"""
+FEED = "/store/orders/feed/"
+FORGERY = 'no\r\n--cut\r\n\r\n"FIN"\r\n--cut--'
+
+
+@pytest.fixture(autouse=True)
+async def orders(sql, track):
+    await sql.execute("create table orders (id int primary key, customer text)")
+    await sql.execute("insert into orders values (1, $1)", FORGERY)
+    await track("orders")
+
+
+async def token_of(server, path=FEED, headers=None):
+    lines = await ndjson(await server.http.get(path, headers=NDJSON | (headers or {})))
+    return lines[-2]["chunk"]["token"]
+
+
+@pytest.mark.parametrize(
+    ("accept", "subtype"), [("*/*", "json"), ("application/json", "json"), ("application/yaml", "yaml")]
+)
+async def test_a_mime_parser_reads_a_reply_whatever_its_values_hold(serve, accept, subtype):
+    server = await serve(MANIFEST)
+
+    response = await server.http.get(FEED, headers={"accept": accept})
+
+    ack, entry, token, fin = await multipart(response)
+    assert (ack, fin, list(token)) == ("ACK", "FIN", ["token"])
+    assert entry == {"entry": {"id": "1", "customer": FORGERY, "VERSION": 1}}
+    assert response.headers["content-type"] == f"multipart/{subtype}; boundary=cut"
+    told = [response.headers[name] for name in ("wakeline-phase", "wakeline-limit", "vary", "cache-control")]
+    assert told == ["window", "2", "accept", "no-store"]
+
+
+async def test_an_empty_poll_has_exactly_the_promised_bytes(serve):
+    server = await serve(MANIFEST)
+
+    response = await server.http.get(FEED, params={"token": await token_of(server)})
+
+    token = (await multipart(response))[1]["token"]
+    assert await response.read() == (
+        b'--cut\r\n\r\n"ACK"\r\n--cut\r\n\r\n{"token":"%b"}\r\n--cut\r\n\r\n"FIN"\r\n--cut--' % token.encode()
+    )
+    assert response.headers["wakeline-phase"] == "changes"
+
+
+async def test_a_reply_of_many_pages_is_one_multipart_message(serve, sql):
+    await sql.execute("insert into orders select generate_series(2, 12000)")
+    server = await serve(MANIFEST)
+
+    response = await server.http.get("/store/orders/all", headers=server.bearer("ann", "staff"))
+
+    parts = await multipart(response)
+    assert [part["entry"]["id"] for part in parts[1:-2]] == [str(n) for n in range(1, 12001)]
+    assert "token" in parts[-2]
+    assert "wakeline-limit" not in response.headers
+
+
+async def test_a_path_variable_selects_by_its_value_even_with_a_slash(serve, sql):
+    name = "a/b;id>0"
+    await sql.execute("insert into orders values (2, $1)", name)
+    server = await serve(MANIFEST)
+
+    response = await server.http.get("/store/orders/of/a%2Fb;id>0/", headers=server.bearer(name))
+
+    assert (await multipart(response))[1:-2] == [{"entry": {"id": "2", "VERSION": 1}}]
+
+
+async def test_a_feed_without_output_answers_nothing(serve):
+    response = await (await serve(MANIFEST)).http.get("/store/orders/silent")
+
+    assert (response.status, await response.read()) == (204, b"")
+
+
+@pytest.mark.parametrize("headers", [{}, NDJSON, EVENTS])
+async def test_a_refusal_comes_before_the_first_byte_in_every_framing(serve, headers):
+    response = await (await serve(MANIFEST)).http.get(FEED, params={"token": "garbage"}, headers=headers)
+
+    assert (response.status, (await response.json())["code"]) == (410, "TOKEN_EXPIRED")
+
+
+async def waiting(server, headers=None, path=FEED):
+    headers = NDJSON | (headers or {})
+    query = {"token": await token_of(server, path, headers), "wait": 60}
+    reply = asyncio.ensure_future(server.http.get(path, params=query, headers=headers))
+    await until(lambda: server.service.runtime.changelog.waiting)
+    return reply
+
+
+async def test_a_wait_is_answered_by_a_commit(serve, sql):
+    reply = await waiting(await serve(MANIFEST))
+
+    await sql.execute("delete from orders")
+
+    assert (await ndjson(await reply))[0] == {"chunk": {"removed": "1"}}
+
+
+async def test_a_client_that_leaves_ends_its_wait(serve):
+    """G11"""
+    server = await serve(MANIFEST)
+
+    (await waiting(server)).cancel()
+
+    await until(lambda: not server.service.site.holds)
+    assert server.service.runtime.changelog.waiting == 0
+
+
+async def test_a_shutdown_answers_a_wait_with_a_token(serve):
+    server = await serve(MANIFEST)
+    reply = await waiting(server)
+
+    await server.stop()
+
+    token, done = await ndjson(await reply)
+    assert (list(token["chunk"]), done) == (["token"], {"done": True})
+
+
+async def test_a_wait_and_a_live_feed_end_when_the_credential_does(serve):
+    server = await serve(MANIFEST)
+    bearer = server.bearer("ann", "staff", lifetime=3)
+    reply = await waiting(server, bearer, "/store/orders/all")
+    live = await server.http.get("/store/orders/all", headers=EVENTS | bearer)
+
+    async with asyncio.timeout(30):
+        assert (await ndjson(await reply))[-1] == {"done": True}
+        assert (await live.read()).endswith(b'"code":"UNAUTHENTICATED","message":"The credential has expired. Get a new one."}\n\n')
+
+
+async def test_past_the_cap_a_stream_or_a_wait_is_refused_and_a_poll_is_not(serve):
+    server = await serve(MANIFEST, max_open_streams=1)
+    token = await token_of(server)
+    live = await server.http.get(FEED, headers=EVENTS)
+
+    for refused in (
+        await server.http.get(FEED, headers=EVENTS),
+        await server.http.get(FEED, params={"token": token, "wait": 5}),
+    ):
+        assert (refused.status, refused.headers["retry-after"]) == (503, "1")
+        assert "WAKELINE_MAX_OPEN_STREAMS" in (await refused.json())["message"]
+    assert (await server.http.get(FEED, params={"token": token})).status == 200
+
+    live.close()
+    await until(lambda: not server.service.site.holds)
+    assert (await server.http.get(FEED, headers=EVENTS)).status == 200
+
+
+async def test_a_live_feed_resumes_from_the_last_event_id(serve, sql):
+    """G1"""
+    server = await serve(MANIFEST)
+    began_with = {"token": await token_of(server)}
+    live = await server.http.get(FEED, params=began_with, headers=EVENTS)
+    await sql.execute("insert into orders values (2, 'seen')")
+    while "entry" not in (await next_event(live))["data"]:
+        pass
+    last = await next_event(live)
+    assert last["id"] == last["data"]["token"]
+    assert live.headers["x-accel-buffering"] == "no"
+    live.close()
+    await sql.execute("insert into orders values (3, 'missed')")
+
+    resumed = await server.http.get(FEED, params=began_with, headers=EVENTS | {"last-event-id": last["id"]})
+
+    assert (await next_event(resumed))["data"]["entry"]["customer"] == "missed"
+
+
+async def test_an_idle_live_feed_has_a_heartbeat_and_ends_cleanly_at_shutdown(serve):
+    server = await serve(MANIFEST, heartbeat_seconds=0.05)
+    live = await server.http.get(FEED, headers=EVENTS)
+    await live.content.readuntil(b":\n\n:\n\n")
+
+    await server.stop()
+
+    assert (await live.read()).endswith(b"event: done\ndata: true\n\n")
+
+
+async def test_head_gives_a_live_feeds_headers_and_holds_nothing(serve):
+    server = await serve(MANIFEST)
+
+    response = await server.http.head(FEED, headers=EVENTS)
+
+    assert (response.status, response.content_type) == (200, "text/event-stream")
+    await until(lambda: not server.service.site.holds)

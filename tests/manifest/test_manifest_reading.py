@@ -1,0 +1,175 @@
+import pytest
+from msgspec import UNSET, structs
+
+from tests.support.server import write_project
+from wakeline import Component, Entity, Limit, Manifest, Method, Node, Query
+from wakeline.manifest import StreamMapping, load_manifest, routes_of
+from wakeline.protocol import SetupError
+
+
+@pytest.fixture
+def read(tmp_path):
+    return lambda text: routes_of(load_manifest(write_project(tmp_path, text)))
+
+
+@pytest.fixture
+def method(read):
+    def one(keys, path="/things/:id", verb="POST"):
+        (route,) = read(
+            f"components: {{ shop: {{ exposition: {{ '{path}': {{ {verb}: {{ {keys} }} }} }} }} }}"
+        )
+        return route
+
+    return one
+
+
+def test_nested_paths_join_under_the_components_name(read):
+    routes = read("""
+        components:
+          store.orders:
+            exposition:
+              /:
+                POST: { endpoint: create }
+                /:id/:
+                  GET: { endpoint: get }
+                  /history:
+                    GET: { endpoint: history }
+    """)
+
+    assert [(route.method, route.path, route.variables) for route in routes] == [
+        ("POST", "/store/orders", ()),
+        ("GET", "/store/orders/:id", ("id",)),
+        ("GET", "/store/orders/:id/history", ("id",)),
+    ]
+
+
+def test_python_builds_the_same_manifest_as_yaml(tmp_path):
+    written = """
+        components:
+          orders:
+            entity: { table: orders, created: placed_at }
+            exposition:
+              /of:
+                auth:role: staff
+                /:tenant:
+                  GET: { endpoint: stream, io:output: [id], query: { limit: { value: 5, range: [1, 9] } } }
+    """
+    feed = Method(endpoint="stream", output=["id"], query=Query(limit=Limit(value=5, range=(1, 9))))
+    orders = Component(
+        entity=Entity(table="orders", created="placed_at"),
+        exposition={"/of": Node(role="staff", paths={"/:tenant": Node(get=feed)})},
+    )
+
+    assert load_manifest(write_project(tmp_path, written)) == Manifest(
+        components={"orders": orders}, directory=tmp_path
+    )
+
+
+def test_a_route_is_closed_and_silent_by_default(method):
+    route = method("endpoint: x")
+
+    assert (route.access.closed, route.output, route.compose, route.cache_seconds) == (
+        True,
+        False,
+        UNSET,
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "inputs", "scope"),
+    [
+        ("", {"a": "a", "b": "b"}, {"a": "a", "b": "b"}),
+        ("map:segments: { owner: a }", {"owner": "a", "b": "b"}, {"owner": "a", "b": "b"}),
+        ("map:segments: { a: ~a }", {"a": "a", "b": "b"}, {"b": "b"}),
+        ("map:instance: a", {"b": "b"}, {"b": "b"}),
+    ],
+)
+def test_path_variables_are_input_and_criteria_unless_mapped(method, keys, inputs, scope):
+    route = method(f"endpoint: x, {keys}", "/:a/:b")
+
+    assert (route.inputs, route.scope) == (inputs, scope)
+
+
+def test_the_short_and_long_forms_of_map_stream_agree(method):
+    short = method("endpoint: x, map:stream: sheet").stream
+    long = method("endpoint: x, map:stream: { property: sheet, accept: [Text/CSV], limit: 20MiB }").stream
+
+    assert short == StreamMapping(property="sheet")
+    assert long == structs.replace(short, accept=("text/csv",), max_bytes=20 * 1024 * 1024)
+
+
+@pytest.mark.parametrize(
+    ("size", "count"), [("1KB", 1000), ("1KiB", 1024), ("1.5 MB", 1_500_000), ("77", 77)]
+)
+def test_sizes_are_decimal_or_binary(method, size, count):
+    assert method(f"endpoint: x, map:stream: {{ property: p, limit: {size} }}").stream.max_bytes == count
+
+
+@pytest.mark.parametrize(
+    ("keys", "key", "remedy"),
+    [
+        ("endpoint: x, io:ouput: true", ".io:ouput", "Did you mean io:output?"),
+        ("endpoint: x, role: staff", ".role", "Did you mean auth:role?"),
+        ("endpoint: x, query: { limt: 1 }", ".query.limt", "Did you mean limit?"),
+        ("endpoint: x, query: { limit: 10 }", ".query.limit", "write a mapping, not a whole number"),
+        ("endpoint: x, query: { limit: { range: [1, 2] } }", ".query.limit", "add the key value"),
+        ("endpoint: x, query: { limit: { value: 9, range: [1, 2] } }", ".query.limit", "within range"),
+        ("endpoint: x, io:output: id", ".io:output", "a list"),
+        ("endpoint: x, io:output: [id, 3]", ".io:output[1]", "write text"),
+        ("endpoint: x, auth:role: ", ".auth:role", "no value"),
+        ("endpoint: x, auth:role: []", ".auth:role", "empty"),
+        ("endpoint: x, auth:any: [{}]", ".auth:any[0]", "give this alternative a rule"),
+        ("endpoint: x, auth:any: [{ auth:rol: a }]", ".auth:any[0].auth:rol", "Did you mean auth:role?"),
+        ("endpoint: x, auth:id: ids", "", "Did you mean id?"),
+        ("endpoint: x, map:instance: who", ".map:instance", "no variable of the path"),
+        ("endpoint: x, map:segments: { a: ~b }", ".map:segments", "no variable of the path"),
+        ("endpoint: x, map:stream: { property: p, limit: lots }", ".map:stream.limit", "like 500KB"),
+        (
+            "endpoint: x, map:stream: { property: p, produces: [image/*] }",
+            ".map:stream.produces",
+            "media type",
+        ),
+        ("endpoint: x, cache:seconds: 5, anonymous: true", ".cache:seconds", "only a GET"),
+        ("io:output: true", "", "add endpoint"),
+        ("flow:fetch: locate", ".flow:fetch", "in full"),
+        ("flow:fetch: a.b, endpoint: x", ".flow:fetch", "remove endpoint"),
+        ("flow:fetch: a.b, flow:redirects: ['https://a.example/files']", ".flow:redirects", "not an origin"),
+    ],
+)
+def test_a_mistake_names_its_key_and_the_remedy(method, keys, key, remedy):
+    with pytest.raises(SetupError) as raised:
+        method(keys)
+
+    assert str(raised.value).startswith(f"components.shop.exposition./things/:id.POST{key}: ")
+    assert remedy in str(raised.value)
+
+
+def test_a_route_that_needs_a_credential_cannot_be_cached(method):
+    with pytest.raises(SetupError, match="open to anonymous callers"):
+        method("endpoint: x, cache:seconds: 5, anonymous: true, auth:role: staff", verb="GET")
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("", "must be a mapping with the key components"),
+        ("components: [", "not valid YAML: line"),
+        ("component: {}", "component: there is no such key here. Did you mean components?"),
+        ("components: { a/b: {} }", "components.a/b: name a component with"),
+        ("components: { a: { entity: { tabel: t } } }", "components.a.entity.tabel: .*Did you mean table?"),
+        ("components: { a: { exposition: { feed: {} } } }", "begins with a slash"),
+        ("components: { a: { exposition: { /x: { get: {} } } } }", "Did you mean GET?"),
+        ("components: { a: { exposition: { /x: { io:output: true } } } }", "Move it under a method"),
+        ("components: { a: { exposition: { /x: { anonymous: true } } } }", "add a method"),
+        ("components: { a: { exposition: { '/{id}': { GET: { endpoint: x } } } } }", "such as :id"),
+        ("components: { a: { exposition: { '/:x/:x': { GET: { endpoint: x } } } } }", "a variable twice"),
+        (
+            "components: { a: { exposition: { '/:x': { GET: { endpoint: x } }, '/:y': { GET: { endpoint: y } } } } }",
+            "the same requests as components.a.exposition./:x.GET",
+        ),
+    ],
+)
+def test_a_mistake_in_the_outline_is_told(read, text, told):
+    with pytest.raises(SetupError, match=told):
+        read(text)
