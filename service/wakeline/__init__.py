@@ -1,1 +1,51 @@
-"""Wakeline keeps clients' copies of Postgres tables current over plain HTTP."""
+"""Wakeline keeps clients' copies of Postgres tables current over plain HTTP.
+
+These names and those of `wakeline.client` are public. Each is imported when it is first used, so
+that the client loads no server code.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Component",
+    "Entity",
+    "Identity",
+    "Limit",
+    "Limits",
+    "Manifest",
+    "MapStream",
+    "Method",
+    "Node",
+    "Query",
+    "Refusal",
+    "Rejection",
+    "Rules",
+    "Settings",
+    "SetupError",
+    "WakelinePlugin",
+    "load_manifest",
+    "skip_wakeline_schema",
+    "track_table",
+    "untrack_table",
+]
+
+if TYPE_CHECKING:
+    from wakeline.app import Settings, WakelinePlugin
+    from wakeline.auth import Identity, Rules
+    from wakeline.changelog import Entity, skip_wakeline_schema, track_table, untrack_table
+    from wakeline.manifest import Component, Limit, Manifest, MapStream, Method, Node, Query, load_manifest
+    from wakeline.protocol import Limits, Refusal, Rejection, SetupError
+else:
+
+    def __getattr__(name):
+        if name in __all__:
+            # From the lowest layer up, so that a name loads little more than it needs.
+            for layer in ("protocol", "auth", "changelog", "operations", "manifest", "app"):
+                package = import_module(f"wakeline.{layer}")
+                if name in package.__all__:
+                    return getattr(package, name)
+        raise AttributeError(f"module 'wakeline' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

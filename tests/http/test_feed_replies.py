@@ -148,7 +148,9 @@ async def test_a_wait_and_a_live_feed_end_when_the_credential_does(serve):
 
     async with asyncio.timeout(30):
         assert (await ndjson(await reply))[-1] == {"done": True}
-        assert (await live.read()).endswith(b'"code":"UNAUTHENTICATED","message":"The credential has expired. Get a new one."}\n\n')
+        assert (await live.read()).endswith(
+            b'"code":"UNAUTHENTICATED","message":"The credential has expired. Get a new one."}\n\n'
+        )
 
 
 async def test_past_the_cap_a_stream_or_a_wait_is_refused_and_a_poll_is_not(serve):

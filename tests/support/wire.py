@@ -27,7 +27,9 @@ async def ndjson(response):
 async def next_event(response):
     """The fields of the next server-sent event, or `None` at the end of the stream."""
     while block := await response.content.readuntil(b"\n\n"):
-        fields = dict(line.split(": ", 1) for line in block.decode().splitlines() if line[:1] not in ("", ":"))
+        fields = dict(
+            line.split(": ", 1) for line in block.decode().splitlines() if line[:1] not in ("", ":")
+        )
         if fields:
             return {**fields, "data": json.loads(fields["data"])}
     return None

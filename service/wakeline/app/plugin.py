@@ -1,15 +1,10 @@
 """A manifest as part of a Litestar application."""
 
-import asyncio
 import logging
 import re
-import signal
-import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
-from types import FrameType
-from typing import Any
 
 from litestar import Litestar, asgi
 from litestar.config.app import AppConfig

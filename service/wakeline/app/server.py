@@ -29,9 +29,8 @@ from wakeline.protocol import SetupError
 logger = logging.getLogger("wakeline")
 
 _BACKLOG = 4096
-_KEEP_ALIVE_SECONDS = (
-    75  # Longer than a proxy keeps an idle connection, so that it never reuses a closed one.
-)
+# Longer than a proxy keeps an idle connection, so that it never reuses a closed one.
+_KEEP_ALIVE_SECONDS = 75
 _WORKER_ANSWER_SECONDS = 30
 
 
@@ -52,7 +51,7 @@ def serve(
     logs = log_config(access_log=access_log)
     logging.config.dictConfig(logs)
     with _listen(host, port) as listener:
-        for warning in asyncio.run(check_manifest(load_manifest(manifest_path), settings, serving=True)):
+        for warning in asyncio.run(check_manifest(load_manifest(manifest_path), settings)):
             logger.warning("%s", warning)
         config = server_config(
             partial(_application, Path(manifest_path).resolve(), settings), log_config=logs

@@ -5,11 +5,11 @@ from wakeline.auth.identity import Identity
 from wakeline.auth.rules import Access, Rules, variables_in
 
 __all__ = [
-    "Access",
     "EXPIRED",
+    "SET_A_SECRET",
+    "Access",
     "Identity",
     "Rules",
-    "SET_A_SECRET",
     "Verifier",
     "issue_credential",
     "variables_in",

@@ -13,8 +13,12 @@ from wakeline.protocol import SetupError
 
 @click.command(short_help="Print a bearer credential, for development.")
 @click.option("--sub", required=True, metavar="ID", help="Who the bearer is.")
-@click.option("--role", "roles", multiple=True, metavar="ROLE", help="A role that the bearer has. May be repeated.")
-@click.option("--claim", "claims", multiple=True, metavar="NAME=VALUE", help="A claim for auth:claim. May be repeated.")
+@click.option(
+    "--role", "roles", multiple=True, metavar="ROLE", help="A role that the bearer has. May be repeated."
+)
+@click.option(
+    "--claim", "claims", multiple=True, metavar="NAME=VALUE", help="A claim for auth:claim. May be repeated."
+)
 @click.option("--lifetime", default="1d", show_default=True, metavar="DURATION", help="Such as 90m or 30d.")
 def command(sub: str, roles: tuple[str, ...], claims: tuple[str, ...], lifetime: str) -> None:
     """Print a credential, signed with WAKELINE_JWT_SECRET, that a server with the same secret accepts.

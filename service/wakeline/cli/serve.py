@@ -10,9 +10,25 @@ from wakeline.cli.options import database_option
 
 @click.command(short_help="Serve a manifest.")
 @click.argument("manifest", type=click.Path(path_type=Path))
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on; 0.0.0.0 for all.")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", default=8000, show_default=True, help="0 picks a free one.")
-@click.option("--workers", type=click.IntRange(1), metavar="N", default=1, show_default=True, help="Processes; about one a core.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="The address to listen on; 0.0.0.0 for all."
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    default=8000,
+    show_default=True,
+    help="0 picks a free one.",
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    metavar="N",
+    default=1,
+    show_default=True,
+    help="Processes; about one a core.",
+)
 @click.option("--access-log", is_flag=True, help="Log every request: its route, status and duration.")
 @database_option
 def command(manifest: Path, host: str, port: int, workers: int, access_log: bool, database: str) -> None:
@@ -31,5 +47,7 @@ def command(manifest: Path, host: str, port: int, workers: int, access_log: bool
         port=port,
         workers=workers,
         access_log=access_log,
-        on_ready=lambda url: click.echo(f"Serving {manifest} at {url} (its routes are described at {url}/docs)"),
+        on_ready=lambda url: click.echo(
+            f"Serving {manifest} at {url} (its routes are described at {url}/docs)"
+        ),
     )

@@ -16,19 +16,16 @@ _DOCS = Path(__file__).with_name("docs_page")
 
 
 class Assets:
-    """The description is always under `/_wakeline`, and also at the root where that is ours."""
+    """The description is at the root, and also under `/_wakeline`, where a mounted manifest has it."""
 
-    def __init__(
-        self, describe: Callable[[], Awaitable[dict[str, Any]]], *, pages: Path | None, owns_root: bool
-    ) -> None:
+    def __init__(self, describe: Callable[[], Awaitable[dict[str, Any]]], pages: Path | None) -> None:
         self._describe = describe
         self._pages = pages
-        self._owns_root = owns_root
 
     async def answer(self, request: Request, raw_path: bytes) -> Reply:
         segments = segments_of(raw_path)
         slashed = request.raw_path.endswith(b"/")
-        ours = segments[1:] if segments[:1] == ["_wakeline"] else segments if self._owns_root else []
+        ours = segments[1:] if segments[:1] == ["_wakeline"] else segments
         file = moved = None
         # A page's relative links resolve against its URL, so a page has only one.
         if segments[:2] == ["_wakeline", "client"]:

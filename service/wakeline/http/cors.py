@@ -25,6 +25,9 @@ class Cors:
         return [
             *headers,
             (b"access-control-allow-methods", b"GET, HEAD, POST, PUT, PATCH, DELETE"),
-            (b"access-control-allow-headers", request.raw_headers.get(b"access-control-request-headers", b"")),
+            (
+                b"access-control-allow-headers",
+                request.raw_headers.get(b"access-control-request-headers", b""),
+            ),
             (b"access-control-max-age", b"7200"),
         ]

@@ -42,4 +42,6 @@ def error_reply(rejection: Rejection, accept: str | None, headers: Mapping[str, 
     except NotAcceptable:
         media_type = JSON
     status = status_of(rejection)
-    return value_reply(error_body(rejection), media_type, status, {**_HEADERS.get(status, {}), **(headers or {})})
+    return value_reply(
+        error_body(rejection), media_type, status, {**_HEADERS.get(status, {}), **(headers or {})}
+    )

@@ -58,7 +58,9 @@ class FeedEndpoint(Endpoint):
             if live or not self._route.cache_seconds:
                 raise
             await asyncio.sleep(_HOLD_BACK_SECONDS)
-            return error_reply(expired, request.header("accept"), {"cache-control": _shared(_FIRST_REPLY_SECONDS)})
+            return error_reply(
+                expired, request.header("accept"), {"cache-control": _shared(_FIRST_REPLY_SECONDS)}
+            )
         headers = {"wakeline-phase": reply.phase}
         if reply.limit is not None:
             headers["wakeline-limit"] = str(reply.limit)

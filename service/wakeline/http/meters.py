@@ -15,4 +15,6 @@ class Meters:
         )
         self.requests = cache(requests.labels)
         self.parts = Counter("wakeline_parts", "Parts sent, tokens aside.", registry=self.registry)
-        self.expired_tokens = Counter("wakeline_expired_tokens", "Tokens refused as expired.", registry=self.registry)
+        self.expired_tokens = Counter(
+            "wakeline_expired_tokens", "Tokens refused as expired.", registry=self.registry
+        )

@@ -36,7 +36,9 @@ class Request:
     _inbound: Inbound | None = None
     _parameters: dict[str, str] | None = None
 
-    def __init__(self, scope: Mapping[str, Any], receive: Callable[[], Awaitable[Any]], limits: Limits) -> None:
+    def __init__(
+        self, scope: Mapping[str, Any], receive: Callable[[], Awaitable[Any]], limits: Limits
+    ) -> None:
         self.method: str = scope["method"]
         self.raw_path: bytes = scope["raw_path"]
         self.raw_headers: dict[bytes, bytes] = dict(scope["headers"])
@@ -71,7 +73,11 @@ class Request:
                 raise InvalidInput("The query must be UTF-8, percent-encoded.") from None
             parameters = dict(pairs)
             if len(parameters) < len(pairs):
-                twice = next(name for (name, _), first in zip(pairs, [*parameters, None], strict=False) if name != first)
+                twice = next(
+                    name
+                    for (name, _), first in zip(pairs, [*parameters, None], strict=False)
+                    if name != first
+                )
                 raise InvalidInput(f"The parameter {twice} is given twice. Give it once.")
             self._parameters = parameters
         return self._parameters
@@ -79,7 +85,9 @@ class Request:
     def refuse_parameters(self, *known: str) -> None:
         for name in self.parameters:
             if name not in known:
-                raise InvalidInput(f"There is no parameter {name}. This route takes {', '.join(known) or 'none'}.")
+                raise InvalidInput(
+                    f"There is no parameter {name}. This route takes {', '.join(known) or 'none'}."
+                )
 
     def header(self, name: str) -> str | None:
         value = self.raw_headers.get(name.encode())
@@ -170,7 +178,9 @@ class Request:
 
     def _check_type(self, media_type: str, patterns: tuple[str, ...]) -> None:
         if not any(covers(pattern, media_type) for pattern in patterns):
-            raise UnsupportedMediaType(f"The body is {media_type}. Send content-type {' or '.join(patterns)}.")
+            raise UnsupportedMediaType(
+                f"The body is {media_type}. Send content-type {' or '.join(patterns)}."
+            )
         if (self.header("content-encoding") or "identity").lower() != "identity":
             raise UnsupportedMediaType("Send the body uncompressed, without content-encoding.")
 

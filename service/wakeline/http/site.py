@@ -3,24 +3,34 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from wakeline.auth import Identity, Verifier
 from wakeline.http.assets import Assets
 from wakeline.http.cors import Cors, Headers
-from wakeline.http.endpoint import Endpoint
+from wakeline.http.endpoint import Runtime
+from wakeline.http.endpoints import endpoint_for
 from wakeline.http.failures import error_reply, rejection_for
 from wakeline.http.holds import Holds
 from wakeline.http.meters import Meters
+from wakeline.http.openapi import describe
 from wakeline.http.replies import ByteStream, PartStream, Reply, Whole
 from wakeline.http.requests import Request
 from wakeline.http.routing import Router
 from wakeline.http.streaming import Outflow
 from wakeline.manifest import Route
-from wakeline.protocol import Forbidden, InvalidInput, Limits, MethodNotAllowed, Unauthenticated, Unavailable, framing_for
+from wakeline.protocol import (
+    Forbidden,
+    InvalidInput,
+    MethodNotAllowed,
+    Unauthenticated,
+    Unavailable,
+    framing_for,
+)
 
 Send = Callable[[Any], Awaitable[None]]
 
@@ -29,23 +39,34 @@ access_log = logging.getLogger("wakeline.access")
 _BODILESS = (204, 304)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Site:
-    """An ASGI application."""
+    """An ASGI application. Making one does no I/O, and raises `SetupError` where a route does not fit."""
 
-    router: Router
-    endpoints: Mapping[Route, Endpoint]
-    assets: Assets
-    verifier: Verifier
-    cors: Cors
-    holds: Holds
-    meters: Meters
-    limits: Limits
-    prefix: bytes
+    def __init__(
+        self,
+        routes: Sequence[Route],
+        runtime: Runtime,
+        *,
+        verifier: Verifier,
+        cors: Cors,
+        prefix: str,
+        pages: Path | None,
+    ) -> None:
+        self.holds = Holds(runtime.limits.max_open_streams)
+        self.meters = Meters()
+        self.endpoints = {route: endpoint_for(route, runtime, self.holds, self.meters) for route in routes}
+        self._router = Router(routes)
+        self._assets = Assets(partial(describe, self.endpoints, runtime, prefix=prefix), pages)
+        self._verifier = verifier
+        self._cors = cors
+        self._limits = runtime.limits
+        self._prefix = prefix.encode()
 
-    async def __call__(self, scope: Mapping[str, Any], receive: Callable[[], Awaitable[Any]], send: Send) -> None:
+    async def __call__(
+        self, scope: Mapping[str, Any], receive: Callable[[], Awaitable[Any]], send: Send
+    ) -> None:
         started = time.perf_counter()
-        request = Request(scope, receive, self.limits)
+        request = Request(scope, receive, self._limits)
         try:
             try:
                 reply = await self._answer(request, self._path(scope))
@@ -64,18 +85,18 @@ class Site:
 
     def has_route(self, scope: Mapping[str, Any]) -> bool:
         try:
-            return self.router.match(self._path(scope)) is not None
+            return self._router.match(self._path(scope)) is not None
         except InvalidInput:
             return False
 
     def _path(self, scope: Mapping[str, Any]) -> bytes:
         path: bytes = scope["raw_path"].removeprefix(scope.get("root_path", "").encode())
-        return path[len(self.prefix) :] if path.startswith(self.prefix) else b""
+        return path[len(self._prefix) :] if path.startswith(self._prefix) else b""
 
     async def _answer(self, request: Request, path: bytes) -> Reply:
-        match = self.router.match(path)
+        match = self._router.match(path)
         if match is None:
-            return await self.assets.answer(request, path)
+            return await self._assets.answer(request, path)
         methods, values = match
         route = methods.get(request.method)
         if route is None:
@@ -95,12 +116,14 @@ class Site:
         authorization = request.raw_headers.get(b"authorization")
         if access.anonymous:
             try:
-                return await self.verifier.identify(authorization) if authorization else None
+                return await self._verifier.identify(authorization) if authorization else None
             except (Unauthenticated, Unavailable):
                 return None
         if not authorization:
-            raise Unauthenticated("This route needs a credential. Send it as: authorization: Bearer CREDENTIAL")
-        identity = await self.verifier.identify(authorization)
+            raise Unauthenticated(
+                "This route needs a credential. Send it as: authorization: Bearer CREDENTIAL"
+            )
+        identity = await self._verifier.identify(authorization)
         if not access.admits(identity, request.variables):
             raise Forbidden("The credential is good, but this route's access rules do not admit it.")
         return identity
@@ -134,7 +157,9 @@ class Site:
         self, request: Request, reply: PartStream | ByteStream, ending: "asyncio.Future[Any]", send: Send
     ) -> None:
         framing = framing_for(reply.media_type) if isinstance(reply, PartStream) else None
-        content_type = reply.content_type if isinstance(reply, ByteStream) else framing and framing.content_type
+        content_type = (
+            reply.content_type if isinstance(reply, ByteStream) else framing and framing.content_type
+        )
         headers = self._headers(request, reply, content_type)
         cached = _caching(request, reply).startswith("public")
         if not cached:  # nginx caches only what it buffers.
@@ -150,13 +175,13 @@ class Site:
                 reply,
                 framing,
                 ending,
-                heartbeat_seconds=self.limits.heartbeat_seconds,
+                heartbeat_seconds=self._limits.heartbeat_seconds,
                 cached=cached,
                 count_parts=self.meters.parts.inc,
             )
 
     def _headers(self, request: Request, reply: Reply, content_type: str | None) -> Headers:
-        headers = self.cors.headers(request)
+        headers = self._cors.headers(request)
         if content_type:
             headers += (b"content-type", content_type.encode()), (b"x-content-type-options", b"nosniff")
         if "cache-control" not in reply.headers:

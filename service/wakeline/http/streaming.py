@@ -53,7 +53,9 @@ class Outflow:
             async with aclosing(reply.batches) as batches:
                 await self._write(framing.opening())
                 async for batch in batches:
-                    lines, token = (batch.lines, batch.token) if isinstance(batch, Checkpoint) else (batch, None)
+                    lines, token = (
+                        (batch.lines, batch.token) if isinstance(batch, Checkpoint) else (batch, None)
+                    )
                     await self._write(frame(framing, lines, token))
                     count_parts(lines.count(b"\n") + bool(lines))
 
@@ -73,7 +75,9 @@ class Outflow:
         finally:
             heart.cancel()
 
-    async def _run(self, pumping: Awaitable[None], ending: "asyncio.Future[Ending]") -> Ending | Rejection | None:
+    async def _run(
+        self, pumping: Awaitable[None], ending: "asyncio.Future[Ending]"
+    ) -> Ending | Rejection | None:
         """What stopped the pump, or `None` where it reached the end."""
         pump = asyncio.ensure_future(pumping)
         try:

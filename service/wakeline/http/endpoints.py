@@ -1,0 +1,30 @@
+"""Choosing what stands behind a route."""
+
+from wakeline.http.calls import call_endpoint
+from wakeline.http.endpoint import Endpoint, Runtime
+from wakeline.http.entities import ENTITY_ENDPOINTS
+from wakeline.http.feeds import FeedEndpoint
+from wakeline.http.holds import Holds
+from wakeline.http.meters import Meters
+from wakeline.manifest import Route, choices
+
+_INHERITED = ("stream", *ENTITY_ENDPOINTS)
+
+
+def endpoint_for(route: Route, runtime: Runtime, holds: Holds, meters: Meters) -> Endpoint:
+    """A component's own operation overrides the inherited one of its name."""
+    name = route.endpoint
+    if route.fetch or f"{route.component}.{name}" in runtime.registry:
+        return call_endpoint(route, runtime)
+    if name not in _INHERITED:
+        names = (full.rpartition(".") for full in runtime.registry)
+        own = [short for component, _, short in names if component == route.component]
+        known = [*own, *(_INHERITED if route.entity else ())]
+        remedy = choices(name, known) if known else "Give the component an entity, or an operations file."
+        raise route.mistake("endpoint", f"{route.component} has no operation {name}. {remedy}")
+    if route.entity is None:
+        remedy = "Add entity: { table: NAME } to the component."
+        raise route.mistake("endpoint", f"{name} comes with an entity. {remedy}")
+    if name == "stream":
+        return FeedEndpoint(route, runtime, holds, meters)
+    return ENTITY_ENDPOINTS[name](route, runtime)
