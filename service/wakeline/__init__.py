@@ -8,23 +8,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "CancelToken",
     "Component",
+    "Context",
     "Entity",
+    "Executor",
+    "Forbidden",
     "Identity",
+    "InvalidInput",
     "Limit",
     "Limits",
     "Manifest",
     "MapStream",
     "Method",
     "Node",
+    "NotFound",
     "Query",
     "Refusal",
+    "Registry",
     "Rejection",
     "Rules",
     "Settings",
     "SetupError",
+    "StreamingInterfaceError",
+    "StreamingModule",
+    "Upload",
     "WakelinePlugin",
     "load_manifest",
+    "operation",
     "skip_wakeline_schema",
     "track_table",
     "untrack_table",
@@ -35,7 +46,17 @@ if TYPE_CHECKING:
     from wakeline.auth import Identity, Rules
     from wakeline.changelog import Entity, skip_wakeline_schema, track_table, untrack_table
     from wakeline.manifest import Component, Limit, Manifest, MapStream, Method, Node, Query, load_manifest
-    from wakeline.protocol import Limits, Refusal, Rejection, SetupError
+    from wakeline.operations import (
+        CancelToken,
+        Context,
+        Executor,
+        Registry,
+        StreamingInterfaceError,
+        StreamingModule,
+        Upload,
+        operation,
+    )
+    from wakeline.protocol import Forbidden, InvalidInput, Limits, NotFound, Refusal, Rejection, SetupError
 else:
 
     def __getattr__(name):

@@ -1,0 +1,135 @@
+"""One call in this process, in three phases: admit it, emit its chunks, conclude it."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from wakeline.operations.chunks import Yields, checked, merge
+from wakeline.operations.context import Context, Upload
+from wakeline.operations.schemas import plain
+from wakeline.operations.signatures import Operation
+from wakeline.protocol import Forbidden, Refusal, SchemaViolation, TimedOut, Unauthenticated
+
+logger = logging.getLogger("wakeline")
+
+Gate = Callable[[str, dict[str, Any], Context], Any]
+
+
+class Pipeline:
+    def __init__(self, operation: Operation, context: Context, middleware: Sequence[Any]) -> None:
+        self._operation = operation
+        self._context = context
+        self._before = [each.before for each in middleware if hasattr(each, "before")]
+        self._after = [each.after for each in reversed(middleware) if hasattr(each, "after")]
+
+    async def admit(self, inputs: dict[str, Any], gate: Gate | None) -> None:
+        operation, context = self._operation, self._context
+        self._check_access()
+        if operation.declaration.approval and not (
+            gate and await _settled(gate(operation.name, inputs, context))
+        ):
+            raise Forbidden(f"This call to {operation.name} needs approval, and did not get it.")
+        for before in self._before:
+            replaced = await _settled(before(operation.name, inputs, context))
+            inputs = inputs if replaced is None else replaced
+        self._inputs = inputs
+        values, self._uploads = split_upload(operation, inputs)
+        self._checked = operation.input.check(values) if operation.input else values
+
+    async def value(self, max_seconds: float | None) -> AsyncGenerator[Any, None]:
+        """Nothing has been delivered yet, so a result that breaks its schema fails the call."""
+        operation = self._operation
+        try:
+            async with asyncio.timeout(max_seconds) as timeout:
+                with self._running():
+                    result = await operation.run(self._checked, self._uploads, self._context)
+        except TimeoutError:
+            if max_seconds and timeout.expired():
+                raise no_answer(max_seconds) from None
+            raise
+        yield await self._conclude(result if isinstance(result, bytes) else plain(result))
+
+    async def chunks(self) -> AsyncGenerator[Any, None]:
+        operation, token = self._operation, self._context.cancel_token
+        merging = operation.yields is not Yields.BYTES and (operation.output or self._after)
+        merged: Any = {}
+        index = 0
+        with self._running():
+            source = await _settled(operation.run(self._checked, self._uploads, self._context))
+            try:
+                async for chunk in source:
+                    token.check()
+                    chunk = checked(chunk, index, operation.yields)
+                    if merging:
+                        merged = merge(merged, plain(chunk))
+                    yield chunk
+                    token.check()
+                    index += 1
+            except GeneratorExit:
+                token.cancel()  # The operation's clean-up can then tell why it runs.
+                raise
+            finally:
+                if hasattr(source, "aclose"):
+                    await source.aclose()
+        try:
+            await self._conclude(merged)
+        except Exception:
+            logger.exception("%s failed after its last chunk. Its chunks stand.", operation.name)
+
+    def _check_access(self) -> None:
+        roles, identity = self._operation.declaration.roles, self._context.identity
+        if roles and identity is None:
+            raise Unauthenticated(f"{self._operation.name} needs a credential.")
+        if roles and identity and not any(map(identity.has_role, roles)):
+            raise Forbidden(f"The credential is good, but has no role that may call {self._operation.name}.")
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        operation, token = self._operation, self._context.cancel_token
+        token.check()
+        try:
+            yield
+        except asyncio.CancelledError:
+            token.cancel()  # For the operation's threads, which no cancellation reaches.
+            raise
+        except Refusal as refusal:
+            if refusal.code not in operation.declaration.errors:
+                raise RuntimeError(
+                    f"{operation.name} raised {refusal.code}, which it does not declare. Add it to its errors."
+                ) from refusal
+            raise
+
+    async def _conclude(self, result: Any) -> Any:
+        operation = self._operation
+        if operation.output:
+            try:
+                operation.output.check(result)
+            except SchemaViolation as violation:
+                raise TypeError(f"The result of {operation.name} breaks its schema: {violation}") from None
+        for after in self._after:
+            replaced = await _settled(after(operation.name, self._inputs, result, self._context))
+            result = result if replaced is None else replaced
+        return result
+
+
+def split_upload(operation: Operation, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Upload]]:
+    """The values, and the stream property."""
+    values = dict(inputs)
+    if not (name := operation.declaration.stream):
+        return values, {}
+    if not isinstance(upload := values.pop(name, None), Upload):
+        raise SchemaViolation(f"The property {name} must be an upload.", details={"property": name})
+    return values, {name: upload}
+
+
+def no_answer(max_seconds: float) -> TimedOut:
+    return TimedOut(
+        f"The instance did not answer within the limit of {max_seconds:g} s, WAKELINE_MAX_STATEFUL_SECONDS."
+    )
+
+
+async def _settled(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result

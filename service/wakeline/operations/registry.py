@@ -1,0 +1,48 @@
+"""Operations by their full names, such as `store.orders.export`."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+
+from wakeline.operations.declaring import declaration_of
+from wakeline.operations.interface import StreamingModule
+from wakeline.operations.signatures import Operation, claims_to_stream, read_operation
+from wakeline.protocol import SetupError
+
+
+class Registry(Mapping[str, Operation]):
+    """Whatever is wrong with an operation is raised when it is added."""
+
+    def __init__(self) -> None:
+        self._operations: dict[str, Operation] = {}
+
+    def register(self, name: str, target: object) -> None:
+        """Adds an async function, an async generator or a module."""
+        if name in self._operations:
+            raise SetupError(f"Two operations are named {name}. Rename one of them.")
+        self._operations[name] = read_operation(name, target)
+
+    def load(self, component: str, file: ModuleType) -> None:
+        """Adds what the file declares with `operation`, and its streaming modules."""
+        found = {
+            (getattr(declaration_of(member), "name", None) or name, id(member)): member
+            for name, member in vars(file).items()
+            if _is_operation(member)
+        }
+        for (name, _), member in found.items():
+            self.register(f"{component}.{name}", member)
+
+    def __getitem__(self, name: str) -> Operation:
+        return self._operations[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._operations)
+
+    def __len__(self) -> int:
+        return len(self._operations)
+
+
+def _is_operation(member: object) -> bool:
+    if inspect.isclass(member) or inspect.ismodule(member):
+        return False
+    return bool(declaration_of(member)) or claims_to_stream(member) or isinstance(member, StreamingModule)

@@ -1,0 +1,113 @@
+"""Declared types: checking values against them, and describing them as JSON Schema."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from wakeline.protocol import SchemaViolation
+
+JsonSchema = dict[str, Any]
+
+
+class Schema(ABC):
+    def __init__(self, declared: Any) -> None:
+        self._declared = declared
+        described, _ = self.describe("{name}")
+        self.properties: tuple[str, ...] = tuple(described.get("properties", ()))
+        self.required: tuple[str, ...] = tuple(described.get("required", ()))
+
+    def describe(self, reference: str) -> tuple[JsonSchema, dict[str, JsonSchema]]:
+        """The schema, and the definitions that it refers to by `reference`, a template with `{name}`."""
+        schema, definitions = self._describe(reference)
+        named = (
+            each for name, each in definitions.items() if reference.format(name=name) == schema.get("$ref")
+        )
+        return next(named, schema), definitions
+
+    @abstractmethod
+    def check(self, value: Any) -> Any:
+        """The value as the declared type, or `SchemaViolation`."""
+
+    def from_text(self, name: str, text: str) -> Any:
+        """A property that came as text, as it would have come in JSON."""
+        return text
+
+    @abstractmethod
+    def _describe(self, reference: str) -> tuple[JsonSchema, dict[str, JsonSchema]]: ...
+
+
+class _Typed(Schema):
+    def check(self, value: Any) -> Any:
+        try:
+            return msgspec.convert(value, self._declared, str_keys=True)
+        except msgspec.ValidationError as error:
+            raise SchemaViolation(f"{error}.") from None
+
+    def from_text(self, name: str, text: str) -> Any:
+        fields = getattr(msgspec.inspect.type_info(self._declared), "fields", ())
+        kind = next((field.type for field in fields if field.encode_name == name), None)
+        for each in alternatives(kind) if kind else ():
+            if scalar := _SCALARS.get(type(each)):
+                try:
+                    return msgspec.convert(text, scalar, strict=False)
+                except msgspec.ValidationError:
+                    continue
+        return text
+
+    def _describe(self, reference: str) -> tuple[JsonSchema, dict[str, JsonSchema]]:
+        (schema,), definitions = msgspec.json.schema_components([self._declared], ref_template=reference)
+        return schema, definitions
+
+
+class _Model(Schema):
+    """A pydantic model. It is known by its methods, since pydantic is no dependency."""
+
+    def check(self, value: Any) -> Any:
+        try:
+            return self._declared.model_validate(value)
+        except ValueError as error:
+            first = error.errors()[0]  # type: ignore[attr-defined]
+            raise SchemaViolation(
+                f"{first['msg']} - at `{'.'.join(map(str, ('$', *first['loc'])))}`."
+            ) from None
+
+    def _describe(self, reference: str) -> tuple[JsonSchema, dict[str, JsonSchema]]:
+        schema = self._declared.model_json_schema(ref_template=reference.format(name="{model}"))
+        return schema, schema.pop("$defs", {})
+
+
+_SCALARS: dict[type, type] = {
+    msgspec.inspect.IntType: int,
+    msgspec.inspect.FloatType: float,
+    msgspec.inspect.BoolType: bool,
+}
+
+
+def schema_of(declared: Any) -> Schema | None:
+    """`None` where anything goes. Raises `TypeError` for a type that JSON cannot carry."""
+    if declared is Any:
+        return None
+    return _Model(declared) if hasattr(declared, "model_json_schema") else _Typed(declared)
+
+
+def alternatives(kind: msgspec.inspect.Type) -> list[msgspec.inspect.Type]:
+    if isinstance(kind, msgspec.inspect.Metadata):
+        return alternatives(kind.type)
+    if isinstance(kind, msgspec.inspect.UnionType):
+        return [each for member in kind.types for each in alternatives(member)]
+    return [kind]
+
+
+def plain(value: Any) -> Any:
+    """A copy that is made of JSON's own types."""
+    return msgspec.to_builtins(value, str_keys=True, enc_hook=_as_builtin)
+
+
+def _as_builtin(value: Any) -> Any:
+    if isinstance(value, Mapping):  # Such as a row from SQLAlchemy's `mappings()`, whose keys subclass `str`.
+        return {str(name): item for name, item in value.items()}
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    raise TypeError(f"An operation answered a {type(value).__name__}, which JSON cannot carry.")

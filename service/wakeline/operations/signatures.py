@@ -1,0 +1,159 @@
+"""Reading a function or a module into the one form that the executor runs."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from wakeline.operations.chunks import Yields, yields_of
+from wakeline.operations.context import Context, Upload
+from wakeline.operations.declaring import Declaration, declaration_of
+from wakeline.operations.interface import (
+    MODULE_SIGNATURE,
+    StreamingInterfaceError,
+    StreamingModule,
+    chunk_type,
+    hint,
+    is_async,
+    mismatch_of,
+    signature_of,
+)
+from wakeline.operations.schemas import Schema, plain, schema_of
+from wakeline.protocol import SetupError
+
+_GENERATOR_SIGNATURE = "async def NAME(...) -> AsyncIterator[T], where T is an object type, a list or bytes"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    name: str
+    description: str
+    declaration: Declaration
+    input: Schema | None
+    """Without the stream property."""
+    output: Schema | None
+    chunk: Schema | None
+    streaming: bool
+    yields: Yields
+    run: Callable[[Any, Mapping[str, Any], Context], Any]
+    """Takes the checked input, the stream property if there is one, and the context."""
+
+
+def read_operation(name: str, target: Any) -> Operation:
+    if inspect.isclass(target):
+        raise SetupError(f"{name} is a class. Give an instance of it: {target.__name__}().")
+    read = _read_function if inspect.isroutine(target) else _read_module
+    try:
+        return read(name, target, declaration_of(target) or Declaration())
+    except (NameError, TypeError) as error:
+        raise SetupError(f"{name} has a type that cannot be used: {error}") from error
+
+
+def claims_to_stream(module: object) -> bool:
+    return StreamingModule in type(module).__mro__ or _annotated(module, "streaming")
+
+
+def _read_function(name: str, function: Any, declaration: Declaration) -> Operation:
+    returned, yielded = hint(function, "return"), chunk_type(function)
+    streaming = bool(yielded) or inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function)
+    yields = yielded and yields_of(yielded)
+    if streaming and not (yields and is_async(function)):
+        reason = "wrong_return_type" if is_async(function) else "not_async"
+        raise StreamingInterfaceError(name, _GENERATOR_SIGNATURE, signature_of(function), reason)  # type: ignore[arg-type]
+    if not is_async(function):
+        raise SetupError(f"{name} is not async. Write async def, and run what blocks with asyncio.to_thread.")
+    if not streaming:
+        yields = Yields.BYTES if returned is bytes else Yields.OBJECTS
+    inputs, contexts = _read_parameters(name, function, declaration)
+
+    def run(checked: Any, uploads: Mapping[str, Any], context: Context) -> Any:
+        services = {service: context.services[service] for service in declaration.services}
+        return function(
+            **msgspec.structs.asdict(checked), **uploads, **services, **dict.fromkeys(contexts, context)
+        )
+
+    values = yields is not Yields.BYTES
+    return Operation(
+        name=name,
+        description=inspect.getdoc(function) or "",
+        declaration=declaration,
+        input=schema_of(inputs),
+        output=schema_of(declaration.output or (Any if streaming else returned)) if values else None,
+        chunk=schema_of(yielded) if streaming and values else None,
+        streaming=streaming,
+        yields=yields,
+        run=run,
+    )
+
+
+def _read_parameters(name: str, function: Any, declaration: Declaration) -> tuple[type, list[str]]:
+    """The input as a struct, and the parameters that take the context."""
+    parameters = inspect.signature(function).parameters
+    filled = [*declaration.services, *filter(None, [declaration.stream])]
+    for missing in filled - parameters.keys():
+        raise SetupError(f"{name} declares {missing}, and has no parameter of that name. Add it.")
+    fields: list[Any] = []
+    contexts = []
+    for key, parameter in parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise SetupError(f"{name} takes {parameter}. Give each input property a named parameter.")
+        if key in filled:
+            continue
+        if key == "context" or (declared := hint(function, key)) is Context:
+            contexts.append(key)
+        elif declared is Upload:
+            raise SetupError(f'{name} takes an Upload. Declare it: @operation(stream="{key}").')
+        else:
+            fields.append(
+                (
+                    key,
+                    declared,
+                    msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default,
+                )
+            )
+    return msgspec.defstruct("Input", fields, kw_only=True, forbid_unknown_fields=True), contexts
+
+
+def _read_module(name: str, module: Any, declaration: Declaration) -> Operation:
+    """One that has `execute` and makes no claim to stream may have a `stream` method for its own purposes."""
+    execute = getattr(module, "execute", None)
+    streaming = isinstance(module, StreamingModule) or claims_to_stream(module) or not callable(execute)
+    if streaming and (reason := mismatch_of(module)):
+        raise StreamingInterfaceError(
+            name, MODULE_SIGNATURE, signature_of(getattr(module, "stream", None)), reason
+        )
+    if not streaming and not inspect.iscoroutinefunction(execute):
+        raise SetupError(f"{name} is not async. Write async def execute(self, inputs, context).")
+    method = module.stream if streaming else module.execute
+
+    def run(checked: Any, uploads: Mapping[str, Any], context: Context) -> Any:
+        return method({**plain(checked), **uploads}, context)
+
+    return Operation(
+        name=name,
+        description=getattr(module, "description", None) or inspect.cleandoc(type(module).__doc__ or ""),
+        declaration=replace(
+            declaration, approval=declaration.approval or _annotated(module, "requires_approval")
+        ),
+        input=_module_schema(name, getattr(module, "input_schema", None)),
+        output=_module_schema(name, declaration.output or getattr(module, "output_schema", None)),
+        chunk=schema_of(chunk_type(method)) if streaming else None,
+        streaming=streaming,
+        yields=Yields.OBJECTS,
+        run=run,
+    )
+
+
+def _module_schema(name: str, declared: Any) -> Schema | None:
+    if isinstance(declared, Mapping):
+        raise SetupError(f"{name} has a schema that is a dict. Give a msgspec type or a pydantic model.")
+    return schema_of(declared or Any)
+
+
+def _annotated(module: object, flag: str) -> bool:
+    annotations = inspect.getattr_static(module, "annotations", None)
+    return (
+        annotations.get(flag) if isinstance(annotations, Mapping) else getattr(annotations, flag, None)
+    ) is True
