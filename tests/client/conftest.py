@@ -1,0 +1,44 @@
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from tests.client.scripted import Scripted
+from wakeline.client import Client, MemoryCopy, SqliteCopy
+
+
+@pytest.fixture
+async def scripted():
+    """Starts a `Scripted` server, with an open `client`."""
+    async with AsyncExitStack() as exits:
+
+        async def start(script, **options):
+            server = Scripted(script)
+            await server.start()
+            exits.push_async_callback(server.stop)
+            server.client = await exits.enter_async_context(Client(server.url, **options))
+            return server
+
+        yield start
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def copy(request, tmp_path):
+    if request.param == "memory":
+        yield MemoryCopy()
+    else:
+        with SqliteCopy(tmp_path / "copy.db") as made:
+            yield made
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The client's pauses, in seconds. They take no time."""
+    asked = []
+
+    async def note(seconds):
+        asked.append(seconds)
+        await asyncio.sleep(0)
+
+    monkeypatch.setattr("wakeline.client.feed.sleep", note)
+    return asked
