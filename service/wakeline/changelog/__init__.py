@@ -1,0 +1,77 @@
+"""Every committed change to the tracked tables, in one order. The database functions are in `migrations`."""
+
+from wakeline.changelog.audit import rebuild, repair, verify
+from wakeline.changelog.changelog import Changelog
+from wakeline.changelog.expressions import Sql, cast_to, from_text, stored_text
+from wakeline.changelog.follower import Follower
+from wakeline.changelog.heads import Head, Progress, Seal, SigningKey, read_state
+from wakeline.changelog.history import State, read_history
+from wakeline.changelog.keys import retire_keys, rotate_keys
+from wakeline.changelog.migrating import check_ready, migrate, migration_sql, schema_version
+from wakeline.changelog.predicates import Predicate
+from wakeline.changelog.projection import Projection
+from wakeline.changelog.pruning import forget, prune
+from wakeline.changelog.retention import parse_duration
+from wakeline.changelog.schema import changes, lookups, metadata
+from wakeline.changelog.shape import Entity, Shape
+from wakeline.changelog.status import TableStatus, read_status
+from wakeline.changelog.tracked import (
+    Column,
+    Kind,
+    TrackedTable,
+    find_tracked,
+    leading_columns,
+    tracked_tables,
+)
+from wakeline.changelog.tracking import track, track_sql, untrack, untrack_sql
+from wakeline.changelog.user_migrations import skip_wakeline_schema, track_table, untrack_table
+
+__all__ = [
+    "Changelog",
+    "Column",
+    "Entity",
+    "Follower",
+    "Head",
+    "Kind",
+    "Predicate",
+    "Progress",
+    "Projection",
+    "Seal",
+    "Shape",
+    "SigningKey",
+    "Sql",
+    "State",
+    "TableStatus",
+    "TrackedTable",
+    "cast_to",
+    "changes",
+    "check_ready",
+    "find_tracked",
+    "forget",
+    "from_text",
+    "leading_columns",
+    "lookups",
+    "metadata",
+    "migrate",
+    "migration_sql",
+    "parse_duration",
+    "prune",
+    "read_history",
+    "read_state",
+    "read_status",
+    "rebuild",
+    "repair",
+    "retire_keys",
+    "rotate_keys",
+    "schema_version",
+    "skip_wakeline_schema",
+    "stored_text",
+    "track",
+    "track_sql",
+    "track_table",
+    "tracked_tables",
+    "untrack",
+    "untrack_sql",
+    "untrack_table",
+    "verify",
+]

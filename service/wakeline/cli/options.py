@@ -1,10 +1,8 @@
 """Options and arguments that several commands take."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,8 +14,6 @@ from wakeline.embedded import embedded_postgres
 from wakeline.protocol import SetupError
 
 T = TypeVar("T")
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 database_flag = click.option(
     "--database",
@@ -61,10 +57,3 @@ def run_on(url: str, work: Callable[[Database], Awaitable[T]]) -> T:
             return await work(database)
 
     return asyncio.run(run())
-
-
-def parse_duration(text: str) -> timedelta:
-    match = re.fullmatch(r"(\d{1,6})([smhdw])", text.strip().lower())
-    if not match:
-        raise click.BadParameter(f"{text!r} is not a duration. Write it like 0s, 90m, 12h or 30d.")
-    return timedelta(seconds=int(match[1]) * _SECONDS[match[2]])

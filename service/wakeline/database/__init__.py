@@ -1,11 +1,12 @@
 """Connections, transactions and statements."""
 
 from wakeline.database.connecting import Connection
-from wakeline.database.errors import NOT_MIGRATED, driver_error, setup_error, translate
+from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, setup_error, translate
 from wakeline.database.pool import Database
 from wakeline.database.statements import Statement, constant
 
 __all__ = [
+    "AWAY",
     "NOT_MIGRATED",
     "Connection",
     "Database",

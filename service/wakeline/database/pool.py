@@ -25,6 +25,9 @@ _SETTINGS = (
     "set local jit = off;"
 )
 _UNLIMITED = "set local statement_timeout = 0; set local lock_timeout = 0;"
+# The changelog can grow a thousandfold between two runs of ANALYZE, so its plans must not rest on statistics.
+_BY_INDEX = "set local enable_seqscan = off;"
+_IN_INDEX_ORDER = "set local enable_bitmapscan = off; set local enable_sort = off;"
 _BROKEN = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
@@ -120,10 +123,10 @@ class Database:
         """A read of one instant. `table` is a quoted name.
 
         The table is locked before the snapshot is taken, because to an older snapshot a table that
-        was truncated or rewritten looks empty.
+        was truncated or rewritten looks empty. Without a table, the read is of the changelog alone.
         """
-        lock = f"lock table {table} in access share mode" if table else ""
-        return self._begin("repeatable read read only", table, self._limits + lock)
+        prelude = f"lock table {table} in access share mode" if table else _IN_INDEX_ORDER
+        return self._begin("repeatable read read only", table, self._limits + _BY_INDEX + prelude)
 
     @asynccontextmanager
     async def _begin(self, isolation: str, table: str | None, prelude: str) -> AsyncIterator[Connection]:

@@ -1,0 +1,58 @@
+"""Runs the revisions in one transaction, with their version table inside the `wakeline` schema."""
+
+import asyncio
+import os
+import time
+from typing import Any
+
+from alembic import context
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from wakeline.cli.options import database_url
+from wakeline.database import Database, driver_error, setup_error, translate
+from wakeline.protocol import SetupError
+
+PATIENCE_SECONDS = 600
+PRELUDE = (
+    # Two servers that migrate at once take turns, and the second finds nothing to do.
+    "select pg_advisory_xact_lock(hashtext('wakeline.migrate'))",
+    # Writers would queue behind DDL that waits for a long transaction.
+    "set local lock_timeout = '50ms'",
+    # IF NOT EXISTS would ask for the right to create a schema even where an admin has made it.
+    "do $$ begin if to_regnamespace('wakeline') is null then create schema wakeline; end if; end $$",
+)
+
+
+def run(**target: Any) -> None:
+    context.configure(version_table_schema="wakeline", **target)
+    with context.begin_transaction():
+        for statement in PRELUDE:
+            context.execute(statement)
+        context.run_migrations()
+
+
+def run_connected(connection: Connection) -> None:
+    run(connection=connection.execution_options(isolation_level="READ COMMITTED"))
+
+
+async def run_online(url: str) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    async with Database(url) as database:
+        while True:
+            try:
+                async with database.engine.connect() as connection:
+                    return await connection.run_sync(run_connected)
+            except DBAPIError as error:
+                if getattr(driver_error(error), "sqlstate", None) not in ("55P03", "40P01"):
+                    raise (setup_error(error) or translate(error) or error) from driver_error(error)
+            if time.monotonic() > deadline:
+                raise SetupError("A long transaction holds a lock that the migration needs. Let it end.")
+            await asyncio.sleep(0.3)
+
+
+if context.is_offline_mode():
+    run(dialect_name="postgresql", dialect_opts={"paramstyle": "named"}, literal_binds=True)
+else:
+    with database_url(context.config.attributes.get("url") or os.environ.get("WAKELINE_DATABASE_URL")) as url:
+        asyncio.run(run_online(url))

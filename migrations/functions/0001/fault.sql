@@ -1,0 +1,20 @@
+-- Why a table's writes are not being captured, where only an operator can mend it. Null otherwise.
+create function wakeline.fault(t wakeline.tables) returns text
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select coalesce(wakeline.obstacle(t), case
+        when exists (select from wakeline.triggers_of(t.id) g where g.relation = any(wakeline.tree(r)) and g.enabled in ('D', 'R'))
+        then format('The capture trigger of %1$s is disabled. Enable it, or run: wakeline track %1$s', name)
+        when t.origin = wakeline.origin_of(r) and not exists (select from wakeline.triggers_of(t.id) g where g.relation = r)
+        then format('The capture trigger of %1$s was dropped. Run: wakeline track %1$s', name)
+        when t.origin <> wakeline.origin_of(r)
+            and not t.excluded <@ array(select attname::text from pg_attribute where attrelid = r)
+            and exists (
+                select from jsonb_array_elements(wakeline.columns_of(r, t.excluded)) c
+                where not t.columns @> jsonb_build_array(jsonb_build_object('name', c -> 'name'))
+            )
+        then format(
+            '%1$s was replaced by a table in which an excluded column may have another name. '
+            'Run wakeline track %1$s, with --exclude for each column that must not be stored.', name)
+    end)
+    from format('%I.%I', t.schema_name, t.table_name) name, wakeline.relation_of(t) r
+$$

@@ -1,0 +1,8 @@
+-- Whether the changelog is known to account for the table as this snapshot sees it.
+create function wakeline.is_settled(t wakeline.tables) returns boolean
+language plpgsql stable as $$
+declare
+    present record := wakeline.fingerprint(t);
+begin
+    return coalesce(present.layout = t.layout and present.storage = t.storage, false);
+end $$

@@ -1,0 +1,60 @@
+-- Starts capture, or changes its settings; null leaves a setting as it is. The existing rows are
+-- copied by the first reconcile(), outside this transaction, which holds a lock that writers wait for.
+create function wakeline.track(
+    relation regclass, retention text default null, exclude text[] default '{}', include text[] default '{}',
+    bypass_rls boolean default false
+) returns integer
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    t wakeline.tables;
+    named record;
+    problem text;
+begin
+    select n.nspname::text as schema_name, c.relname::text as table_name into named
+    from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = relation;
+
+    -- A tracked table that was renamed keeps its changelog.
+    update wakeline.tables o set schema_name = named.schema_name, table_name = named.table_name, layout = null
+    where wakeline.relation_of(o) is null
+        and exists (select from wakeline.triggers_of(o.id) g where g.relation = track.relation)
+        and not exists (select from wakeline.tables where (schema_name, table_name) = (named.schema_name, named.table_name));
+    insert into wakeline.tables (schema_name, table_name, origin)
+    values (named.schema_name, named.table_name, wakeline.origin_of(relation))
+    on conflict do nothing;
+
+    t := wakeline.following_renames(wakeline.locked(
+        (select id from wakeline.tables where (schema_name, table_name) = (named.schema_name, named.table_name))
+    ));
+    select format('%s has no column %I. Its columns are: %s.', relation, name, string_agg(attname, ', ' order by attnum))
+    into problem
+    from unnest(exclude) name, pg_attribute where attrelid = relation and attnum > 0 and not attisdropped
+    group by name having not bool_or(attname = name);
+
+    t.excluded := array(select unnest(t.excluded || exclude) except select unnest(include) order by 1);
+    t.excluded_numbers := array(select attnum from pg_attribute where attrelid = relation and attname = any(t.excluded));
+    t.excluded := case when t.origin = wakeline.origin_of(relation) then t.excluded
+        else array(select attname::text from pg_attribute where attrelid = relation and attname = any(t.excluded)) end;
+    t.bypass_rls := t.bypass_rls or track.bypass_rls;
+    problem := coalesce(problem, wakeline.obstacle(t));
+    if problem is not null then
+        raise exception '%', problem using errcode = 'WK001';
+    end if;
+
+    update wakeline.tables o set
+        excluded = t.excluded, excluded_numbers = t.excluded_numbers, bypass_rls = t.bypass_rls,
+        retention = case when track.retention is null then o.retention else nullif(track.retention, 'forever')::interval end,
+        key = case when o.key = '{}' then wakeline.key_of(relation) else o.key end
+    where o.id = t.id;
+    if wakeline.head(t.id) is null then
+        perform wakeline.conclude(t, 0, 0, null);
+    end if;
+    perform wakeline.run_ddl(
+        array(
+            -- Its trigger may still feed the table that it was swapped out of.
+            select format('drop trigger %I on %s', g.name, track.relation) from wakeline.tables o, wakeline.triggers_of(o.id) g
+            where o.id <> t.id and g.relation = track.relation
+        ) || wakeline.trigger_ddl(t, 'wakeline'),
+        relation, '10min'
+    );
+    return t.id;
+end $$

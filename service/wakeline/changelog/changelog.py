@@ -1,0 +1,106 @@
+"""The changelog as one process uses it."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from datetime import datetime
+from typing import Self
+
+from wakeline.changelog.follower import Follower
+from wakeline.changelog.pruning import prune_step
+from wakeline.changelog.shape import Entity, Shape
+from wakeline.database import Database
+from wakeline.protocol import Rejection, SetupError
+
+logger = logging.getLogger("wakeline")
+
+_UPKEEP_SECONDS = 1
+_DUE = """
+    select * from (
+        select id, format('%I.%I', schema_name, table_name) as name, now() - retention as cutoff,
+            wakeline.has_unsealed(id) or not wakeline.is_settled(t) as behind,
+            (
+                select at <= now() - retention from wakeline.seals
+                where table_id = t.id and position > horizon order by position limit 1
+            ) as expired
+        from wakeline.tables t
+    ) tables where behind or expired
+"""
+
+
+class Changelog:
+    """While open, it seals and prunes every tracked table in the background.
+
+    No guarantee rests on that, since a reader seals what it needs. It keeps readers from paying for it.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._followers: dict[str, Follower] = {}
+        self._chores: dict[int, asyncio.Task[None]] = {}
+        self._behind_since: dict[int, float] = {}
+        self._complaints: dict[int, str] = {}
+
+    async def __aenter__(self) -> Self:
+        self._upkeep = asyncio.create_task(self._keep_up())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        tasks = [self._upkeep, *self._chores.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        for follower in self._followers.values():
+            await follower.close()
+
+    @property
+    def waiting(self) -> int:
+        """How many clients wait for a change."""
+        return sum(len(follower.waiters) for follower in self._followers.values())
+
+    @property
+    def sealing_lag_seconds(self) -> float:
+        """For how long this process has known of writes that are still unsealed."""
+        now = time.monotonic()
+        return now - min(self._behind_since.values(), default=now)
+
+    def follow(self, table: str) -> Follower:
+        if table not in self._followers:
+            self._followers[table] = Follower(self.database, table)
+        return self._followers[table]
+
+    async def shape(self, entity: Entity, *, patient: bool = False) -> Shape:
+        """As the table is now, with every earlier commit sealed. `patient` waits out a long migration."""
+        follower = self.follow(entity.table)
+        return follower.shape(entity, await (follower.patient_head() if patient else follower.head()))
+
+    async def _keep_up(self) -> None:
+        while True:
+            await asyncio.sleep(_UPKEEP_SECONDS)
+            with suppress(Rejection, SetupError):  # Requests and /ready tell of a database that is away.
+                async with self.database.transaction() as connection:
+                    due = await connection.fetch(_DUE)
+                for id in self._behind_since.keys() - {table["id"] for table in due}:
+                    del self._behind_since[id]
+                for table in due:
+                    if table["id"] not in self._chores:
+                        self._chores[table["id"]] = asyncio.create_task(self._tend(**table))
+
+    async def _tend(self, id: int, name: str, cutoff: datetime, behind: bool, expired: bool | None) -> None:
+        try:
+            if behind:
+                self._behind_since.setdefault(id, time.monotonic())
+                known = (each for each in self._followers.values() if each.table and each.table.id == id)
+                await (next(known, None) or self.follow(name)).patient_head()
+                self._behind_since.pop(id, None)
+            while expired and await prune_step(self.database, id, cutoff):
+                await asyncio.sleep(0.05)  # Sealing needs the same lock.
+            self._complaints.pop(id, None)
+        except Exception as error:
+            if self._complaints.get(id) != str(error):
+                self._complaints[id] = str(error)
+                expected = isinstance(error, Rejection | SetupError)
+                logger.warning("The changelog of %s is held up: %s", name, error, exc_info=not expected)
+        finally:
+            del self._chores[id]

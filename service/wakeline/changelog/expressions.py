@@ -1,0 +1,69 @@
+"""A column's value in SQL, read from a row or from an image. Both ways must agree."""
+
+from typing import Any, TypeAlias
+
+from sqlalchemy import BigInteger, ColumnElement, Text, case, cast, extract, func, literal_column
+from sqlalchemy.types import UserDefinedType
+
+from wakeline.changelog.tracked import Column
+from wakeline.database import constant
+
+Sql: TypeAlias = ColumnElement[Any]
+
+
+class _NamedType(UserDefinedType[Any]):
+    cache_ok = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def get_col_spec(self, **_: Any) -> str:
+        return self.name
+
+
+def cast_to(value: Sql, type_name: str) -> Sql:
+    return cast(value, _NamedType(type_name))
+
+
+def from_text(text: Sql, column: Column, *, array: bool = False) -> Sql:
+    """A value that a client wrote, in the column's type."""
+    suffix = "[]" if array else ""
+    value = cast_to(text, "text" + suffix)
+    if column.kind == "timestamp":  # Read as it is, its offset would be dropped.
+        value = cast_to(value, "timestamptz" + suffix)
+    return cast_to(value, column.type + suffix)
+
+
+def stored_text(value: Sql, column: Column) -> Sql:
+    """The text that an image holds for a value."""
+    if column.kind in ("integer", "bigint", "decimal", "boolean", "text", "uuid", "date", "enum"):
+        return cast(value, Text)
+    if column.kind in ("timestamp", "timestamptz"):
+        return iso_text(value)
+    return func.to_jsonb(value).op("#>>", return_type=Text)(constant("{}"))
+
+
+def iso_text(moment: Sql) -> Sql:
+    return func.btrim(cast(func.to_json(moment), Text), constant('"'))
+
+
+def text_in(image: Sql, column: Column) -> Sql:
+    return image.op("->>", return_type=Text)(constant(column.name))
+
+
+def json_in(image: Sql, column: Column) -> Sql:
+    return image.op("->")(constant(column.name))
+
+
+def value_in(image: Sql, column: Column) -> Sql:
+    """With the column's type and collation. Of an array or JSON, it tells only whether it is NULL."""
+    if column.kind in ("json", "array"):
+        return text_in(image, column)
+    value = cast_to(text_in(image, column), column.type)
+    return value.op("collate", precedence=4)(literal_column(column.collation)) if column.collation else value
+
+
+def epoch_milliseconds(moment: Sql) -> Sql:
+    return case(
+        (func.isfinite(moment), cast(func.floor(extract("epoch", moment) * constant(1000)), BigInteger))
+    )

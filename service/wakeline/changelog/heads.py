@@ -1,0 +1,90 @@
+"""The head of a table's changelog: reading it, and bringing it up to every commit."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from wakeline.changelog.tracked import TrackedTable
+from wakeline.database import Connection, Database
+
+Progress: TypeAlias = Callable[[str], None]
+
+
+class Seal(Struct, frozen=True, array_like=True):
+    """Its stamp is random, so no other history has the same one at this position."""
+
+    position: int
+    stamp: int
+
+
+class SigningKey(Struct, frozen=True):
+    id: bytes
+    secret: bytes
+
+
+class Head(Struct, frozen=True, kw_only=True):
+    """Every image up to `seal` has the columns of `table`."""
+
+    table: TrackedTable
+    seal: Seal
+    horizon: int
+    forgotten: int
+    """The position of the newest change whose predecessor was erased."""
+    keys: tuple[SigningKey, ...]
+    """The newest is last."""
+    boot: str
+
+
+async def read_state(
+    connection: Connection, table_id: int, known: str | None, seconds: float | None = None
+) -> Any:
+    """See the database function `state`."""
+    return await connection.fetchrow("select * from wakeline.state($1, $2)", table_id, known, timeout=seconds)
+
+
+def head_from(state: Any, table: TrackedTable) -> Head:
+    pairs = zip(state["key_ids"] or (), state["secrets"] or (), strict=True)
+    return Head(
+        table=table,
+        seal=Seal(state["head"], state["stamp"]),
+        horizon=state["horizon"],
+        forgotten=state["forgotten"],
+        keys=tuple(SigningKey(id.bytes[:4], secret) for id, secret in pairs),
+        boot=state["boot"],
+    )
+
+
+async def seal(database: Database, table_id: int) -> Any:
+    """Returns the state afterwards, since a migration may have come before the writes that were sealed."""
+    async with database.transaction(limited=False) as connection:
+        await connection.execute("select wakeline.seal($1)", table_id)
+        return await read_state(connection, table_id, None)
+
+
+async def settle(
+    database: Database, table_id: int, *, thorough: bool = False, progress: Progress | None = None
+) -> int:
+    """Accounts for what happened behind the trigger's back. Returns how many changes that took."""
+    async with database.transaction(limited=False) as connection:
+        await connection.execute("select wakeline.attach($1)", table_id)
+    async with database.transaction(limited=False) as connection:
+        with reporting(connection, progress):
+            appended: int = await connection.fetchval("select wakeline.reconcile($1, $2)", table_id, thorough)
+    return appended
+
+
+@contextmanager
+def reporting(connection: Connection, progress: Progress | None) -> Iterator[None]:
+    """Passes on what a long statement says of its progress."""
+
+    def listen(_: object, message: Any) -> None:
+        if progress and message.severity_en == "INFO":
+            progress(message.message)
+
+    connection.add_log_listener(listen)
+    try:
+        yield
+    finally:
+        connection.remove_log_listener(listen)

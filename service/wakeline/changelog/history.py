@@ -1,0 +1,83 @@
+"""The states that one entity has had."""
+
+from collections.abc import AsyncGenerator, Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import FromClause, and_, bindparam, case, exists, func, or_, select, true
+
+from wakeline.changelog.expressions import Sql, cast_to
+from wakeline.changelog.predicates import Predicate
+from wakeline.changelog.projection import Projection
+from wakeline.changelog.schema import changes
+from wakeline.changelog.shape import Shape
+from wakeline.changelog.tracked import Column
+from wakeline.database import Database, Statement, constant
+
+_BATCH = 500
+
+
+class State(Struct, frozen=True):
+    version: int
+    at: datetime
+    actor: str | None
+    entity: Any
+    """`None` where it was deleted."""
+
+
+async def read_history(
+    database: Database, shape: Shape, id: str, predicate: Predicate, output: Sequence[str] | None
+) -> AsyncGenerator[list[State], None]:
+    """Oldest first, in batches, of which none is empty. No connection is held between them (G11).
+
+    It holds the states that match, and each deletion of one. A state from before a migration rewrote
+    a column of the criteria cannot be judged by them, and is left out.
+    """
+    change, earlier = changes.alias("change"), changes.alias("earlier")
+    projection = Projection.of_change(
+        shape, output, change, current=_current(change, list(shape.moments.values()))
+    )
+    ended_a_match = exists().where(
+        earlier.c.entity == change.c.entity,
+        earlier.c.version == change.c.version - constant(1),
+        predicate.on_image(_current(earlier, predicate.columns)),
+    )
+    deleted = change.c.image.is_(None)
+    statement = Statement(
+        select(*projection.columns, change.c.version, change.c.at, change.c.actor, deleted)
+        .where(
+            change.c.entity
+            == func.wakeline.entity_of(constant(shape.table.id), cast_to(bindparam("id"), "text")),
+            change.c.version > bindparam("after"),
+            or_(predicate.on_image(_current(change, predicate.columns)), and_(deleted, ended_a_match))
+            if predicate.columns
+            else true(),
+        )
+        .order_by(change.c.version)
+        .limit(constant(_BATCH))
+    )
+    after = 0
+    while True:
+        async with database.snapshot() as connection:
+            rows = await statement.fetch(connection, id=id, after=after, **predicate.values)
+        if rows:
+            pairs = zip(rows, projection.entities(rows), strict=True)
+            yield [State(*row[-4:-1], None if row[-1] else entity) for row, entity in pairs]
+        if len(rows) < _BATCH:
+            return
+        after = rows[-1][-4]
+
+
+def _current(change: FromClause, columns: Sequence[Column]) -> Sql:
+    """The image, unless it was superseded before one of the columns got its present values."""
+    since = max((column.since for column in columns), default=0)
+    if not since:
+        return change.c.image
+    later = changes.alias()
+    superseded = exists().where(
+        later.c.entity == change.c.entity,
+        later.c.version == change.c.version + constant(1),
+        later.c.position <= constant(since),
+    )
+    return case((~superseded.correlate(change), change.c.image))

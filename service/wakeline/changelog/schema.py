@@ -1,0 +1,94 @@
+"""The changelog's tables as queries see them. A test holds the migrations to this."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Identity,
+    Index,
+    Integer,
+    MetaData,
+    PrimaryKeyConstraint,
+    SmallInteger,
+    Table,
+    Text,
+    UniqueConstraint,
+    Uuid,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, BYTEA, INTERVAL, JSONB, OID
+
+metadata = MetaData(schema="wakeline")
+
+_TIME = DateTime(timezone=True)
+_BYTEWISE = Text(collation="C")
+
+
+def _required(**types: Any) -> list[Column[Any]]:
+    return [Column(name, type_, nullable=False) for name, type_ in types.items()]
+
+
+def _optional(**types: Any) -> list[Column[Any]]:
+    return [Column(name, type_) for name, type_ in types.items()]
+
+
+tables = Table(
+    "tables",
+    metadata,
+    Column("id", Integer, Identity(always=True), primary_key=True),
+    # What the operator chose. With no retention, nothing is pruned.
+    *_required(schema_name=Text, table_name=Text, tracked_at=_TIME, bypass_rls=Boolean),
+    *_required(excluded=ARRAY(Text), excluded_numbers=ARRAY(SmallInteger)),
+    *_optional(retention=INTERVAL),
+    # What the images hold. `revision` is new whenever that changes, and null until the rows are copied.
+    *_required(key=ARRAY(Text), columns=JSONB, lookups=JSONB),
+    *_optional(revision=Uuid),
+    # What the catalog said when the changelog last accounted for the table.
+    *_required(relations=ARRAY(OID), types=ARRAY(OID)),
+    *_optional(origin=Text, layout=BYTEA, storage=BYTEA),
+    # How far back tokens reach.
+    *_required(horizon=BigInteger, forgotten=BigInteger),
+    *_optional(horizon_at=_TIME),
+    UniqueConstraint("schema_name", "table_name", name="tables_name"),
+)
+
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("seq", BigInteger, Identity(always=True), nullable=False),
+    *_required(xid=BigInteger, at=_TIME, table_id=Integer, relation=OID),
+    *_optional(actor=Text, before=JSONB, after=JSONB),
+    Index("inbox_transaction", "table_id", "xid"),
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    *_required(position=BigInteger, version=BigInteger, at=_TIME, table_id=Integer),
+    *_required(id=_BYTEWISE, entity=_BYTEWISE),
+    *_optional(actor=Text, image=JSONB),
+    PrimaryKeyConstraint("table_id", "position"),
+    Index("changes_entity", "entity", "version", unique=True, postgresql_include=["position"]),
+)
+
+seals = Table(
+    "seals",
+    metadata,
+    *_required(position=BigInteger, stamp=BigInteger, at=_TIME, table_id=Integer, boot=Text),
+    *_optional(snapshot=Text),
+    PrimaryKeyConstraint("table_id", "position"),
+)
+
+lookups = Table(
+    "lookups",
+    metadata,
+    *_required(position=BigInteger, lookup=BigInteger, table_id=Integer),
+    PrimaryKeyConstraint("table_id", "position", "lookup"),
+    Index("lookups_value", "lookup", "position"),
+)
+
+keys = Table(
+    "keys", metadata, Column("id", Uuid, primary_key=True), *_required(secret=BYTEA, created_at=_TIME)
+)

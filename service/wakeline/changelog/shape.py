@@ -1,0 +1,112 @@
+"""A tracked table seen as entities: their properties and their ids."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import sqlalchemy
+from msgspec import Struct
+from sqlalchemy import Text, func, quoted_name
+
+from wakeline.changelog.expressions import Sql, stored_text
+from wakeline.changelog.tracked import Column, TrackedTable
+from wakeline.database import constant
+from wakeline.protocol import InvalidInput, SetupError
+
+_RESERVED = ("id", "VERSION", "CREATED", "UPDATED")
+_MOMENTS = ("date", "timestamp", "timestamptz")
+_SHORT = ("integer", "bigint", "uuid")
+"""Kinds whose text is short and holds neither `_` nor `~`."""
+
+
+class Entity(Struct, frozen=True, kw_only=True):
+    """The table behind a component, named as in SQL, and the columns behind CREATED and UPDATED."""
+
+    table: str
+    created: str | None = None
+    updated: str | None = None
+
+
+class Shape:
+    """It holds for one revision of the table, so whatever is derived from it may be cached by it."""
+
+    def __init__(self, entity: Entity, table: TrackedTable) -> None:
+        self.table = table
+        by_name = {column.name: column for column in table.columns}
+        self.key = tuple(by_name[name] for name in table.key)
+        self.columns = {_property(column, table): column for column in table.columns}
+        """By property. `id` is among them only where that is the name of the whole key."""
+        declared = {"CREATED": entity.created, "UPDATED": entity.updated}
+        self.moments = {name: _moment(by_name, name, each, table) for name, each in declared.items() if each}
+        """The columns behind CREATED and UPDATED, where the entity has them."""
+        self.properties = tuple(dict.fromkeys(("id", *self.columns, "VERSION", *self.moments)))
+        self.rows = sqlalchemy.table(
+            quoted_name(table.table_name, True),
+            *(sqlalchemy.column(quoted_name(name, True)) for name in by_name),
+            schema=quoted_name(table.schema_name, True),
+        )
+
+    def require(self, properties: Iterable[str], where: str) -> None:
+        """`where` is the manifest's key that names them."""
+        for name in properties:
+            if name in ("CREATED", "UPDATED") and name not in self.moments:
+                raise SetupError(f"{where} names {name}. Name the column behind it as entity.{name.lower()}.")
+            if name not in self.properties:
+                raise SetupError(
+                    f"{where} names {name}, which {self.table.name} lacks or excludes. "
+                    f"Its properties are: {', '.join(self.properties)}."
+                )
+
+    def columns_behind(self, name: str) -> tuple[Column, ...]:
+        if name in ("id", "VERSION"):
+            return self.key
+        return (self.moments.get(name) or self.columns[name],)
+
+    def key_of(self, id: str) -> Sequence[str]:
+        """The text of each column of the key."""
+        if len(self.key) == 1:
+            return (id,)
+        parts = id.split("_")
+        if len(parts) != len(self.key) or re.search("~(?![01])", id):
+            raise InvalidInput(f"{id!r} is not an id of this collection.")
+        return [part.replace("~1", "_").replace("~0", "~") for part in parts]
+
+    def id_of(self, row: sqlalchemy.FromClause) -> Sql:
+        """Equal to what the changelog's `id_of` makes of the row's image."""
+        parts = [stored_text(row.c[column.name], column).collate("C") for column in self.key]
+        if len(parts) == 1:
+            return parts[0]
+        escaped = [
+            part if c.kind in _SHORT else _escaped(part) for part, c in zip(parts, self.key, strict=True)
+        ]
+        return reduce(lambda left, right: left.concat(constant("_")).concat(right), escaped)
+
+    def entity_of(self, id: Sql) -> Sql:
+        """What the changes of the entity with this id are indexed by."""
+        if all(column.kind in _SHORT for column in self.key) and len(self.key) < 20:
+            return constant(f"{self.table.id}:").op("||", return_type=Text)(id)  # Saves a call for each row.
+        return func.wakeline.entity_of(constant(self.table.id), id, type_=Text).collate("C")
+
+
+def _property(column: Column, table: TrackedTable) -> str:
+    name = column.name
+    if name in _RESERVED and not (name == "id" and table.key == ("id",)):
+        taken = {each.name for each in table.columns}
+        while name in taken:
+            name = "_" + name
+    return name
+
+
+def _moment(columns: dict[str, Column], property: str, name: str, table: TrackedTable) -> Column:
+    if name not in columns or columns[name].kind not in _MOMENTS:
+        fitting = ", ".join(each for each, column in columns.items() if column.kind in _MOMENTS) or "none"
+        raise SetupError(
+            f"entity.{property.lower()} is {name}, which is no date or timestamp column of {table.name}. "
+            f"It has: {fitting}."
+        )
+    return columns[name]
+
+
+def _escaped(text: Sql) -> Sql:
+    tildes = func.replace(text, constant("~"), constant("~0"))
+    return func.replace(tildes, constant("_"), constant("~1"), type_=Text)

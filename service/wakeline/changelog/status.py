@@ -1,0 +1,59 @@
+"""What an operator asks of the changelog. Asking changes nothing."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from wakeline.changelog.migrating import schema_version
+from wakeline.changelog.retention import format_duration
+from wakeline.database import Database
+
+_TABLES = """
+    select coalesce(wakeline.relation_of(t)::regclass::text, format('%I.%I', schema_name, table_name)) as "table",
+        case when problem is not null then 'broken' when wakeline.is_settled(t) then 'ok' else 'pending' end as capture,
+        problem, retention, excluded, changes,
+        (select count(*) from wakeline.inbox where table_id = t.id) as unsealed,
+        (changes * pg_total_relation_size('wakeline.changes')::numeric / greatest(1, sum(changes) over ()))::bigint as bytes,
+        greatest(tracked_at, horizon_at) as tokens_since
+    from wakeline.tables t, wakeline.fault(t) problem,
+        lateral (select count(*) from wakeline.changes where table_id = t.id) counted(changes)
+    order by 1
+"""
+
+
+class TableStatus(Struct, frozen=True, kw_only=True):
+    table: str
+    capture: Literal["ok", "pending", "broken"]
+    """`pending` after a migration that no server has looked at yet."""
+    problem: str | None
+    retention: str
+    excluded: list[str]
+    changes: int
+    unsealed: int
+    bytes: int
+    """The table's share of the changelog's size, by its number of changes."""
+    tokens_since: datetime
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    schema_version: str
+    keys: int
+    tables: list[TableStatus]
+
+
+async def read_status(database: Database) -> Status:
+    version = await schema_version(database)
+    async with database.transaction(limited=False) as connection:
+        keys = await connection.fetchval("select count(*) from wakeline.keys")
+        rows = await connection.fetch(_TABLES)
+    tables = [
+        TableStatus(
+            **{
+                **row,
+                "retention": "forever" if row["retention"] is None else format_duration(row["retention"]),
+            }
+        )
+        for row in rows
+    ]
+    return Status(schema_version=version, keys=keys, tables=tables)

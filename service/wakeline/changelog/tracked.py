@@ -1,0 +1,97 @@
+"""A tracked table, as the changelog has recorded it."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+from uuid import UUID
+
+import msgspec
+from msgspec import Struct
+
+from wakeline.database import Connection, Database
+from wakeline.protocol import SetupError
+
+Kind: TypeAlias = Literal[
+    "integer", "bigint", "decimal", "float", "boolean", "text", "uuid",
+    "date", "timestamp", "timestamptz", "enum", "array", "json", "other",
+]  # fmt: skip
+
+_RECORD = """
+    select id, schema_name, table_name, format('%I.%I', schema_name, table_name) as quoted,
+        revision, key, columns::text, lookups::text,
+        coalesce(wakeline.relation_of(t)::regclass::text, format('%I.%I', schema_name, table_name)) as name
+    from wakeline.tables t
+"""
+
+
+class Column(Struct, frozen=True, kw_only=True):
+    name: str
+    kind: Kind
+    element: Kind | None
+    """The kind of an array's items."""
+    type: str
+    """As written in SQL, without domains and modifiers."""
+    declared_type: str
+    collation: str | None
+    deterministic: bool
+    labels: tuple[str, ...]
+    nullable: bool
+    has_default: bool
+    generated: bool
+    """Postgres computes the value and takes none from a writer."""
+    stamp: str
+    """New whenever a migration rewrites the values. It outlives a rename."""
+    since: int
+    """The head at that migration. Images that were superseded by then hold the older values."""
+    since_at: datetime | None
+
+
+class TrackedTable(Struct, frozen=True, kw_only=True, eq=False):
+    id: int
+    name: str
+    """As its owner would write it in SQL."""
+    schema_name: str
+    table_name: str
+    quoted: str
+    """With its schema, and ready for a statement."""
+    revision: UUID | None
+    """`None` until the existing rows are copied, and until then `columns` is empty."""
+    key: tuple[str, ...]
+    columns: tuple[Column, ...]
+    lookups: dict[str, int]
+    """The columns that changes are indexed by, each with the position after which they are."""
+
+
+async def find_tracked(connection: Connection, name: str) -> TrackedTable:
+    row = await connection.fetchrow(_RECORD + "where id = (select wakeline.tracked_id($1))", name)
+    if row is None:
+        raise SetupError(f"The table {name} is not tracked. Run: wakeline track {name}")
+    return _tracked(row)
+
+
+async def tracked_tables(database: Database) -> list[TrackedTable]:
+    async with database.connection() as connection:
+        return [_tracked(row) for row in await connection.fetch(_RECORD + "order by name")]
+
+
+async def leading_columns(connection: Connection, table: TrackedTable) -> list[tuple[str, ...]]:
+    """The columns of each index that covers the whole table, as far as they are plain columns."""
+    rows = await connection.fetch(
+        """
+        select array(
+            select a.attname::text from unnest(i.indkey::int2[]) with ordinality k(number, place)
+                left join pg_attribute a on a.attrelid = i.indrelid and a.attnum = k.number
+            order by place
+        ) from pg_index i where i.indrelid = to_regclass($1) and i.indisvalid and i.indpred is null
+        """,
+        table.quoted,
+    )
+    return [tuple(names[: names.index(None)] if None in names else names) for (names,) in rows]
+
+
+def _tracked(row: Any) -> TrackedTable:
+    decoded = {
+        "key": tuple(row["key"]),
+        "columns": msgspec.json.decode(row["columns"], type=tuple[Column, ...]),
+        "lookups": msgspec.json.decode(row["lookups"]),
+    }
+    return TrackedTable(**{**row, **decoded})

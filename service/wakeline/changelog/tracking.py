@@ -1,0 +1,80 @@
+"""Starting and ending capture. Each is one statement, which can also be printed or run by Alembic."""
+
+from collections.abc import Sequence
+
+import asyncpg
+
+from wakeline.changelog.heads import Progress, reporting, settle
+from wakeline.changelog.retention import retention_interval
+from wakeline.database import Connection, Database, constant
+from wakeline.protocol import SetupError
+
+
+def track_sql(
+    table: str,
+    *,
+    retention: str | None = None,
+    exclude: Sequence[str] = (),
+    include: Sequence[str] = (),
+    bypass_rls: bool = False,
+) -> str:
+    arguments = [str(constant(table))]
+    if retention is not None:
+        arguments.append(f"retention => {constant(retention_interval(retention))}")
+    for name, columns in (("exclude", exclude), ("include", include)):
+        if isinstance(columns, str):
+            raise SetupError(f"{name} takes a list of columns, such as [{columns!r}].")
+        if columns:
+            arguments.append(f"{name} => array[{', '.join(str(constant(column)) for column in columns)}]")
+    if bypass_rls:
+        arguments.append("bypass_rls => true")
+    return f"select wakeline.track({', '.join(arguments)})"
+
+
+def untrack_sql(table: str) -> str:
+    return f"select wakeline.untrack({constant(table)})"
+
+
+async def track(
+    database: Database,
+    table: str,
+    *,
+    retention: str | None = None,
+    exclude: Sequence[str] = (),
+    include: Sequence[str] = (),
+    bypass_rls: bool = False,
+    progress: Progress | None = None,
+) -> int:
+    """Returns how many rows it copied into the changelog."""
+    statement = track_sql(table, retention=retention, exclude=exclude, include=include, bypass_rls=bypass_rls)
+    async with database.connection() as connection:
+        await _require_table(connection, table)
+    async with database.transaction(limited=False) as connection:
+        with reporting(connection, progress):
+            table_id = await connection.fetchval(statement)
+    return await settle(database, table_id, progress=progress)
+
+
+async def untrack(database: Database, table: str, progress: Progress | None = None) -> bool:
+    """Returns whether it was tracked."""
+    async with database.transaction(limited=False) as connection:
+        with reporting(connection, progress):
+            return bool(await connection.fetchval(untrack_sql(table)))
+
+
+async def _require_table(connection: Connection, table: str) -> None:
+    try:
+        if await connection.fetchval("select to_regclass($1) is not null", table):
+            return
+    except (asyncpg.InvalidNameError, asyncpg.PostgresSyntaxError, asyncpg.FeatureNotSupportedError):
+        pass
+    alike = await connection.fetchval(
+        "select oid::regclass::text from pg_class where relkind in ('r', 'p') and lower(relname) = lower($1)",
+        table.rpartition(".")[2].strip('"'),
+    )
+    hint = (
+        f"Did you mean '{alike}'?"
+        if alike
+        else "Name it as in SQL, such as orders, sales.orders or '\"Orders\"'."
+    )
+    raise SetupError(f"There is no table {table}. {hint}")

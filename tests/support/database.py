@@ -1,0 +1,91 @@
+"""A database for each test, and ways into it."""
+
+import asyncio
+import itertools
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from urllib.parse import urlsplit
+
+import asyncpg
+import pytest
+
+from tests.support.postgres import run_tool
+from wakeline import changelog as log
+from wakeline.database import Database
+
+_numbers = itertools.count()
+
+
+def with_database(url, name):
+    return urlsplit(url)._replace(path=f"/{name}").geturl()
+
+
+def create_database(server_url, template="template0"):
+    name = f"wakeline_test_{os.getpid()}_{next(_numbers)}"
+    run_tool("psql", server_url, "-c", f"create database {name} template {template}")
+    return with_database(server_url, name)
+
+
+def drop_database(server_url, url):
+    run_tool("psql", server_url, "-c", f"drop database {urlsplit(url).path[1:]} with (force)")
+
+
+@pytest.fixture(scope="session")
+def migrated_template(postgres_url):
+    url = create_database(postgres_url)
+    with ThreadPoolExecutor() as thread:  # A test's own event loop may be running in this one.
+        thread.submit(asyncio.run, log.migrate(url)).result()
+    yield urlsplit(url).path[1:]
+    drop_database(postgres_url, url)
+
+
+@pytest.fixture
+def empty_url(postgres_url):
+    url = create_database(postgres_url)
+    yield url
+    drop_database(postgres_url, url)
+
+
+@pytest.fixture
+def database_url(postgres_url, migrated_template):
+    """Migrated."""
+    url = create_database(postgres_url, migrated_template)
+    yield url
+    drop_database(postgres_url, url)
+
+
+@pytest.fixture
+async def connect(database_url):
+    """Opens one more connection, as any other program would."""
+    opened = []
+
+    async def open_one(url=database_url):
+        opened.append(await asyncpg.connect(url, statement_cache_size=0))
+        return opened[-1]
+
+    yield open_one
+    for connection in opened:
+        connection.terminate()
+
+
+@pytest.fixture
+async def sql(connect):
+    return await connect()
+
+
+@pytest.fixture
+async def database(database_url):
+    async with Database(database_url) as opened:
+        yield opened
+
+
+@pytest.fixture
+async def changelog(database):
+    async with log.Changelog(database) as opened:
+        yield opened
+
+
+@pytest.fixture
+def track(database):
+    return partial(log.track, database)
