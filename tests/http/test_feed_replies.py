@@ -126,7 +126,7 @@ async def test_a_client_that_leaves_ends_its_wait(serve):
 
     (await waiting(server)).cancel()
 
-    await until(lambda: not server.service.site.holds)
+    await until(lambda: not server.service.runtime.holds)
     assert server.service.runtime.changelog.waiting == 0
 
 
@@ -167,7 +167,7 @@ async def test_past_the_cap_a_stream_or_a_wait_is_refused_and_a_poll_is_not(serv
     assert (await server.http.get(FEED, params={"token": token})).status == 200
 
     live.close()
-    await until(lambda: not server.service.site.holds)
+    await until(lambda: not server.service.runtime.holds)
     assert (await server.http.get(FEED, headers=EVENTS)).status == 200
 
 
@@ -206,4 +206,4 @@ async def test_head_gives_a_live_feeds_headers_and_holds_nothing(serve):
     response = await server.http.head(FEED, headers=EVENTS)
 
     assert (response.status, response.content_type) == (200, "text/event-stream")
-    await until(lambda: not server.service.site.holds)
+    await until(lambda: not server.service.runtime.holds)

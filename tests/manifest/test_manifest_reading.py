@@ -155,7 +155,13 @@ def test_a_route_that_needs_a_credential_cannot_be_cached(method):
     [
         ("", "must be a mapping with the key components"),
         ("components: [", "not valid YAML: line"),
+        ("components:\n  pair: [$[0].month]", "line 2: .* quote a value that holds a bracket"),
         ("component: {}", "component: there is no such key here. Did you mean components?"),
+        ("components: { _wakeline.a: {} }", "Choose another name"),
+        (
+            "components: { health: { exposition: { /: { GET: { endpoint: x } } } } }",
+            "itself answers at /health",
+        ),
         ("components: { a/b: {} }", "components.a/b: name a component with"),
         ("components: { a: { entity: { tabel: t } } }", "components.a.entity.tabel: .*Did you mean table?"),
         ("components: { a: { exposition: { feed: {} } } }", "begins with a slash"),
@@ -165,7 +171,8 @@ def test_a_route_that_needs_a_credential_cannot_be_cached(method):
         ("components: { a: { exposition: { '/{id}': { GET: { endpoint: x } } } } }", "such as :id"),
         ("components: { a: { exposition: { '/:x/:x': { GET: { endpoint: x } } } } }", "a variable twice"),
         (
-            "components: { a: { exposition: { '/:x': { GET: { endpoint: x } }, '/:y': { GET: { endpoint: y } } } } }",
+            "components: { a: { exposition: "
+            "{ '/:x': { GET: { endpoint: x } }, '/:y': { GET: { endpoint: y } } } } }",
             "the same requests as components.a.exposition./:x.GET",
         ),
     ],

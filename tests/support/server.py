@@ -46,6 +46,29 @@ def environment(**settings):
     return kept | {f"WAKELINE_{name.upper()}": str(value) for name, value in settings.items() if value}
 
 
+class _PromptUvicorn(uvicorn.Server):
+    """Stops as uvicorn does, without the pauses, which would take longer than most tests."""
+
+    capture_signals = staticmethod(nullcontext)
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self):
+        await self.stopping.wait()
+
+    async def shutdown(self, sockets=None):
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        try:
+            await until(lambda: not self.server_state.tasks)
+        finally:
+            await self.lifespan.shutdown()
+
+
 class Reachable:
     bearer = staticmethod(bearer)
 
@@ -65,8 +88,7 @@ class Server(Reachable):
         super().__init__(f"http://127.0.0.1:{listener.getsockname()[1]}")
         self.service = None
         self._app = app
-        self._uvicorn = uvicorn.Server(server_config(lambda: app, log_config=None))
-        self._uvicorn.capture_signals = nullcontext
+        self._uvicorn = _PromptUvicorn(server_config(lambda: app, log_config=None))
         self._running = asyncio.create_task(self._run(listener))
 
     async def _run(self, listener):
@@ -78,11 +100,16 @@ class Server(Reachable):
         assert self._uvicorn.started, "The server did not start. The cause is in the captured log."
         self.service = self._app.state.get("service")
 
+    @property
+    def stalled(self):
+        """How many connections take no more bytes."""
+        return sum(connection.flow.write_paused for connection in self._uvicorn.server_state.connections)
+
     async def stop(self):
         """As SIGTERM does."""
         if self.service:
-            self.service.site.holds.shut_down()
-        self._uvicorn.should_exit = True
+            self.service.runtime.holds.shut_down()
+        self._uvicorn.stopping.set()
         await self._running
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import email
 import email.policy
+import inspect
 import json
 
 import yaml
@@ -36,6 +37,10 @@ async def next_event(response):
 
 
 async def until(condition):
+    """`condition` may be async."""
     async with asyncio.timeout(20):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+        while True:
+            outcome = condition()
+            if await outcome if inspect.isawaitable(outcome) else outcome:
+                return
+            await asyncio.sleep(0.005)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest, multiprocess
 
-from wakeline.app.service import Service
+from wakeline.http import Runtime
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """Where workers keep their figures. prometheus_client reads the variable when it is imported."""
@@ -16,9 +16,8 @@ _SAMPLE_SECONDS = 1
 
 
 class Metrics:
-    def __init__(self, service: Service) -> None:
-        site, runtime = service.site, service.runtime
-        self._registry = registry = site.meters.registry
+    def __init__(self, runtime: Runtime) -> None:
+        self._registry = registry = runtime.meters.registry
 
         def summed(name: str, meaning: str) -> Gauge:
             return Gauge(f"wakeline_{name}", meaning, registry=registry, multiprocess_mode="livesum")
@@ -32,7 +31,7 @@ class Metrics:
         self._gauges = {
             lag: lambda: runtime.changelog.sealing_lag_seconds,
             summed("waiting_clients", "Clients that wait for a change."): lambda: runtime.changelog.waiting,
-            summed("open_streams", "Streams and waits that are open."): lambda: len(site.holds),
+            summed("open_streams", "Streams and waits that are open."): lambda: len(runtime.holds),
             summed("pool_connections_in_use", "Connections taken."): lambda: (
                 runtime.database.connections_in_use
             ),

@@ -69,7 +69,7 @@ class WakelinePlugin(InitPlugin):
                 logger.warning("The database is away, so the manifest was not checked against it.")
             routing, app.asgi_handler = app.asgi_handler, self._keeping_slashes(app.asgi_handler)
             try:
-                with at_exit_signal(self._service.site.holds.shut_down):
+                with at_exit_signal(self._service.runtime.holds.shut_down):
                     yield
             finally:
                 app.asgi_handler = routing
@@ -86,7 +86,7 @@ class WakelinePlugin(InitPlugin):
 
 
 def _without_dead_ends(patterns: set[tuple[str | None, ...]]) -> set[tuple[str | None, ...]]:
-    """Litestar never goes back on a word that it matched: `/of/:tenant` would hide `/:id` from the id `of`."""
+    """Litestar never goes back on a word it matched: `/of/:tenant` would hide `/:id` from the id `of`."""
     while True:
         spelled = {
             (*pattern[:n], other[n], *pattern[n + 1 :])

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import logging.config
 import os
+import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -56,7 +57,7 @@ def serve(
         config = server_config(
             partial(_application, Path(manifest_path).resolve(), settings), log_config=logs
         )
-        listener.listen(_BACKLOG)
+        _allow_many_connections()
         # uvicorn raises a signal again after it has shut down, which would skip the caller's clean-up.
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -88,6 +89,7 @@ def server_config(application: Callable[[], Litestar], **options: Any) -> uvicor
 
 
 def _application(manifest_path: Path, settings: Settings) -> Litestar:
+    logging.captureWarnings(True)
     return create_app(load_manifest(manifest_path), settings)
 
 
@@ -98,12 +100,20 @@ def _run_workers(config: uvicorn.Config, workers: int, listener: socket.socket) 
         Multiprocess(config, sockets=[listener]).run()
 
 
+def _allow_many_connections() -> None:
+    """Each waiting client is an open file, of which a process is commonly allowed 1,024 until it asks."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def _listen(host: str, port: int) -> socket.socket:
     # Without the protocol named, asyncio leaves Nagle's algorithm on, which delays small replies.
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
+        listener.listen(_BACKLOG)
     except OSError as error:
         listener.close()
         if error.errno == errno.EADDRINUSE:

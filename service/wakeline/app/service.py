@@ -5,13 +5,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.app.code import executor_for
+from wakeline.app.code import executor_for, registry_of
 from wakeline.app.settings import Settings, verifier_for
 from wakeline.auth import SET_A_SECRET
 from wakeline.changelog import Changelog, check_ready
 from wakeline.database import Database
-from wakeline.http import Cors, Runtime, Site
-from wakeline.manifest import Manifest, mistake, routes_of
+from wakeline.http import Cors, Holds, Meters, Runtime, Site
+from wakeline.manifest import Code, Manifest, mistake, routes_of
 
 _LEAST_SECRET_BYTES = 32
 
@@ -69,14 +69,17 @@ async def _assembled(manifest: Manifest, settings: Settings, prefix: str) -> Asy
         pool_size=settings.pool_size,
         max_query_seconds=limits.max_query_seconds,
     )
-    registry, executor = executor_for(manifest, database)
+    code = Code(manifest.directory)
+    registry = registry_of(manifest, code)
     async with database, Changelog(database) as changelog, AsyncExitStack() as exits:
         runtime = Runtime(
             database=database,
             changelog=changelog,
             limits=limits,
             registry=registry,
-            executor=executor,
+            executor=executor_for(manifest, code, registry, database, limits),
+            holds=Holds(limits.max_open_streams),
+            meters=Meters(),
             exits=exits,
         )
         site = Site(

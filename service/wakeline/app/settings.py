@@ -38,7 +38,8 @@ class Settings(Struct, frozen=True, kw_only=True):
             scheme, _, host = origin.removesuffix("/").partition("://")
             if origin != "*" and not (scheme and host and not set(host) & set("/*")):
                 raise SetupError(
-                    f"WAKELINE_CORS_ORIGINS holds {origin!r}. Write origins such as https://app.example.com, or *."
+                    f"WAKELINE_CORS_ORIGINS holds {origin!r}. "
+                    "Write origins such as https://app.example.com, or *."
                 )
 
     def __repr__(self) -> str:

@@ -32,10 +32,10 @@ def create_app(manifest: Manifest, settings: Settings) -> Litestar:
         nonlocal service, metrics
         async with open_service(manifest, settings) as service:
             app.state.service = service
-            metrics = Metrics(service)
+            metrics = Metrics(service.runtime)
             sampling = asyncio.create_task(metrics.keep_sampling())
             try:
-                with at_exit_signal(service.site.holds.shut_down):
+                with at_exit_signal(service.runtime.holds.shut_down):
                     yield
             finally:
                 sampling.cancel()

@@ -40,7 +40,7 @@ class Verifier:
         self._remembered: dict[bytes, tuple[Identity, float]] = {}
 
     async def identify(self, authorization: bytes) -> Identity:
-        """The bearer of an `authorization` header. A signature costs more than a poll, so it is checked once."""
+        """The bearer of an `authorization` header. Verifying costs more than a poll, so it is kept."""
         now = time.time()
         known = self._remembered.get(authorization)
         if known and now < known[1]:

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from typing import Any
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 
 import rich_click as click
 
@@ -28,16 +29,24 @@ def command(sub: str, roles: tuple[str, ...], claims: tuple[str, ...], lifetime:
     """
     if not (secret := os.environ.get("WAKELINE_JWT_SECRET")):
         raise SetupError(f"There is no secret to sign with. {SET_A_SECRET}, the same as the server's.")
-    further: dict[str, Any] = {
-        name: value
-        for name, variable in (("iss", "WAKELINE_JWT_ISSUER"), ("aud", "WAKELINE_JWT_AUDIENCE"))
-        if (value := os.environ.get(variable))
-    }
-    further[os.environ.get("WAKELINE_JWT_ROLES_CLAIM") or "roles"] = list(roles)
+    further = {}
     for claim in claims:
         name, is_pair, value = claim.partition("=")
         if not is_pair:
             raise click.BadParameter(f"write {claim!r} as NAME=VALUE.", param_hint="--claim")
         further[name] = value
+    click.echo(development_credential(secret, sub, roles, parse_duration(lifetime), further))
+
+
+def development_credential(
+    secret: str, sub: str, roles: Sequence[str], lifetime: timedelta, claims: Mapping[str, str]
+) -> str:
+    """It has the issuer, the audience and the roles claim that a server in this environment asks for."""
+    asked: dict[str, object] = {
+        name: value
+        for name, variable in (("iss", "WAKELINE_JWT_ISSUER"), ("aud", "WAKELINE_JWT_AUDIENCE"))
+        if (value := os.environ.get(variable))
+    }
+    asked[os.environ.get("WAKELINE_JWT_ROLES_CLAIM") or "roles"] = list(roles)
     with warnings.catch_warnings(action="ignore"):  # The server is the one to warn of a short secret.
-        click.echo(issue_credential(secret, sub, roles, parse_duration(lifetime), further))
+        return issue_credential(secret, sub, roles, lifetime, {**asked, **claims})

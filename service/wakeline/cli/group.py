@@ -1,11 +1,15 @@
 """Finding the subcommand, and turning its mistakes into one message."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 import rich_click as click
+from dotenv import dotenv_values
 
 from wakeline.protocol import Rejection, SetupError, Unavailable
+
+SETTINGS_FILE = "wakeline.env"
 
 _COMMANDS = (
     *("demo", "migrate", "track", "untrack", "init", "check", "serve", "credential", "pull"),
@@ -47,4 +51,9 @@ def main() -> None:
     """Keep clients' copies of Postgres tables current over plain HTTP.
 
     To look around, run "wakeline demo". For a table of your own: migrate, track, init, serve, pull.
+
+    Settings come from the environment, or else from wakeline.env in the current folder.
     """
+    for name, value in dotenv_values(SETTINGS_FILE, interpolate=False).items():
+        if name.startswith("WAKELINE_") and value:
+            os.environ.setdefault(name, value)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from wakeline.changelog import Changelog
 from wakeline.database import Database
+from wakeline.http.holds import Holds
+from wakeline.http.meters import Meters
 from wakeline.http.replies import Reply
 from wakeline.http.requests import Request
 from wakeline.operations import Executor, Registry
@@ -21,6 +23,8 @@ class Runtime:
     limits: Limits
     registry: Registry
     executor: Executor
+    holds: Holds
+    meters: Meters
     exits: AsyncExitStack
     """Closed at shutdown, before the database is."""
 

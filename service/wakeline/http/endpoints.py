@@ -4,14 +4,12 @@ from wakeline.http.calls import call_endpoint
 from wakeline.http.endpoint import Endpoint, Runtime
 from wakeline.http.entities import ENTITY_ENDPOINTS
 from wakeline.http.feeds import FeedEndpoint
-from wakeline.http.holds import Holds
-from wakeline.http.meters import Meters
 from wakeline.manifest import Route, choices
 
 _INHERITED = ("stream", *ENTITY_ENDPOINTS)
 
 
-def endpoint_for(route: Route, runtime: Runtime, holds: Holds, meters: Meters) -> Endpoint:
+def endpoint_for(route: Route, runtime: Runtime) -> Endpoint:
     """A component's own operation overrides the inherited one of its name."""
     name = route.endpoint
     if route.fetch or f"{route.component}.{name}" in runtime.registry:
@@ -20,11 +18,11 @@ def endpoint_for(route: Route, runtime: Runtime, holds: Holds, meters: Meters) -
         names = (full.rpartition(".") for full in runtime.registry)
         own = [short for component, _, short in names if component == route.component]
         known = [*own, *(_INHERITED if route.entity else ())]
-        remedy = choices(name, known) if known else "Give the component an entity, or an operations file."
+        remedy = choices(name, known) if known else "Write it in its operations file, under @operation."
         raise route.mistake("endpoint", f"{route.component} has no operation {name}. {remedy}")
     if route.entity is None:
         remedy = "Add entity: { table: NAME } to the component."
         raise route.mistake("endpoint", f"{name} comes with an entity. {remedy}")
     if name == "stream":
-        return FeedEndpoint(route, runtime, holds, meters)
+        return FeedEndpoint(route, runtime)
     return ENTITY_ENDPOINTS[name](route, runtime)

@@ -1,7 +1,9 @@
 """What a caller is told of an exception, and what the operator is."""
 
 import logging
+import time
 from collections.abc import Mapping
+from functools import lru_cache
 
 from wakeline.database import translate
 from wakeline.http.replies import Whole, value_reply
@@ -20,17 +22,18 @@ from wakeline.protocol import (
 
 logger = logging.getLogger("wakeline")
 
+_QUIET_SECONDS = 30
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 
 def rejection_for(error: Exception, route: str) -> Rejection:
     """Logs what the caller may not see."""
-    if isinstance(error, Rejection):
-        return error
-    if known := translate(error):
+    if known := error if isinstance(error, Rejection) else translate(error):
+        if isinstance(known, Unavailable) and (cause := error.__cause__):
+            _tell_operator(f"{known} Cause: {str(cause) or 'no answer in time'}", route, _period())
         return known
     if isinstance(error, SetupError):
-        logger.error("%s", error, extra={"route": route})
+        _tell_operator(str(error), route, _period())
         return Unavailable("The service needs its operator's attention. The cause is in its log.")
     logger.error("A request failed.", exc_info=error, extra={"route": route})
     return InternalError()
@@ -45,3 +48,13 @@ def error_reply(rejection: Rejection, accept: str | None, headers: Mapping[str, 
     return value_reply(
         error_body(rejection), media_type, status, {**_HEADERS.get(status, {}), **(headers or {})}
     )
+
+
+@lru_cache(maxsize=256)
+def _tell_operator(message: str, route: str, period: float) -> None:
+    """Once a period: while the trouble lasts, every request meets it."""
+    logger.error("%s", message, extra={"route": route})
+
+
+def _period() -> float:
+    return time.monotonic() // _QUIET_SECONDS

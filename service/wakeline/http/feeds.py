@@ -15,8 +15,6 @@ from msgspec import UNSET
 from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, LimitRange, Page
 from wakeline.http.endpoint import Endpoint, Runtime
 from wakeline.http.failures import error_reply
-from wakeline.http.holds import Holds
-from wakeline.http.meters import Meters
 from wakeline.http.replies import Checkpoint, PartStream, Reply, Whole
 from wakeline.http.requests import Request
 from wakeline.http.streaming import frame
@@ -28,10 +26,10 @@ _HOLD_BACK_SECONDS = _FIRST_REPLY_SECONDS + 1.1  # Caches count in whole seconds
 
 
 class FeedEndpoint(Endpoint):
-    def __init__(self, route: Route, runtime: Runtime, holds: Holds, meters: Meters) -> None:
+    def __init__(self, route: Route, runtime: Runtime) -> None:
         self._route = route
-        self._holds = holds
-        self._meters = meters
+        self._holds = runtime.holds
+        self._meters = runtime.meters
         try:
             self._feed = Feed(_declaration(route), runtime.changelog, runtime.limits)
         except SetupError as error:

@@ -133,7 +133,8 @@ class Request:
             for name in body:
                 if name not in allowed:
                     raise SchemaViolation(
-                        f"This route does not take the property {name}. It takes {', '.join(allowed) or 'none'}.",
+                        f"This route does not take the property {name}. "
+                        f"It takes {', '.join(allowed) or 'none'}.",
                         details={"property": name},
                     )
         return body

@@ -15,8 +15,6 @@ from wakeline.http.cors import Cors, Headers
 from wakeline.http.endpoint import Runtime
 from wakeline.http.endpoints import endpoint_for
 from wakeline.http.failures import error_reply, rejection_for
-from wakeline.http.holds import Holds
-from wakeline.http.meters import Meters
 from wakeline.http.openapi import describe
 from wakeline.http.replies import ByteStream, PartStream, Reply, Whole
 from wakeline.http.requests import Request
@@ -52,9 +50,9 @@ class Site:
         prefix: str,
         pages: Path | None,
     ) -> None:
-        self.holds = Holds(runtime.limits.max_open_streams)
-        self.meters = Meters()
-        self.endpoints = {route: endpoint_for(route, runtime, self.holds, self.meters) for route in routes}
+        self._holds = runtime.holds
+        self._meters = runtime.meters
+        self.endpoints = {route: endpoint_for(route, runtime) for route in routes}
         self._router = Router(routes)
         self._assets = Assets(partial(describe, self.endpoints, runtime, prefix=prefix), pages)
         self._verifier = verifier
@@ -142,7 +140,7 @@ class Site:
             with ExitStack() as held:
                 try:
                     endless = isinstance(reply, PartStream) and reply.endless
-                    ending = held.enter_context(self.holds.hold(request, endless=endless))
+                    ending = held.enter_context(self._holds.hold(request, endless=endless))
                 except Unavailable as full:
                     refusal = error_reply(full, request.header("accept"))
                     await self._send_whole(request, refusal, send)
@@ -177,7 +175,7 @@ class Site:
                 ending,
                 heartbeat_seconds=self._limits.heartbeat_seconds,
                 cached=cached,
-                count_parts=self.meters.parts.inc,
+                count_parts=self._meters.parts.inc,
             )
 
     def _headers(self, request: Request, reply: Reply, content_type: str | None) -> Headers:
@@ -191,7 +189,7 @@ class Site:
         return headers
 
     def _start(self, request: Request, reply: Reply, headers: Headers) -> dict[str, Any]:
-        self.meters.requests(*_label(request), reply.status).inc()
+        self._meters.requests(*_label(request), reply.status).inc()
         return {"type": "http.response.start", "status": reply.status, "headers": headers}
 
 

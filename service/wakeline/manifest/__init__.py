@@ -6,8 +6,10 @@ from wakeline.manifest.mistakes import choices, mistake
 from wakeline.manifest.reading import load_manifest
 from wakeline.manifest.references import Code
 from wakeline.manifest.routes import Route, StreamMapping
+from wakeline.manifest.starter import STARTER_ROLE, component_names, starter_files
 
 __all__ = [
+    "STARTER_ROLE",
     "Code",
     "Component",
     "Limit",
@@ -19,7 +21,9 @@ __all__ = [
     "Route",
     "StreamMapping",
     "choices",
+    "component_names",
     "load_manifest",
     "mistake",
     "routes_of",
+    "starter_files",
 ]

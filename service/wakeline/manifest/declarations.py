@@ -59,7 +59,7 @@ class Node(Rules, frozen=True, kw_only=True):
     put: Method | None = field(default=None, name="PUT")
     patch: Method | None = field(default=None, name="PATCH")
     delete: Method | None = field(default=None, name="DELETE")
-    paths: "dict[str, Node]" = {}
+    paths: "dict[str, Node]" = field(default={})
 
 
 class Component(Struct, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from wakeline.manifest.mistakes import choices, mistake
 from wakeline.manifest.routes import Route
 
 _COMPONENT = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
+_WATCHED = ("/health", "/ready", "/metrics")
 _SEGMENT = re.compile(r":\w+|(?!\.+$)[\w.~@-]+")
 
 
@@ -21,7 +22,11 @@ def routes_of(manifest: Manifest) -> tuple[Route, ...]:
         if not _COMPONENT.fullmatch(name):
             raise mistake(key, "name a component with letters, digits, _ and -, in parts joined by dots.")
         base = "/" + name.replace(".", "/")
+        if name.partition(".")[0] == "_wakeline":
+            raise mistake(key, "the service's own files are under /_wakeline. Choose another name.")
         for route in _walk(name, component, component.exposition, f"{key}.exposition", base, ()):
+            if route.path in _WATCHED:
+                raise route.mistake("", f"the server itself answers at {route.path}. Choose another path.")
             twin = routes.setdefault((route.method, route.segments), route)
             if twin is not route:
                 raise route.mistake("", f"it answers the same requests as {twin.key}. Remove one of them.")

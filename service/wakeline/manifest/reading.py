@@ -16,6 +16,7 @@ from wakeline.manifest.mistakes import choices, mistake
 from wakeline.protocol import SetupError, read_yaml
 
 _MAX_DEPTH = 64
+_QUOTE_EXPRESSIONS = " Between brackets, quote a value that holds a bracket or a comma, as in ['$[0].month']."
 _PYTHON_ONLY = {Node: "paths", Manifest: "directory"}
 _WORDS = {
     "`str`": "text",
@@ -37,7 +38,8 @@ def load_manifest(path: str | Path) -> Manifest:
             f"Cannot read {path}: {error.strerror}. To write a manifest, run: wakeline init"
         ) from None
     except ValueError as error:
-        raise SetupError(f"{path} is not valid YAML: {error}.") from None
+        hint = _QUOTE_EXPRESSIONS if "did not find expected ','" in str(error) else ""
+        raise SetupError(f"{path} is not valid YAML: {error}.{hint}") from None
     if not isinstance(document, dict):
         raise SetupError(
             f"{path} must be a mapping with the key components. To write one, run: wakeline init"

@@ -1,0 +1,74 @@
+"""`wakeline init`"""
+
+import os
+import secrets
+import shlex
+from datetime import timedelta
+from pathlib import Path
+
+import rich_click as click
+
+from wakeline.changelog import Entity, Shape, tracked_tables
+from wakeline.cli.credential import development_credential
+from wakeline.cli.group import SETTINGS_FILE
+from wakeline.cli.options import database_option, run_on
+from wakeline.manifest import STARTER_ROLE, component_names, starter_files
+from wakeline.protocol import SetupError
+
+_CREDENTIAL_LIFETIME = timedelta(days=30)
+
+
+@click.command(short_help="Write a manifest for the tracked tables.")
+@click.argument("directory", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
+@database_option
+def command(directory: Path, database: str) -> None:
+    """Write a project into DIR, by default the current folder. No file is ever overwritten.
+
+    wakeline.yaml serves a feed of each tracked table, to callers with the role "reader" alone.
+
+    operations.py holds a streaming operation to start from.
+
+    wakeline.env holds a random secret and a reader's credential, good for 30 days. Commands that run in
+    DIR read it, so "wakeline serve" and "wakeline pull" work at once.
+    """
+    tables = {
+        table.name: Shape(Entity(table=table.name), table).properties
+        for table in run_on(database, tracked_tables)
+    }
+    if not tables:
+        raise SetupError("No table is tracked, so there is nothing to serve. Run: wakeline track TABLE")
+    files = starter_files(tables)
+    for name in files:
+        if (directory / name).exists():
+            raise SetupError(
+                f"{directory / name} exists. Move it away, or name another folder: wakeline init DIR"
+            )
+    if not (directory / SETTINGS_FILE).exists():
+        files[SETTINGS_FILE] = _settings()
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            (directory / name).touch(0o600 if name == SETTINGS_FILE else 0o666, exist_ok=False)
+            (directory / name).write_text(text, "utf-8")
+    except OSError as error:
+        raise SetupError(f"Cannot write {error.filename}: {error.strerror}. Name another folder.") from None
+
+    first = component_names(tables)[0]
+    click.echo(f"Wrote {', '.join(files)}. Keep {SETTINGS_FILE} out of version control. Next:\n")
+    if directory.resolve() != Path.cwd():
+        click.echo(f"  cd {shlex.quote(str(directory.resolve()))}")
+    click.echo("  wakeline serve wakeline.yaml\n\nand, from the same folder in another terminal:\n")
+    click.echo(f"  wakeline pull http://127.0.0.1:8000/{first}/feed/ {first}.db")
+
+
+def _settings() -> str:
+    """A secret that the environment already gives is signed with, and is not copied to the disk."""
+    given = os.environ.get("WAKELINE_JWT_SECRET")
+    secret = given or secrets.token_hex(32)
+    credential = development_credential(secret, "developer", [STARTER_ROLE], _CREDENTIAL_LIFETIME, {})
+    return (
+        "# For development. Commands read this file in the current folder; the environment overrides it.\n"
+        + ("" if given else f"WAKELINE_JWT_SECRET={secret}\n")
+        + f"# To renew it: wakeline credential --sub developer --role {STARTER_ROLE} --lifetime 30d\n"
+        + f"WAKELINE_BEARER={credential}\n"
+    )

@@ -1,0 +1,200 @@
+import asyncio
+import json
+import os
+import socket
+import sqlite3
+from contextlib import closing
+
+import asyncpg
+import jwt
+import pytest
+from click.testing import CliRunner
+
+from tests.support.docs import example
+from tests.support.server import SECRET, WAKELINE, environment, running_server, write_project
+from tests.support.wire import NDJSON, ndjson
+from wakeline.cli import main
+
+ORDERS = """
+    create table orders (
+        id serial primary key, customer text, status text default 'new', total int, placed_at timestamptz
+    );
+    insert into orders (customer, total) values ('ann', 5)
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty folder and with no setting but those given."""
+    monkeypatch.chdir(tmp_path)
+
+    async def command(*arguments, **settings):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", environment(**settings))
+            patch.setattr("logging.config.dictConfig", lambda config: None)
+            return await asyncio.to_thread(CliRunner().invoke, main, arguments, catch_exceptions=False)
+
+    return command
+
+
+@pytest.fixture
+async def check(run, tmp_path, database_url, sql, track):
+    await sql.execute(ORDERS + "; create table loose (id int primary key)")
+    await track("orders")
+
+    async def one(manifest, files=None, *, command=("check",), **settings):
+        write_project(tmp_path, manifest, files)
+        return await run(*command, "wakeline.yaml", **{"database_url": database_url, **settings})
+
+    return one
+
+
+def component(keys, method):
+    return f"components: {{ orders: {{ {keys} exposition: {{ /x: {{ GET: {{ {method} }} }} }} }} }}"
+
+
+async def test_five_commands_lead_from_a_table_to_a_copy_of_it(run, empty_url, tmp_path):
+    connection = await asyncpg.connect(empty_url)
+    await connection.execute(ORDERS)
+    await connection.close()
+    for arguments in (["migrate"], ["track", "orders"], ["init"]):
+        result = await run(*arguments, database_url=empty_url)
+        assert result.exit_code == 0, result.output
+    assert "wakeline pull http://127.0.0.1:8000/orders/feed/ orders.db" in result.stdout
+
+    serve = [WAKELINE, "serve", "wakeline.yaml", "--port", "0"]
+    async with running_server(tmp_path, serve, environment(database_url=empty_url)) as server:
+        pull = await asyncio.create_subprocess_exec(
+            WAKELINE, "pull", f"{server.url}/orders/feed/", "orders.db", cwd=tmp_path, env=environment()
+        )
+        assert await pull.wait() == 0
+        assert (await server.http.get("/orders/feed/")).status == 401
+        credential = (await run("credential", "--sub", "ann", "--role", "reader")).stdout.strip()
+        headers = NDJSON | {"authorization": f"Bearer {credential}"}
+        counted = await server.http.post("/examples/countdown", json={"start": 0}, headers=headers)
+        assert await ndjson(counted) == [{"chunk": {"remaining": 0}}, {"done": True}]
+        assert (await server.stop(), server.log()) == (0, "")
+
+    with closing(sqlite3.connect(tmp_path / "orders.db")) as copy:
+        assert [json.loads(data)["customer"] for (data,) in copy.execute("select data from entries")] == [
+            "ann"
+        ]
+    assert (tmp_path / "wakeline.env").stat().st_mode & 0o777 == 0o600
+
+
+async def test_init_serves_tables_and_columns_of_any_name(run, database_url, sql, track):
+    await sql.execute("""
+        create schema sales;
+        create table sales."Order: Lines" (
+            a int, "b, ]#" text, id text, "null" int, "é\u2028" int, primary key (a, id)
+        );
+        create table examples ("VERSION" int primary key);
+        create table "订单" (id int primary key, secret text)
+    """)
+    await track('sales."Order: Lines"')
+    await track("examples")
+    await track('"订单"', exclude=["secret"])
+
+    written = await run("init", "project", database_url=database_url, jwt_secret=SECRET)
+    checked = await run("check", "project/wakeline.yaml", database_url=database_url, jwt_secret=SECRET)
+
+    assert written.exit_code == 0
+    assert (checked.exit_code, checked.stderr) == (0, "")
+    for path in ("/sales-order-lines/feed", "/examples-2/feed", "/table/feed"):
+        assert path in checked.stdout
+
+
+async def test_init_needs_a_tracked_table_and_overwrites_nothing(run, database_url, sql, track, tmp_path):
+    assert "wakeline track TABLE" in (await run("init", database_url=database_url)).stderr
+    await sql.execute(ORDERS)
+    await track("orders")
+    (tmp_path / "operations.py").write_text("mine")
+
+    refused = await run("init", database_url=database_url)
+
+    assert (refused.exit_code, "operations.py exists" in refused.stderr) == (1, True)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("operations.py", "mine")]
+
+
+async def test_the_guides_manifest_checks_and_serves_and_its_mistake_is_told_as_shown(check, serve):
+    manifest = example("docs/manifest.md", "orders")
+    checked = await check(manifest, jwt_secret=SECRET)
+    mistaken = await check(manifest.replace("io:output: true", "io:ouput: true"))
+    server = await serve(manifest)
+    staff = server.bearer("cy", "staff")
+
+    created = await server.http.post("/store/orders/", json={"customer": "bob", "total": 9}, headers=staff)
+    bobs = await ndjson(await server.http.get("/store/orders/of/bob", headers=staff | NDJSON))
+
+    assert (checked.exit_code, "GET    /store/orders/feed" in checked.stdout) == (0, True)
+    assert (mistaken.exit_code, mistaken.stderr) == (1, example("docs/manifest.md", "mistake"))
+    assert bobs[0]["chunk"]["entry"] == {"total": 9, **await created.json()}
+
+
+async def test_check_warns_and_passes(check):
+    entity = "entity: { table: orders, created: placed_at },"
+    closed = await check(component(entity, "endpoint: stream, io:output: [total]"), jwt_secret="short")
+    guarded = await check(component(entity, "endpoint: stream, io:output: true, auth:role: staff"))
+
+    assert (closed.exit_code, guarded.exit_code) == (0, 0)
+    for told in ("/x.GET: nobody may call it", "VERSION", "create index", "short enough to be guessed"):
+        assert told in closed.stderr
+    assert "Set WAKELINE_JWT_SECRET" in guarded.stderr
+
+
+async def test_check_names_the_key_and_the_remedy_of_each_mistake(check):
+    entity = "entity: { table: orders },"
+    files = {
+        "empty.py": "",
+        "broken.py": "\n\nimport no_such_package",
+        "blocking.py": "from wakeline import operation\n@operation\ndef total(): yield {}",
+    }
+    cases = [
+        ("entity: { table: loose },", "endpoint: stream", "", "wakeline track loose"),
+        ("entity: { table: ordrs },", "endpoint: stream", "", "ordrs"),
+        (entity, "endpoint: straem", "GET.endpoint", "Did you mean stream?"),
+        ("", "endpoint: stream", "GET.endpoint", "Add entity"),
+        (entity, "endpoint: stream, io:output: [id, totl]", "GET", "totl"),
+        (entity, "endpoint: stream, query: { criteria: 'total>>1' }", "GET", "criteria"),
+        (entity, "endpoint: stream, io:input: [total]", "GET.io:input", "does not apply to a feed"),
+        ("operations: emty.py,", "endpoint: x", "operations", "Did you mean empty.py?"),
+        ("operations: empty.py,", "endpoint: x", "GET.endpoint", "@operation"),
+        ("operations: broken.py,", "endpoint: x", "operations", "'no_such_package' (broken.py, line 3)"),
+        ("operations: blocking.py,", "endpoint: total", "operations", "async"),
+    ]
+
+    for keys, method, key, remedy in cases:
+        result = await check(component(keys, method), files)
+        assert result.exit_code == 1, method
+        assert result.stderr.startswith("Error: components.orders.") and key in result.stderr
+        assert remedy in result.stderr
+
+
+async def test_serve_says_what_keeps_it_from_starting(check, run):
+    manifest = component("entity: { table: orders },", "endpoint: stream")
+    with socket.create_server(("127.0.0.1", 0)) as taken, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        port, nowhere = taken.getsockname()[1], f"postgres://ann:hunter2@127.0.0.1:{deaf.getsockname()[1]}/x"
+        results = {
+            f"Port {port} is in use": await check(manifest, command=("serve", "--port", str(port))),
+            "Check the URL": await check(manifest, command=("serve", "--port", "0"), database_url=nowhere),
+            "WAKELINE_DATABASE_URL": await check(manifest, command=("serve",), database_url=None),
+            "wakeline init": await run("serve", "missing.yaml", "--port", "0", database_url=nowhere),
+        }
+
+    for remedy, result in results.items():
+        assert (result.exit_code, remedy in result.stderr, "hunter2" in result.output) == (1, True, False)
+
+
+async def test_a_credential_is_signed_with_the_environments_secret_before_the_files(run, tmp_path):
+    assert "Set WAKELINE_JWT_SECRET" in (await run("credential", "--sub", "ann")).stderr
+    (tmp_path / "wakeline.env").write_text("WAKELINE_JWT_SECRET=overridden\nWAKELINE_JWT_AUDIENCE=shop\n")
+
+    result = await run(
+        "credential", "--sub", "ann", "--role", "staff", "--claim", "org=a=b", jwt_secret=SECRET
+    )
+
+    claims = jwt.decode(
+        result.stdout.strip(), SECRET, ["HS256"], audience="shop", options={"require": ["exp"]}
+    )
+    assert (claims["sub"], claims["roles"], claims["org"]) == ("ann", ["staff"], "a=b")
