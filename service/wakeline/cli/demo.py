@@ -1,0 +1,110 @@
+"""`wakeline demo`"""
+
+import asyncio
+import os
+import secrets
+from datetime import timedelta
+from importlib.util import find_spec
+from pathlib import Path
+
+import rich_click as click
+from alembic.command import upgrade
+from alembic.config import Config
+from sqlalchemy.exc import DBAPIError
+
+from wakeline.app import Settings, serve
+from wakeline.auth import issue_credential
+from wakeline.changelog import migrate
+from wakeline.cli.options import database_url
+from wakeline.database import driver_error
+from wakeline.protocol import SetupError
+
+_SHOP = Path(__file__).parents[1] / "shop"
+_CREDENTIAL_LIFETIME = timedelta(days=30)
+
+
+@click.command(short_help="Run the example shop.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    default=8000,
+    show_default=True,
+    help="0 picks a free one.",
+)
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    default=".wakeline-demo",
+    show_default=True,
+    help="Where the shop is kept between runs. Delete it to start afresh.",
+)
+@click.option(
+    "--database", metavar="URL", help="Put the shop's tables in this database instead of a private one."
+)
+def command(port: int, data: Path, database: str | None) -> None:
+    """Run an example shop, with sample data, on a private Postgres that stops with this command.
+
+    It prints the shop's pages, its database's URL and a staff credential. To make other credentials with
+    "wakeline credential", give both commands the same WAKELINE_JWT_SECRET. WAKELINE_DATABASE_URL is not used.
+    """
+    if not (find_spec("PIL") and find_spec("fpdf")):
+        raise SetupError('The demo needs the extra "demo". Install it: pip install "wakeline[demo]"')
+    from wakeline.shop.billing import billing_provider
+
+    with database_url(database or f"embedded:{data}") as url, billing_provider():
+        secret = os.environ.get("WAKELINE_JWT_SECRET") or _kept_secret(data)
+        credential = issue_credential(secret, "demo", ["staff"], _CREDENTIAL_LIFETIME)
+        asyncio.run(migrate(url))
+        _migrate_shop(url)
+        # The environment may be set up for a real service, whose standby and identity provider are not ours.
+        apart = dict.fromkeys(("standby_url", "jwks_url", "jwt_issuer", "jwt_audience"))
+        serve(
+            _SHOP / "wakeline.yaml",
+            Settings.from_environment(database_url=url, jwt_secret=secret, jwt_roles_claim="roles", **apart),
+            port=port,
+            on_ready=lambda address: click.echo(_welcome(address, url, credential)),
+        )
+
+
+def _kept_secret(data: Path) -> str:
+    """So that an open page stays signed in across a restart."""
+    file = data.expanduser() / "jwt.secret"
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+        if not file.read_text():
+            file.write_text(secrets.token_hex())
+        return file.read_text()
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write {file}: {error.strerror}. Pass --data a folder that you own."
+        ) from None
+
+
+def _migrate_shop(url: str) -> None:
+    try:
+        upgrade(Config(_SHOP / "alembic.ini", attributes={"url": url}), "head")
+    except DBAPIError as error:
+        raise SetupError(
+            f"The shop's tables cannot be created: {driver_error(error)}. "
+            "Pass --database an empty database of your own, or leave it out."
+        ) from None
+
+
+def _welcome(address: str, database: str, credential: str) -> str:
+    return f"""\
+The shop is open at {address}. Ctrl+C stops it.
+
+Back office:       {address}/#credential={credential}
+Catalogue:         {address}/catalogue.html
+Routes:            {address}/docs
+Database:          {database}
+Staff credential:  {credential}
+
+Open the back office, change an order in psql, and watch the page. Or try:
+
+  curl '{address}/store/catalog/feed/?limit=3'
+  wakeline pull {address}/store/catalog/feed/ catalogue.db --follow
+"""

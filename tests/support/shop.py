@@ -1,0 +1,60 @@
+"""`wakeline demo`, run as a user runs it."""
+
+import re
+import signal
+import subprocess
+import tempfile
+import urllib.request
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support.server import SECRET, WAKELINE, environment
+
+
+@dataclass
+class Demo:
+    url: str
+    database_url: str
+    credential: str
+    process: subprocess.Popen
+    log: Path
+
+
+@contextmanager
+def running_demo(folder, database=None, *, port=0, **settings):
+    """`settings` become its environment's only ones of Wakeline's."""
+    command = [WAKELINE, "demo", "--port", str(port), "--data", Path(folder, "data")]
+    log = Path(folder, "demo.log")
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(
+            command + (["--database", database] if database else []),
+            cwd=folder,
+            env=environment(**settings),
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+        ) as process,
+    ):
+        try:
+            printed = {}
+            while "Staff credential" not in printed:
+                line = process.stdout.readline()
+                assert line, log.read_text()
+                printed.update(re.findall(r"^([\w ]+): +(\S+)$", line))
+            url = printed["Back office"].partition("/#")[0]
+            urllib.request.urlopen(f"{url}/ready").close()
+            yield Demo(url, printed["Database"], printed["Staff credential"], process, log)
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """Shared, so a test adds rows of its own and leaves the rest alone. It accepts `bearer`'s credentials."""
+    with tempfile.TemporaryDirectory() as folder, running_demo(folder, jwt_secret=SECRET) as running:
+        yield running
