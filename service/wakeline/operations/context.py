@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from wakeline.auth import Identity
-from wakeline.protocol import ExecutionCancelled
+from wakeline.protocol import ExecutionCancelled, SetupError
 
 if TYPE_CHECKING:
-    from wakeline.operations.executor import Executor
+    from wakeline.operations.dispatcher import Dispatcher
 
 
 @dataclass(frozen=True)
@@ -44,23 +44,27 @@ class CancelToken:
 
 
 @dataclass(frozen=True)
-class Caller:
-    identity: Identity | None = None
+class Call:
+    name: str
+    inputs: Mapping[str, Any]
+    identity: Identity | None
+    instance: str | None = None
     cancel_token: CancelToken | None = None
     chain: tuple[str, ...] = ()
+    """The operations that led to it."""
 
 
 class Context:
     """The executor makes one for each call."""
 
-    def __init__(self, executor: "Executor", name: str, caller: Caller, *, streaming: bool) -> None:
-        self._executor = executor
-        self.identity: Identity | None = caller.identity
-        self.instance: str = executor.instance
+    def __init__(self, dispatcher: "Dispatcher", call: Call, streaming: bool) -> None:
+        self._dispatcher = dispatcher
+        self.identity: Identity | None = call.identity
+        self.instance: str = dispatcher.instance
         """The name by which a stateful call reaches this process."""
-        self.services: Mapping[str, Any] = executor.services
-        self.cancel_token = CancelToken(caller.cancel_token)
-        self.call_chain: tuple[str, ...] = (*caller.chain, name)
+        self.services: Mapping[str, Any] = dispatcher.services
+        self.cancel_token = CancelToken(call.cancel_token)
+        self.call_chain: tuple[str, ...] = (*call.chain, call.name)
         """The operations that led to this one, and then this one."""
         self.streaming = streaming
         self.data: dict[str, Any] = {}
@@ -69,18 +73,20 @@ class Context:
     @cached_property
     def database(self) -> AsyncEngine:
         """Its queries have the service's time limit, and its writes enter history under the caller's name."""
-        return self._executor.engine_for(self.identity)
+        if (sessions := self._dispatcher.sessions) is None:
+            raise SetupError("An operation uses the database. Give the Executor one, as an AsyncEngine.")
+        return sessions.acting_as(self.identity.sub if self.identity else "")
 
     async def execute(
         self, name: str, inputs: Mapping[str, Any] | None = None, *, instance: str | None = None
     ) -> Any:
         """Calls another operation, by its full name, as the same caller."""
-        return await self._executor.value_of(name, inputs or {}, self._as_caller(), instance)
+        return await self._dispatcher.execute(self._call(name, inputs, instance))
 
     def stream(
         self, name: str, inputs: Mapping[str, Any] | None = None, *, instance: str | None = None
     ) -> AsyncGenerator[Any, None]:
-        return self._executor.chunks_of(name, inputs or {}, self._as_caller(), instance)
+        return self._dispatcher.stream(self._call(name, inputs, instance))
 
-    def _as_caller(self) -> Caller:
-        return Caller(self.identity, self.cancel_token, self.call_chain)
+    def _call(self, name: str, inputs: Mapping[str, Any] | None, instance: str | None) -> Call:
+        return Call(name, inputs or {}, self.identity, instance, self.cancel_token, self.call_chain)

@@ -98,7 +98,7 @@ class Pipeline:
         except Refusal as refusal:
             if refusal.code not in operation.declaration.errors:
                 raise RuntimeError(
-                    f"{operation.name} raised {refusal.code}, which it does not declare. Add it to its errors."
+                    f"{operation.name} raised {refusal.code}, which is not declared. Add it to its errors."
                 ) from refusal
             raise
 

@@ -92,8 +92,8 @@ def _read_parameters(name: str, function: Any, declaration: Declaration) -> tupl
     """The input as a struct, and the parameters that take the context."""
     parameters = inspect.signature(function).parameters
     filled = [*declaration.services, *filter(None, [declaration.stream])]
-    for missing in filled - parameters.keys():
-        raise SetupError(f"{name} declares {missing}, and has no parameter of that name. Add it.")
+    if missing := filled - parameters.keys():
+        raise SetupError(f"{name} declares {min(missing)}, and has no parameter of that name. Add it.")
     fields: list[Any] = []
     contexts = []
     for key, parameter in parameters.items():

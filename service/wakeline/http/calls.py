@@ -1,0 +1,141 @@
+"""A component's own operation over HTTP: as a value, a stream of parts, a composed value or bytes."""
+
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing, nullcontext
+from typing import Any, TypeVar
+
+import msgspec
+
+from wakeline.http.call_fitting import answers_bytes, check_fit
+from wakeline.http.endpoint import Endpoint, Runtime
+from wakeline.http.fetches import FetchEndpoint
+from wakeline.http.operation_endpoint import OperationEndpoint
+from wakeline.http.replies import ByteStream, PartStream, Reply, Whole, value_reply
+from wakeline.http.requests import Request
+from wakeline.manifest import Route
+from wakeline.operations import Call, Composition, Pump, Upload
+from wakeline.protocol import STREAM_TYPES, VALUE_TYPES, Refusal, TooLarge
+
+T = TypeVar("T")
+
+_ANY_BYTES = "application/octet-stream"
+_STATUS_SECONDS = 1
+
+
+def call_endpoint(route: Route, runtime: Runtime) -> Endpoint:
+    return FetchEndpoint(route, runtime) if route.fetch else CallEndpoint(route, runtime)
+
+
+class CallEndpoint(OperationEndpoint):
+    def __init__(self, route: Route, runtime: Runtime) -> None:
+        super().__init__(route, runtime, runtime.registry[f"{route.component}.{route.endpoint}"])
+        check_fit(route, self.operation)
+        self._composition = None
+        if route.compose is not msgspec.UNSET:
+            self._composition = Composition(
+                route.compose, lambda path, remedy: route.mistake(f"flow:compose{path}", remedy)
+            )
+
+    async def answer(self, request: Request) -> Reply:
+        request.refuse_parameters()
+        inputs, produced = await self._inputs(request)
+        call = self._call(request, inputs)
+        if self._route.output is False:
+            await self._attend(request, self._unread(call))
+            return Whole(204)
+        if answers_bytes(self._route, self.operation):
+            return await self._bytes(request, call, produced or _ANY_BYTES)
+        if self.operation.streaming and not self._composition:
+            media_type = request.negotiate(STREAM_TYPES)
+            batches = self._batches(call, self._line, b"\n", self._status_seconds())
+            return PartStream(request.status, media_type, await self._begun(request, batches))
+        media_type = request.negotiate(VALUE_TYPES)
+        if self._composition:
+            parts = await self._attend(request, self._collected(call))
+            return value_reply(self._composition.of(parts), media_type, request.status)
+        result = await self._attend(request, self._dispatcher.execute(call))
+        if isinstance(result, bytes):
+            raise TypeError(f"{self.operation.name} answered bytes. Annotate it with -> bytes.")
+        shown = self._shown(result)
+        return Whole(204) if shown is None else value_reply(shown, media_type, request.status)
+
+    async def _inputs(self, request: Request) -> tuple[dict[str, Any], str | None]:
+        """The path overrides the body. With the input comes the type that the route is to produce."""
+        schema = self.operation.input
+        from_path = {
+            name: schema.from_text(name, text) if schema else text
+            for name, text in request.inputs.items()
+            if self._takes(name)  # A variable may be there for an access rule alone.
+        }
+        if self._route.stream is None:
+            return await request.properties() | from_path, None
+        upload = Upload(*request.upload())
+        return {**from_path, self._route.stream.property: upload}, upload.accept
+
+    async def _attend(self, request: Request, work: Coroutine[Any, Any, T]) -> T:
+        """What reads a stream, in either direction, counts as an open one."""
+        streams = self.operation.streaming or self._route.stream
+        with self._runtime.holds.hold(request, endless=False) if streams else nullcontext():
+            return await request.attend(work)
+
+    async def _unread(self, call: Call) -> None:
+        async with self._dispatcher.open(call) as answers:
+            if not self.operation.streaming:
+                await anext(answers)
+
+    async def _bytes(self, request: Request, call: Call, media_type: str) -> Reply:
+        if self.operation.streaming:
+            batches = self._batches(call, _only_bytes, b"", None)
+            return ByteStream(request.status, media_type, await self._begun(request, batches))
+        result = await self._attend(request, self._dispatcher.execute(call))
+        return Whole(request.status, _only_bytes(result), media_type)
+
+    def _status_seconds(self) -> float:
+        """How long the status waits for the first part, so that a refusal before it is not sent as a 2xx."""
+        longest = self._runtime.limits.heartbeat_seconds
+        return longest if self.operation.declaration.errors else min(longest, _STATUS_SECONDS)
+
+    async def _batches(
+        self, call: Call, encode: Callable[[Any], bytes], separator: bytes, status_seconds: float | None
+    ) -> AsyncGenerator[bytes, None]:
+        async with aclosing(Pump(self._dispatcher.open(call), encode)) as pump:
+            await pump.opened()
+            await pump.wait(status_seconds)
+            yield b""
+            while items := await pump.take():
+                yield separator.join(items)
+
+    async def _collected(self, call: Call) -> list[Any]:
+        limits = self._runtime.limits
+        lines: list[bytes] = []
+        size = 0
+        async with aclosing(Pump(self._dispatcher.open(call), self._line)) as pump:
+            while items := await pump.take():
+                lines += items
+                size += sum(map(len, items))
+                if len(lines) > limits.max_compose_parts:
+                    raise _too_much(f"{limits.max_compose_parts} parts, WAKELINE_MAX_COMPOSE_PARTS")
+                if size > limits.max_compose_bytes:
+                    raise _too_much(f"{limits.max_compose_bytes} bytes, WAKELINE_MAX_COMPOSE_BYTES")
+        return list(map(msgspec.json.decode, lines))
+
+    def _line(self, chunk: Any) -> bytes:
+        return msgspec.json.encode(self._shown(chunk))
+
+    def _shown(self, value: Any) -> Any:
+        """Through a list of properties, what has none does not pass."""
+        if isinstance(listed := self._route.output, bool):
+            return value
+        if isinstance(value, list | tuple):
+            return [self._shown(item) for item in value]
+        return {name: value[name] for name in listed if name in value} if isinstance(value, dict) else None
+
+
+def _only_bytes(answered: Any) -> bytes:
+    if not isinstance(answered, bytes):
+        raise Refusal("NOT_BYTES", "This route answers bytes, and its operation answered a value.")
+    return answered
+
+
+def _too_much(limit: str) -> TooLarge:
+    return TooLarge(f"The stream is too long to compose: the limit is {limit}. Ask for less.")

@@ -1,0 +1,89 @@
+"""One process's messages.
+
+They are polled for, since a pooler in transaction mode delivers no NOTIFY: quickly just after an
+exchange, and less and less often while nothing happens. A message is deleted as it is read, so it arrives
+at most once, and one that has outlived its sender's patience never does.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Self
+
+from wakeline.database import Database, Statement
+from wakeline.operations.stateful import tables
+from wakeline.protocol import Rejection, SetupError
+
+logger = logging.getLogger("wakeline")
+
+_SHORTEST_PAUSE_SECONDS = 0.002
+_LONGEST_PAUSE_SECONDS = 0.1
+_RETRY_SECONDS = 0.5
+_ANNOUNCE_SECONDS = 10
+_STATEMENT_SECONDS = 10
+
+
+class Mailbox:
+    def __init__(self, database: Database, name: str, deliver: Callable[[bytes], None]) -> None:
+        self._database = database
+        self._name = name
+        self._deliver = deliver
+        self._announce_at = 0.0
+        self._failing = False
+        self._sent = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        await self._poll()  # The name must be known before an operation can give it out.
+        self._polling = asyncio.create_task(self._keep_polling())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._polling.cancel()
+        await asyncio.wait((self._polling,))
+        with suppress(Rejection, SetupError):
+            await self._run(tables.WITHDRAW, instance=self._name)
+
+    async def send(self, recipient: str, message: bytes, lifetime: timedelta) -> bool:
+        """Whether the recipient is alive."""
+        rows = await self._run(tables.SEND, instance=recipient, message=message, lifetime=lifetime)
+        self._sent.set()
+        return bool(rows)
+
+    async def _keep_polling(self) -> None:
+        pause = _LONGEST_PAUSE_SECONDS
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_RETRY_SECONDS if self._failing else pause):
+                    await self._sent.wait()
+            busy = self._sent.is_set()
+            self._sent.clear()
+            busy |= await self._poll()
+            pause = _SHORTEST_PAUSE_SECONDS if busy else min(pause * 1.25, _LONGEST_PAUSE_SECONDS)
+
+    async def _poll(self) -> bool:
+        try:
+            if self._failing or time.monotonic() >= self._announce_at:
+                await self._announce()
+            rows = await self._run(tables.RECEIVE, instance=self._name)
+        except Exception as error:
+            if not self._failing:
+                logger.warning("Stateful calls cannot reach this process for now: %s", error)
+            self._failing = True
+            return False
+        self._failing = False
+        for _, message in sorted(map(tuple, rows)):
+            self._deliver(message)
+        return bool(rows)
+
+    async def _announce(self) -> None:
+        await self._run(tables.ANNOUNCE, instance=self._name)
+        for sweep in tables.SWEEPS:
+            await self._run(sweep)
+        self._announce_at = time.monotonic() + _ANNOUNCE_SECONDS
+
+    async def _run(self, statement: Statement, **values: object) -> list[Any]:
+        async with self._database.connection() as connection, asyncio.timeout(_STATEMENT_SECONDS):
+            return await statement.fetch(connection, **values)

@@ -1,0 +1,194 @@
+"""A call in one process, read from another.
+
+The caller asks the owner to open the call, and then pulls its answers batch by batch. An upload is
+pulled the other way. Nothing is sent that was not asked for, which is the back-pressure, and nothing is
+asked twice, so a lost message ends in a timeout and never in a gap or a second run. The owner closes a
+call whose caller has fallen silent.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from datetime import timedelta
+from typing import Any, Self, assert_never
+
+import msgspec
+
+from wakeline.database import Database
+from wakeline.operations.context import Call, CancelToken, Upload
+from wakeline.operations.dispatcher import Dispatcher, no_instance
+from wakeline.operations.pipeline import no_answer, split_upload
+from wakeline.operations.pump import Pump
+from wakeline.operations.schemas import plain
+from wakeline.operations.signatures import Operation
+from wakeline.operations.stateful.mailbox import Mailbox
+from wakeline.operations.stateful.messages import (
+    Answer,
+    Close,
+    Keep,
+    Message,
+    Open,
+    Pull,
+    Question,
+    decoder,
+    pack,
+    unpack,
+)
+from wakeline.protocol import Rejection, error_body, rejection_from
+
+logger = logging.getLogger("wakeline")
+
+
+class Relay:
+    def __init__(
+        self, dispatcher: Dispatcher, database: Database, explain: Callable[[Exception], Rejection]
+    ) -> None:
+        """`explain` gives what the caller may be told of an exception."""
+        self._dispatcher = dispatcher
+        self._explain = explain
+        self._name = dispatcher.instance
+        self._max_seconds = dispatcher.max_stateful_seconds
+        self._mailbox = Mailbox(database, self._name, self._receive)
+        self._awaited: dict[str, asyncio.Future[Answer]] = {}
+        self._pumps: dict[str, Pump] = {}
+        self._leases: dict[str, asyncio.TimerHandle] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        await self._mailbox.__aenter__()
+        self._dispatcher.elsewhere = self._call
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._dispatcher.elsewhere = None
+        await self._mailbox.__aexit__()
+        for stream in list(self._pumps):
+            self._drop(stream)
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    @asynccontextmanager
+    async def _call(self, operation: Operation, call: Call) -> AsyncIterator[AsyncIterator[Any]]:
+        assert call.instance is not None
+        owner, stream = call.instance, secrets.token_hex(16)
+        values, uploads = split_upload(operation, call.inputs)
+        async with AsyncExitStack() as exits:
+            offer = None
+            for upload in uploads.values():
+                offer = (secrets.token_hex(16), upload.type, upload.accept)
+                self._pumps[offer[0]] = Pump(nullcontext(upload.stream), pack)
+                exits.callback(self._drop, offer[0])
+            exits.callback(lambda: self._spawn(self._tell(owner, Close(stream=stream))))
+            exits.callback(asyncio.create_task(self._keep(owner, stream)).cancel)
+            opening = Open(
+                stream=stream,
+                sender=self._name,
+                name=call.name,
+                inputs=plain(values),
+                identity=call.identity,
+                chain=call.chain,
+                upload=offer,
+            )
+            await self._ask(owner, opening)
+            yield self._pull(owner, stream, CancelToken(call.cancel_token))
+
+    async def _pull(self, keeper: str, stream: str, token: CancelToken) -> AsyncIterator[Any]:
+        while (items := await self._ask(keeper, Pull(stream=stream, sender=self._name))) is not None:
+            for item in items:
+                token.check()
+                yield unpack(item)
+            token.check()
+
+    async def _keep(self, owner: str, stream: str) -> None:
+        while True:
+            await asyncio.sleep(self._max_seconds / 4)
+            await self._tell(owner, Keep(stream=stream))
+
+    async def _ask(self, recipient: str, question: Question) -> list[bytes] | None:
+        awaited = self._awaited[question.stream] = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(self._max_seconds):
+                if not await self._send(recipient, question):
+                    raise no_instance()
+                answer = await awaited
+        except TimeoutError:
+            raise no_answer(self._max_seconds) from None
+        finally:
+            del self._awaited[question.stream]
+        if answer.error:
+            raise rejection_from(answer.error["code"], answer.error["message"], answer.error.get("details"))
+        return answer.items
+
+    async def _tell(self, recipient: str, message: Message) -> None:
+        with suppress(Rejection):  # The database is away. The other side has its time limit.
+            await self._send(recipient, message)
+
+    async def _send(self, recipient: str, message: Message) -> bool:
+        lifetime = timedelta(seconds=self._max_seconds)
+        return await self._mailbox.send(recipient, msgspec.json.encode(message), lifetime)
+
+    def _receive(self, data: bytes) -> None:
+        try:
+            message = decoder.decode(data)
+        except (msgspec.DecodeError, RecursionError):
+            logger.exception("A message from another process cannot be read.")
+            return
+        match message:
+            case Open():
+                self._open(message)
+                self._spawn(self._answer(message))
+            case Pull():
+                self._spawn(self._answer(message))
+            case Answer():
+                if (awaited := self._awaited.get(message.stream)) and not awaited.done():
+                    awaited.set_result(message)
+            case Keep():
+                self._renew(message.stream)
+            case Close():
+                self._drop(message.stream)
+            case _:
+                assert_never(message)
+
+    def _open(self, message: Open) -> None:
+        inputs = message.inputs
+        operation = self._dispatcher.registry.get(message.name)
+        if message.upload and operation and operation.declaration.stream:
+            stream, media_type, accept = message.upload
+            chunks = self._pull(message.sender, stream, CancelToken())
+            inputs[operation.declaration.stream] = Upload(chunks, media_type, accept)
+        call = Call(message.name, inputs, message.identity, self._name, chain=message.chain)
+        self._pumps[message.stream] = Pump(self._dispatcher.open(call), pack)
+        self._renew(message.stream)
+
+    async def _answer(self, question: Question) -> None:
+        """A pull is answered in good time, if need be with nothing, so that a quiet stream stays open."""
+        try:
+            if (pump := self._pumps.get(question.stream)) is None:
+                raise no_answer(self._max_seconds)
+            await pump.opened()
+            items = await pump.take(self._max_seconds / 4) if isinstance(question, Pull) else []
+            answer = Answer(stream=question.stream, items=items)
+        except Exception as error:
+            answer = Answer(stream=question.stream, error=error_body(self._explain(error)))
+        await self._tell(question.sender, answer)
+
+    def _renew(self, stream: str) -> None:
+        if lease := self._leases.get(stream):
+            lease.cancel()
+        if stream in self._pumps:
+            self._leases[stream] = asyncio.get_running_loop().call_later(
+                self._max_seconds, self._drop, stream
+            )
+
+    def _drop(self, stream: str) -> None:
+        if lease := self._leases.pop(stream, None):
+            lease.cancel()
+        if pump := self._pumps.pop(stream, None):
+            self._spawn(pump.aclose())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
