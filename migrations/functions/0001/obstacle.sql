@@ -16,6 +16,9 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
         when k.oid is null then format('%1$s has no primary key. Add one: ALTER TABLE %1$s ADD PRIMARY KEY (...)', name)
         when k.condeferrable then format(
             'The primary key of %s is deferrable, so two rows can share an id. Create it again without DEFERRABLE.', name)
+        when exists (
+            select from pg_attribute where attrelid = c.oid and attnum = any(k.conkey) and wakeline.kind_of(atttypid) in ('array', 'json')
+        ) then format('The primary key of %s holds an array, JSON or a composite type. Use a key of plain values.', name)
         when wakeline.key_of(c.oid) && t.excluded then format(
             'A column of the primary key of %s cannot be excluded, because ids are made of it.', name)
         when c.relrowsecurity and not t.bypass_rls then format(

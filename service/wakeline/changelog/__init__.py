@@ -2,9 +2,9 @@
 
 from wakeline.changelog.audit import rebuild, repair, verify
 from wakeline.changelog.changelog import Changelog
-from wakeline.changelog.expressions import Sql, cast_to, from_text, stored_text
+from wakeline.changelog.expressions import Sql, cast_to, comparable, from_text, stored_text
 from wakeline.changelog.follower import Follower
-from wakeline.changelog.heads import Head, Progress, Seal, SigningKey, read_state
+from wakeline.changelog.heads import Head, Progress, Seal, Sighting, SigningKey
 from wakeline.changelog.history import State, read_history
 from wakeline.changelog.keys import retire_keys, rotate_keys
 from wakeline.changelog.migrating import check_ready, migrate, migration_sql, schema_version
@@ -20,6 +20,7 @@ from wakeline.changelog.tracked import (
     Kind,
     TrackedTable,
     find_tracked,
+    index_by,
     leading_columns,
     tracked_tables,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "Projection",
     "Seal",
     "Shape",
+    "Sighting",
     "SigningKey",
     "Sql",
     "State",
@@ -46,9 +48,11 @@ __all__ = [
     "cast_to",
     "changes",
     "check_ready",
+    "comparable",
     "find_tracked",
     "forget",
     "from_text",
+    "index_by",
     "leading_columns",
     "lookups",
     "metadata",
@@ -57,7 +61,6 @@ __all__ = [
     "parse_duration",
     "prune",
     "read_history",
-    "read_state",
     "read_status",
     "rebuild",
     "repair",

@@ -94,8 +94,8 @@ class Changelog:
                 known = (each for each in self._followers.values() if each.table and each.table.id == id)
                 await (next(known, None) or self.follow(name)).patient_head()
                 self._behind_since.pop(id, None)
-            while expired and await prune_step(self.database, id, cutoff):
-                await asyncio.sleep(0.05)  # Sealing needs the same lock.
+            while expired:
+                expired = await prune_step(self.database, id, cutoff) > 0
             self._complaints.pop(id, None)
         except Exception as error:
             if self._complaints.get(id) != str(error):

@@ -34,6 +34,11 @@ def from_text(text: Sql, column: Column, *, array: bool = False) -> Sql:
     return cast_to(value, column.type + suffix)
 
 
+def comparable(value: Sql, column: Column) -> Sql:
+    """A domain over an enum has no operators of its own."""
+    return cast_to(value, column.type) if column.kind == "enum" else value
+
+
 def stored_text(value: Sql, column: Column) -> Sql:
     """The text that an image holds for a value."""
     if column.kind in ("integer", "bigint", "decimal", "boolean", "text", "uuid", "date", "enum"):

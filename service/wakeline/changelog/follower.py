@@ -11,10 +11,10 @@ import asyncio
 import time
 from typing import Any
 
-from wakeline.changelog.heads import Head, head_from, read_state, seal, settle
+from wakeline.changelog.heads import Head, Seal, Sighting, head_from, read_state, seal, settle, sight
 from wakeline.changelog.shape import Entity, Shape
 from wakeline.changelog.tracked import TrackedTable, find_tracked
-from wakeline.database import AWAY, Database
+from wakeline.database import AWAY, Connection, Database
 from wakeline.protocol import Unavailable
 
 _PATIENCE_SECONDS = 10
@@ -38,7 +38,7 @@ class Follower:
         self._name = name
         self.table: TrackedTable | None = None
         self._head: Head | None = None
-        self.mark: str | None = None
+        self._mark: str | None = None
         """Of a snapshot in which the latest head left nothing unsealed."""
         self._moved_at = 0.0
         self._shapes: dict[Entity, Shape] = {}
@@ -65,6 +65,8 @@ class Follower:
 
     async def next_head(self, known: Head, seconds: float, ending: "asyncio.Future[Any] | None") -> Head:
         """The first head that is not `known`; or `known`, once the time is up or `ending` is done."""
+        if seconds <= 0 or (ending and ending.done()):
+            return known
         if self._head is not known and self._head:
             return self._head
         loop = asyncio.get_running_loop()
@@ -93,8 +95,8 @@ class Follower:
             shape = self._shapes[entity] = Shape(entity, head.table)
         return shape
 
-    def is_latest(self, head: Head) -> bool:
-        return head is self._head
+    async def sight(self, connection: Connection, head: Head, witness: Seal) -> Sighting:
+        return await sight(connection, head, self._mark if head is self._head else None, witness)
 
     async def close(self) -> None:
         for task in (self._watch, self._checks):
@@ -143,11 +145,11 @@ class Follower:
         for _ in range(_ATTEMPTS):
             async with database.connection() as connection:
                 if self.table is None:
-                    self.mark, self.table = None, await find_tracked(connection, self._name)
-                state = await read_state(connection, self.table.id, self.mark, database.max_query_seconds)
-            if state and state["mark"] == self.mark and self._head:
+                    self._mark, self.table = None, await find_tracked(connection, self._name)
+                state = await read_state(connection, self.table.id, self._mark, database.max_query_seconds)
+            if state and state["mark"] == self._mark and self._head:
                 return self._head
-            self.mark, mark = None, state and state["mark"]
+            self._mark, mark = None, state and state["mark"]
             if state and state["recovering"]:
                 raise Unavailable(AWAY)
             if state and state["settled"] and state["unsealed"]:
@@ -155,7 +157,7 @@ class Follower:
             if state and not state["settled"]:
                 await settle(database, self.table.id)
             elif state and state["revision"] == self.table.revision:
-                self.mark = mark
+                self._mark = mark
                 return self._moved_to(head_from(state, self.table))
             self.table = None
         raise Busy("The table is being migrated. Try again shortly.")

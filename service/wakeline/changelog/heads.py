@@ -37,6 +37,42 @@ class Head(Struct, frozen=True, kw_only=True):
     boot: str
 
 
+class Sighting(Struct, frozen=True, kw_only=True):
+    """How a snapshot stands to a head."""
+
+    fits: bool
+    """It has the head's seal, and images with the head's columns."""
+    witnessed: bool
+    settled: bool
+    unsealed: bool
+    seal: Seal
+    horizon: int
+    forgotten: int
+    boot: str
+
+
+async def sight(connection: Connection, head: Head, mark: str | None, witness: Seal) -> Sighting:
+    """`mark` is of a snapshot in which `head` left nothing unsealed."""
+    state = await connection.fetchrow(
+        "select *, wakeline.stamp_at($1, $3) as held, wakeline.stamp_at($1, $4) as witnessed"
+        " from (select) one left join wakeline.state($1, $2) on true",
+        *(head.table.id, mark, head.seal.position, witness.position),
+    )
+    assert state
+    same = mark is not None and state["mark"] == mark
+    seen = head if same or state["mark"] is None else head_from(state, head.table)
+    return Sighting(
+        fits=state["held"] == head.seal.stamp and (same or state["revision"] == head.table.revision),
+        witnessed=state["witnessed"] == witness.stamp,
+        settled=same or bool(state["settled"]),
+        unsealed=bool(state["unsealed"]),
+        seal=seen.seal,
+        horizon=seen.horizon,
+        forgotten=seen.forgotten,
+        boot=seen.boot,
+    )
+
+
 async def read_state(
     connection: Connection, table_id: int, known: str | None, seconds: float | None = None
 ) -> Any:

@@ -10,7 +10,15 @@ from typing import Any, assert_never
 import asyncpg
 from sqlalchemy import FromClause, and_, any_, bindparam, false, func, not_, or_, select, true
 
-from wakeline.changelog.expressions import Sql, cast_to, epoch_milliseconds, from_text, stored_text, value_in
+from wakeline.changelog.expressions import (
+    Sql,
+    cast_to,
+    comparable,
+    epoch_milliseconds,
+    from_text,
+    stored_text,
+    value_in,
+)
 from wakeline.changelog.shape import Shape
 from wakeline.changelog.tracked import Column
 from wakeline.criteria import AllOf, AnyOf, Comparison, Criteria, comparisons_of
@@ -39,10 +47,21 @@ class Predicate:
         self.form = _form(self._criteria)
         self.values: dict[str, Any] = {}
         self.columns: list[Column] = []
+        self.equalities: dict[str, tuple[Column, int]] = {}
+        """By name, the columns in which every entity that matches has one value."""
+        required = set(map(id, _required(self._criteria)))
         for number, comparison in enumerate(comparisons_of(self._criteria)):
             self.columns += shape.columns_behind(comparison.property)
             if present := _present(comparison):
                 self.values[f"v{number}"] = present[0] if len(present) == 1 else present
+                column = shape.columns.get(comparison.property)
+                if (
+                    column
+                    and id(comparison) in required
+                    and comparison.operator == "in"
+                    and len(comparison.values) == 1
+                ):
+                    self.equalities.setdefault(column.name, (column, number))
 
     def on_row(self, row: FromClause) -> Sql:
         """Like any condition it may be NULL, which counts as false."""
@@ -50,8 +69,7 @@ class Predicate:
         def read(column: Column) -> Sql:
             if column.kind == "json":  # An image cannot tell JSON's null from SQL's.
                 return stored_text(func.wakeline.jsonb_of(row.c[column.name]), column)
-            value = row.c[column.name]  # A domain over an enum has no operators of its own.
-            return cast_to(value, column.type) if column.kind == "enum" else value
+            return comparable(row.c[column.name], column)
 
         return self._sql(self._criteria, read, count())
 
@@ -62,14 +80,10 @@ class Predicate:
             and_(image.is_not(None), func.coalesce(matches, false())) if self.columns else image.is_not(None)
         )
 
-    def equalities(self) -> Iterator[tuple[Column, Sql]]:
-        """The columns in which every entity that matches has one value, each with that value."""
-        terms = self._criteria.terms if isinstance(self._criteria, AllOf) else (self._criteria,)
-        for number, each in enumerate(comparisons_of(self._criteria)):
-            single = each.operator == "in" and len(each.values) == len(_present(each)) == 1
-            if single and each.property in self._shape.columns and any(each is term for term in terms):
-                column = self._shape.columns[each.property]
-                yield column, from_text(bindparam(f"v{number}", None), column)
+    def equality(self, name: str) -> tuple[Column, Sql]:
+        """The column and the value of one of `equalities`."""
+        column, number = self.equalities[name]
+        return column, from_text(bindparam(f"v{number}", None), column)
 
     async def check(self, connection: Connection) -> None:
         """Has Postgres read every value, which a query does only when it meets a row."""
@@ -140,6 +154,14 @@ class Predicate:
 
 def _present(comparison: Comparison) -> list[str]:
     return [value for value in comparison.values if value is not None]
+
+
+def _required(criteria: Criteria) -> Iterator[Comparison]:
+    if isinstance(criteria, Comparison):
+        yield criteria
+    elif isinstance(criteria, AllOf) or len(criteria.terms) == 1:
+        for term in criteria.terms:
+            yield from _required(term)
 
 
 def _form(criteria: Criteria) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """A tracked table, as the changelog has recorded it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 from uuid import UUID
@@ -86,6 +87,11 @@ async def leading_columns(connection: Connection, table: TrackedTable) -> list[t
         table.quoted,
     )
     return [tuple(names[: names.index(None)] if None in names else names) for (names,) in rows]
+
+
+async def index_by(database: Database, table: TrackedTable, names: Iterable[str]) -> None:
+    async with database.transaction() as connection:
+        await connection.execute("select wakeline.index_by($1, $2)", table.id, list(names))
 
 
 def _tracked(row: Any) -> TrackedTable:

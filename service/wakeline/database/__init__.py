@@ -3,7 +3,7 @@
 from wakeline.database.connecting import Connection
 from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, setup_error, translate
 from wakeline.database.pool import Database
-from wakeline.database.statements import Statement, constant
+from wakeline.database.statements import Statement, Statements, constant
 
 __all__ = [
     "AWAY",
@@ -11,6 +11,7 @@ __all__ = [
     "Connection",
     "Database",
     "Statement",
+    "Statements",
     "constant",
     "driver_error",
     "setup_error",

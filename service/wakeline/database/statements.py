@@ -1,5 +1,6 @@
 """SQLAlchemy Core statements, compiled once and run straight on asyncpg."""
 
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from sqlalchemy import ClauseElement, ColumnElement, literal_column
@@ -8,6 +9,7 @@ from sqlalchemy.dialects.postgresql.asyncpg import dialect
 from wakeline.database.connecting import Connection
 
 _DIALECT = dialect()  # type: ignore[no-untyped-call]
+_MOST_FORMS = 256
 
 
 class Statement:
@@ -25,6 +27,20 @@ class Statement:
 
     async def fetchrow(self, connection: Connection, /, **values: object) -> Any:
         return await connection.fetchrow(self.sql, *self.arguments(**values))
+
+
+class Statements:
+    """Statements by their form. Clients choose the forms, so only so many are kept."""
+
+    def __init__(self) -> None:
+        self._by_form: dict[Hashable, Statement] = {}
+
+    def get(self, form: Hashable, build: Callable[..., ClauseElement], *arguments: object) -> Statement:
+        if form not in self._by_form:
+            if len(self._by_form) >= _MOST_FORMS:
+                del self._by_form[next(iter(self._by_form))]
+            self._by_form[form] = Statement(build(*arguments))
+        return self._by_form[form]
 
 
 def constant(value: str | int) -> ColumnElement[Any]:

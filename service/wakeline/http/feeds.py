@@ -28,6 +28,7 @@ _HOLD_BACK_SECONDS = _FIRST_REPLY_SECONDS + 1.1  # Caches count in whole seconds
 class FeedEndpoint(Endpoint):
     def __init__(self, route: Route, runtime: Runtime) -> None:
         self._route = route
+        self._segments = route.segments
         self._holds = runtime.holds
         self._meters = runtime.meters
         try:
@@ -50,7 +51,9 @@ class FeedEndpoint(Endpoint):
         if live and (last := request.header("last-event-id")):
             parameters["token"] = last  # A browser reconnects to the URL that it began with.
         try:
-            reply = await self._open(request, FeedRequest(request.scope, parameters, live))
+            reply = await self._open(
+                request, FeedRequest(self._path(request), request.scope, parameters, live)
+            )
         except TokenExpired as expired:
             self._meters.expired_tokens.inc()
             if live or not self._route.cache_seconds:
@@ -72,6 +75,10 @@ class FeedEndpoint(Endpoint):
         framing = framing_for(media_type)
         body = framing.opening() + frame(framing, page.lines, page.token) + framing.ending()
         return Whole(200, body, framing.content_type, headers)
+
+    def _path(self, request: Request) -> tuple[str, ...]:
+        values = iter(request.variables.values())
+        return tuple([next(values) if word is None else word for word in self._segments])
 
     async def _open(self, request: Request, asked: FeedRequest) -> FeedReply:
         if "wait" not in asked.parameters:
@@ -124,7 +131,6 @@ def _declaration(route: Route) -> FeedDeclaration:
     query, limit = route.query, route.query.limit
     return FeedDeclaration(
         entity=route.entity,
-        path=route.path,
         output=None if isinstance(route.output, bool) else route.output,
         criteria=query.criteria,
         selectors=None if query.selectors is None else tuple(query.selectors),
