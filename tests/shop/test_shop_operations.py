@@ -1,0 +1,90 @@
+"""The shop's uploads, sessions and invoices, from a running `wakeline demo`, with curl and psql."""
+
+import re
+import zlib
+from io import BytesIO
+
+import pytest
+from PIL import Image
+
+from tests.support.server import bearer
+
+YAML = "application/yaml"
+THUMBNAILS = "/pictures/thumbnails/"
+
+
+def picture(format="PNG", mode="RGB", size=(1024, 512), color="red"):
+    encoded = BytesIO()
+    Image.new(mode, size, color).save(encoded, format)
+    return encoded.getvalue()
+
+
+def test_a_price_sheet_reaches_the_catalogue_and_spares_other_suppliers(curl, psql):
+    token = curl("/store/catalog/feed/?limit=1&stop", authorization="").parts[-1]["token"]
+    sheet = "id,name,price\nELM-1,Kettle,19.90\nELM-2,Mug,free\nACME-001,Taken,1\n"
+    answer = curl("/store/catalog/imports/elm/", sheet, content_type="text/csv")
+    change, _ = curl(f"/store/catalog/feed/?token={token}", authorization="").parts
+    psql("delete from products where supplier = 'elm'")
+
+    assert (answer.status, answer.value["imported"], answer.value["rejected"]) == (201, 1, 2)
+    assert [problem["line"] for problem in answer.value["problems"]] == [3, 4]
+    assert change["entry"].items() > {"id": "ELM-1", "supplier": "elm", "price": "19.90"}.items()
+
+
+@pytest.mark.parametrize(
+    ("accept", "format"), [("*/*", "WEBP"), ("image/jpeg, image/webp", "JPEG"), ("image/webp", "WEBP")]
+)
+def test_a_thumbnail_is_the_picture_made_small_in_the_type_that_was_asked_for(curl, accept, format):
+    answer = curl(THUMBNAILS, picture(), content_type="image/png", accept=accept, authorization="")
+    small = Image.open(BytesIO(answer.body))
+
+    assert (answer.status, answer.headers["content-type"]) == (201, f"image/{format.lower()}")
+    assert (small.format, small.size) == (format, (256, 128))
+    assert small.getpixel((9, 9))[:3] == pytest.approx((255, 0, 0), abs=5)
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status"),
+    [
+        (picture, {"content_type": "image/gif"}, 415),
+        (lambda: bytes(10 * 2**20 + 1), {}, 413),
+        (picture, {"accept": "image/avif"}, 406),
+        (lambda: b"no picture", {}, 422),
+        (lambda: picture("JPEG")[:900], {}, 422),
+        (lambda: picture(mode="1", size=(8000, 8000), color=0), {}, 422),
+    ],
+    ids=["another type", "too long", "an answer it lacks", "no picture", "half a picture", "too many pixels"],
+)
+def test_a_thumbnail_that_cannot_be_made_is_refused(curl, body, headers, status):
+    assert curl(THUMBNAILS, body(), **{"content_type": "image/png", **headers}).status == status
+
+
+def test_the_assistant_keeps_each_callers_conversation(curl, psql):
+    customer, stranger = bearer("customer"), bearer("stranger")
+    (order,) = psql("select id from orders where status = 'shipped' limit 1")
+    path = f"/assistant/sessions/{curl('/assistant/sessions/', method='POST', **customer).value['instance']}/"
+    for message in ("Where is my order?", f"It is {order}", "And now?"):
+        assert curl(path, f"message: {message}", content_type=YAML, **customer).status == 204
+
+    replies = [turn["reply"] for turn in curl(path, **customer).value["turns"]]
+    assert replies == ["Which order do you mean? Tell me its number.", *[f"Order {order} is shipped."] * 2]
+    assert [curl(path, **stranger).status, curl(path, authorization="").status] == [404, 401]
+    assert (
+        curl("/assistant/sessions/7f3a9c1e/", "message: Hello", content_type=YAML, **customer).status == 404
+    )
+
+
+def test_an_invoice_is_a_pdf_of_its_order(curl, psql):
+    (order,) = psql("insert into orders (customer, total) values ('Quay Café 東', 123456) returning id")
+    path = f"/billing/invoices/{order}/pdf/"
+    answer = curl(path)
+    page = zlib.decompress(re.search(rb"stream\n(.*?)\nendstream", answer.body, re.DOTALL)[1]).decode(
+        "latin-1"
+    )
+
+    assert (answer.status, answer.headers["content-type"]) == (200, "application/pdf")
+    assert (answer.body[:5], int(answer.headers["content-length"])) == (b"%PDF-", len(answer.body))
+    assert all(text in page for text in (order, "Quay Café", "$1,234.56"))
+    assert curl(path, if_none_match=answer.headers["etag"]).status == 304
+    assert [curl(path, authorization="").status, curl(path, **bearer("customer")).status] == [401, 403]
+    assert curl("/billing/invoices/none/pdf/").status == 404
