@@ -14,24 +14,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wakeline.entities.columns import Column
+from wakeline.changelog import Column
+from wakeline.entities.fields import Field
 from wakeline.entities.sheets import MOST_PROBLEMS, Layout, read_sheet
 from wakeline.protocol import InvalidInput, Rejection, TooLarge, UnsupportedMediaType
 
 SPECTRUM = Path(__file__).parents[3] / "shared/data/csv-spectrum"
 
 
-def column(name, kind="text", **rest):
-    return Column(name=name, property=name, type=kind, kind=kind, **rest)
+def column(name, kind="text", type=None, key=False, labels=()):
+    known = {"name": name, "kind": kind, "labels": labels, "nullable": not key}
+    types = dict.fromkeys(("type", "declared_type"), type or kind)
+    return Field(name, Column(**dict.fromkeys(Column.__struct_fields__) | known | types), key)
 
 
 LAYOUT = Layout(
     taken=(
-        column("product_id", "integer", key=True, nullable=False, bits=64),
+        column("product_id", "bigint", key=True),
         column("name"),
         column("price", "decimal"),
-        column("cents", "decimal", scale=2),
-        column("stock", "integer", bits=16),
+        column("cents", "decimal", "numeric(12,2)"),
+        column("stock", "integer", "smallint"),
         column("active", "boolean"),
         column("since", "date"),
         column("seen", "timestamp"),
@@ -55,7 +58,7 @@ async def read(data, *, layout=LAYOUT, charset="utf-8", step=1 << 20):
         return None if field == r"\N" else re.sub(r"\\(.)", lambda found: escapes[found[1]], field)
 
     async with read_sheet(upload(), charset, layout) as sheet:
-        names = [each.property for each in sheet.columns]
+        names = [each.property for each in sheet.fields]
         rows = [row.decode()[:-1].split("\t") for batch in sheet.batches() for row in batch]
     by_line = {int(line): dict(zip(names, map(unescaped, rest), strict=True)) for line, *rest in rows}
     return dict(sorted(by_line.items())), sheet.report

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from datetime import UTC, time
 
-from wakeline.entities.columns import Column
+from wakeline.entities.fields import Field
 from wakeline.entities.fitting import fit_number
 from wakeline.entities.sheets.dates import read_moment
 from wakeline.entities.sheets.notation import Notation
@@ -20,18 +20,19 @@ _BOOLEANS = {
 _SHORTENED = re.compile(r"[0-9][.,][0-9]{1,5}E\+1[1-9]")
 
 
-def read_cell(text: str, column: Column, notation: Notation) -> str | None:
+def read_cell(text: str, field: Field, notation: Notation) -> str | None:
     """`None` is NULL. Raises `ValueError` with what is wrong with the text, or `Undecided`."""
+    column = field.column
     if not text:
         if not column.nullable:
             raise ValueError("is empty. Fill it in")
         return None
     if "\0" in text:
         raise ValueError("holds a NUL character, which Postgres cannot store. Remove it")
-    if (column.key or column.bits) and _SHORTENED.fullmatch(text):
+    if (field.key or column.kind in ("integer", "bigint")) and _SHORTENED.fullmatch(text):
         raise ValueError("has lost digits to the spreadsheet. Format the column as text and save it again")
     match column.kind:
-        case "integer" | "decimal" | "float":
+        case "integer" | "bigint" | "decimal" | "float":
             return fit_number(read_number(text, notation), column)
         case "boolean":
             if _folded(text) not in _BOOLEANS:
@@ -42,7 +43,7 @@ def read_cell(text: str, column: Column, notation: Notation) -> str | None:
             if moment.time() != time():
                 raise ValueError(f"has a time of day, and the column keeps none. Write {moment.date()}")
             return moment.date().isoformat()
-        case "timestamp":
+        case "timestamp" | "timestamptz":
             return read_moment(text, notation).astimezone(UTC).isoformat()
         case "enum" if text not in column.labels:
             alike = [label for label in column.labels if _folded(label) == _folded(text)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from wakeline.entities.columns import Column
+from wakeline.entities.fields import Field
 from wakeline.protocol import InvalidInput
 
 HEAD_LINES = 50
@@ -20,10 +20,10 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\r\n ])"?[,;\s]*', re.IGNORECASE)
 class Layout(Struct, frozen=True, kw_only=True):
     """What a route makes of a sheet's columns."""
 
-    taken: tuple[Column, ...]
+    taken: tuple[Field, ...]
     """The sheet may have these, and must have those of them that are in the key."""
-    refused: tuple[Column, ...] = ()
-    overridden: tuple[Column, ...] = ()
+    refused: tuple[Field, ...] = ()
+    overridden: tuple[Field, ...] = ()
     """The path gives their values."""
 
 
@@ -31,7 +31,7 @@ class Header(Struct, frozen=True):
     line: int
     separator: str
     names: list[str]
-    columns: dict[int, Column]
+    columns: dict[int, Field]
     """By place in the row."""
     unknown: list[str]
 
@@ -47,13 +47,21 @@ def find_header(lines: Sequence[str], layout: Layout) -> Header:
         raise InvalidInput(f"The sheet is empty. {_expected(layout)}")
     if "\0" in lines[0]:
         raise InvalidInput('The upload is not CSV text. Save the sheet as "CSV UTF-8" and send that file.')
-    known = {plain(column.property) for column in (*layout.taken, *layout.overridden)}
+    known = {plain(name) for name, column in _names(layout) if column not in layout.refused}
     line, separator, names = max(_candidates(lines), key=lambda row: len(known & set(map(plain, row[2]))))
     if known.isdisjoint(map(plain, names)):
         raise InvalidInput(f"None of the first {HEAD_LINES} lines is a header. {_expected(layout)}")
     while not names[-1]:
         names.pop()
     return Header(line, separator, names, *_place(names, line, layout))
+
+
+def _names(layout: Layout) -> Iterator[tuple[str, Field]]:
+    """A key of one column is known both by its own name and as `id`."""
+    every = (*layout.taken, *layout.overridden, *layout.refused)
+    if len(key := [column for column in every if column.key]) == 1:
+        yield from (("id", key[0]), (key[0].column.name, key[0]))
+    yield from ((column.property, column) for column in every)
 
 
 def _candidates(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
@@ -67,14 +75,14 @@ def _candidates(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
             yield start + 1, separator, [cell.strip() for cell in cells]
 
 
-def _place(names: list[str], line: int, layout: Layout) -> tuple[dict[int, Column], list[str]]:
-    every = (*layout.taken, *layout.overridden, *layout.refused)
-    exact = {column.property: column for column in every}
-    alike: dict[str, list[Column]] = {}
-    for column in every:
-        alike.setdefault(plain(column.property), []).append(column)
+def _place(names: list[str], line: int, layout: Layout) -> tuple[dict[int, Field], list[str]]:
+    exact = dict(_names(layout))
+    alike: dict[str, list[Field]] = {}
+    for name, column in exact.items():
+        if column not in alike.setdefault(plain(name), []):
+            alike[plain(name)].append(column)
 
-    places: dict[Column, int] = {}
+    places: dict[Field, int] = {}
     unknown = []
     for place, name in enumerate(names):
         if not name:

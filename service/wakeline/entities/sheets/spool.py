@@ -22,7 +22,7 @@ _TURN_BYTES = 16 * 1024
 
 class Sheet:
     def __init__(self, header: Header, accepted: IO[bytes], undecided: IO[bytes]) -> None:
-        self.columns = tuple(header.columns.values())
+        self.fields = tuple(header.columns.values())
         self.report = Report()
         self._header = header
         self._accepted = accepted
@@ -33,7 +33,7 @@ class Sheet:
             self.report.note(Problem(header.line, name, reason))
 
     def batches(self) -> Iterator[list[bytes]]:
-        """The accepted rows in the text format of COPY: the line's number, then `columns`."""
+        """The accepted rows in the text format of COPY: the line's number, then `fields`."""
         self._accepted.seek(0)
         return iter(lambda: self._accepted.readlines(_BATCH_BYTES), [])
 

@@ -1,0 +1,65 @@
+"""An entity's properties as JSON Schema."""
+
+import re
+from collections.abc import Sequence
+
+from wakeline.changelog import Column, Kind, Shape
+from wakeline.entities import BOUNDS, NUMBER
+from wakeline.http.openapi.description import STRING, Json, object_of
+
+_FORMATS = {"uuid": "uuid", "date": "date", "timestamp": "date-time", "timestamptz": "date-time"}
+_NOT_FINITE = ["NaN", "Infinity", "-Infinity"]
+
+
+def entity_schema(shape: Shape, output: Sequence[str] | bool) -> Json:
+    def shown(name: str) -> Json:
+        if name == "id":
+            return STRING
+        if name == "VERSION":
+            return {"type": "integer", "minimum": 1}
+        if name in shape.moments:
+            return {"type": ["integer", "null"], "description": "Epoch milliseconds"}
+        return column_schema(shape.columns[name], written=False)
+
+    names = shape.properties if isinstance(output, bool) else output
+    shape.require(names, "io:output")
+    return object_of({name: shown(name) for name in names})
+
+
+def column_schema(column: Column, *, written: bool) -> Json:
+    """A writer may also give a number where a reader gets its digits as a string."""
+    schema = _of_kind(column.kind, column, written)
+    return _or_null(schema) if column.nullable else schema
+
+
+def _of_kind(kind: Kind, column: Column, written: bool) -> Json:
+    match kind:
+        case "integer":
+            bound = BOUNDS.get(column.type)
+            return {"type": "integer", **({"minimum": -bound, "maximum": bound - 1} if bound else {})}
+        case "bigint" | "decimal":
+            digits = {**STRING, "format": "int64" if kind == "bigint" else "decimal"}
+            number = {"type": "integer" if kind == "bigint" else "number"}
+            return {"anyOf": [{**digits, "pattern": NUMBER}, number]} if written else digits
+        case "float":
+            return {"anyOf": [{"type": "number"}, {"enum": _NOT_FINITE}]}
+        case "boolean":
+            return {"type": "boolean"}
+        case "enum" if column.labels:
+            return {"enum": list(column.labels)}
+        case "array" if column.element:
+            # A column's type does not fix how many dimensions its arrays have.
+            item = _of_kind(column.element, column, written)
+            return {"type": "array", "items": item and {"anyOf": [item, {"type": ["array", "null"]}]}}
+        case "json":
+            return {}
+    if kind in _FORMATS:
+        return {**STRING, "format": _FORMATS[kind]}
+    length = re.match(r"character(?: varying)?\((\d+)\)", column.declared_type)
+    return {**STRING, "maxLength": int(length[1])} if length else STRING
+
+
+def _or_null(schema: Json) -> Json:
+    if "type" in schema:
+        return {**schema, "type": [schema["type"], "null"]}
+    return schema and {"anyOf": [*schema.get("anyOf", [schema]), {"type": "null"}]}

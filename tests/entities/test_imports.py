@@ -1,0 +1,244 @@
+"""A sheet's way from the upload into the table."""
+
+import asyncio
+import csv
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.support.docs import example
+from tests.support.server import WAKELINE
+from tests.support.wire import multipart, until
+
+NORTHWIND = Path(__file__).parents[3] / "shared/data/northwind/products.csv"
+MANIFEST = """
+    components:
+      parts:
+        entity: { table: parts }
+        exposition:
+          /:
+            auth:anyone: true
+            POST:
+              endpoint: import
+              io:input: [id, name, price, code, parent, serial]
+              io:output: true
+              map:stream: { property: sheet, accept: [text/csv], limit: 1MB }
+          /:id:
+            auth:anyone: true
+            GET: { endpoint: get, io:output: [VERSION] }
+"""
+
+
+@pytest.fixture
+async def start(serve, sql, track):
+    await sql.execute("""
+        create table parts (
+            part_no int primary key,
+            name varchar(10) not null,
+            price numeric(6, 2) not null default 1 check (price > 0),
+            code text unique,
+            parent int references parts deferrable initially deferred,
+            serial uuid,
+            touched int not null default 0
+        );
+        insert into parts (part_no, name, code) values (1, 'bolt', 'B'), (2, 'nut', 'N');
+    """)
+    await track("parts")
+
+    async def start(**settings):
+        server = await serve(MANIFEST, **settings)
+        server.http.headers.update({**server.bearer("ann"), "content-type": "text/csv"})
+        return server
+
+    return start
+
+
+async def imported(server, sheet):
+    reply = await server.http.post("/parts/", data=sheet)
+    assert reply.status == 201, await reply.text()
+    report = await reply.json()
+    return report["imported"], report["rejected"], {p["line"]: p["column"] for p in report["problems"]}
+
+
+async def test_new_rows_are_inserted_and_old_ones_updated_in_the_sheets_columns(start, sql):
+    server = await start()
+
+    assert await imported(server, "id,name\n1,screw\n3,washer\n") == (2, 0, {})
+    assert await imported(server, "Part No,price\n2,5\n4,5\n") == (1, 1, {3: "name"})
+    assert await imported(server, "id\n1\n") == (1, 0, {})
+    assert await imported(server, "id,name\n") == (0, 0, {})
+    assert await sql.fetch("select part_no, name, price, code from parts order by 1") == [
+        (1, "screw", 1, "B"),
+        (2, "nut", 5, "N"),
+        (3, "washer", 1, None),
+    ]
+
+
+async def test_a_row_that_is_already_right_is_not_written(start, sql):
+    await sql.execute("""
+        create function touch() returns trigger language plpgsql as $$
+            begin new.touched := old.touched + 1; return new; end $$;
+        create trigger touch before update on parts for each row execute function touch();
+    """)
+
+    assert await imported(await start(), "id,name,price\n1,bolt,1\n2,nut,2\n") == (2, 0, {})
+    assert await sql.fetch("select part_no, touched from parts order by 1") == [(1, 0), (2, 1)]
+
+
+async def test_each_row_that_postgres_refuses_is_reported_with_its_column(start, sql):
+    sheet = """id,name,price,code,parent,serial
+        10,good,1,,,
+        11,a name too long,1,,,
+        12,negative,-1,,,
+        13,huge,99999,,,
+        14,taken,1,B,,
+        15,orphan,1,,99,
+        16,odd,1,,,cell_1_
+        17,first,1,,,
+        17,second,1,,,
+        18,good,1,X,,
+        19,twin,1,X,,
+    """
+    problems = {
+        3: "name",
+        4: "price",
+        5: "price",
+        6: "code",
+        7: "parent",
+        8: "serial",
+        9: "id",
+        12: "code",
+    }
+
+    assert await imported(await start(), sheet) == (3, 8, problems)
+    assert await sql.fetch("select part_no, name from parts where part_no > 2 order by 1") == [
+        (10, "good"),
+        (17, "second"),
+        (18, "good"),
+    ]
+
+
+async def test_a_row_may_rest_on_one_further_down(start):
+    sheet = "id,name,price,code,parent\n5,leaf,1,B,6\n6,twig,1,,7\n8,bad,0,,\n7,root,1,,\n1,bolt,1,freed,\n"
+
+    assert await imported(await start(), sheet) == (4, 1, {4: "price"})
+
+
+async def test_a_long_sheet_is_one_transaction_with_its_problems_capped(start, sql):
+    rows = (f"{n},part,{'x' if n % 100 == 50 else int(n % 5000 != 1)}\n" for n in range(10, 12_010))
+
+    count, rejected, problems = await imported(await start(), "id,name,price\n" + "".join(rows))
+
+    assert (count, rejected, len(problems)) == (11_878, 122, 100)
+    assert await sql.fetchval("select count(*) from parts") == 11_880
+
+
+async def test_a_sheet_of_nothing_but_broken_constraints_is_given_up(start, sql):
+    server = await start(max_query_seconds=1)
+    sheet = "id,name,price\n3,good,1\n" + "".join(f"{n},bad,0\n" for n in range(10, 50_000))
+
+    reply = await server.http.post("/parts/", data=sheet.encode())
+    error = await reply.json()
+
+    assert (reply.status, error["code"]) == (422, "TOO_MANY_PROBLEMS")
+    assert error["details"]["problems"][0]["line"] == 3
+    assert await sql.fetchval("select count(*) from parts") == 2
+
+
+async def test_an_upload_that_is_oversize_or_unreadable_at_its_end_changes_nothing(start, sql):
+    server = await start()
+
+    async def upload(ending):
+        yield b"id,name\n3,good\n" + b"\n" * 100
+        yield ending
+
+    for ending, status in ((b"\n" * 1_000_000, 413), (b"4,caf\xe9\n", 400), (b'4,"open', 400)):
+        assert (await server.http.post("/parts/", data=upload(ending))).status == status
+    assert (await server.http.post("/parts/", json={}, headers={"content-type": "text/html"})).status == 415
+    assert (await server.http.post("/parts/", data="id,touched\n1,1\n")).status == 400
+    assert await sql.fetchval("select count(*) from parts") == 2
+
+    latin = {"content-type": 'text/csv; Charset="windows-1252"'}
+    await server.http.post("/parts/", data=b"id,name\n4,caf\xe9\n", headers=latin)
+    assert await sql.fetchval("select name from parts where part_no = 4") == "café"
+
+
+async def test_slow_uploads_hold_no_connection_and_cut_ones_change_nothing(start, sql):
+    server = await start(pool_size=2)
+    host, port = server.url.removeprefix("http://").split(":")
+    head = (
+        f"POST /parts/ HTTP/1.1\r\nhost: {host}\r\nauthorization: {server.http.headers['authorization']}\r\n"
+        "content-type: text/csv\r\ncontent-length: 99999\r\nexpect: 100-continue\r\n\r\n"
+    )
+    uploads = [await asyncio.open_connection(host, port) for _ in range(6)]
+    for reader, writer in uploads:
+        writer.write(head.encode())
+        assert b"100 Continue" in await reader.readline()
+        writer.write(b"id,name\n" + b"3,cut\n" * 100)
+
+    assert (await server.http.get("/parts/1/")).status == 200
+    await until(lambda: server.service.runtime.database.connections_in_use == 0)
+    for _, writer in uploads:
+        writer.close()
+    await server.stop()
+    assert await sql.fetchval("select count(*) from parts") == 2
+
+
+async def test_the_docs_example_runs_as_printed(serve, sql, track):
+    await sql.execute(example("docs/writes.md", "table"))
+    await track("products")
+    server = await serve(example("docs/writes.md", "manifest"))
+    http = server.http
+    http.headers.update(server.bearer("ann", org_id="acme"))
+
+    await http.post("/products/of/acme/", json={"id": "K-1", "name": "Kettle", "price": 24})
+    await sql.execute("update products set price = 19.5")
+    report = await http.post("/products/of/acme/imports/", data=example("docs/writes.md", "sheet"))
+    await http.delete("/products/of/acme/K-1/")
+    _, *history, _ = await multipart(await http.get("/products/of/acme/K-1/history/"))
+
+    assert await report.json() == json.loads(example("docs/writes.md", "report"))
+    printed = map(json.loads, example("docs/writes.md", "history").splitlines())
+    assert [part | {"time": 0} for part in history] == [part | {"time": 0} for part in printed]
+
+
+@pytest.mark.skipif(not NORTHWIND.exists(), reason="the Northwind files are not beside the checkout")
+async def test_northwinds_products_are_imported_and_pulled(serve, sql, track, tmp_path):
+    await sql.execute("""
+        create table products (
+            product_id int primary key, product_name text not null, supplier_id int, category_id int,
+            quantity_per_unit text, unit_price numeric(10, 2), units_in_stock smallint,
+            units_on_order smallint, reorder_level smallint, discontinued boolean
+        )
+    """)
+    await track("products")
+    names = [column.name for column in (await sql.prepare("table products")).get_attributes()]
+    server = await serve(f"""
+        components:
+          products:
+            entity: {{ table: products }}
+            exposition:
+              /:
+                anonymous: true
+                GET: {{ endpoint: stream, io:output: true }}
+                POST: {{ endpoint: import, io:input: {json.dumps(names)}, io:output: true }}
+    """)
+
+    report = await (await server.http.post("/products/", data=NORTHWIND.read_bytes())).json()
+    pull = await asyncio.create_subprocess_exec(
+        WAKELINE, "pull", f"{server.url}/products/", tmp_path / "copy"
+    )
+
+    assert report == {"imported": 77, "rejected": 0, "problems": []}
+    assert await pull.wait() == 0
+    with closing(sqlite3.connect(tmp_path / "copy")) as copy:
+        pulled = {id: json.loads(data) for id, data in copy.execute("select id, data from entries")}
+    assert {
+        id: (row["product_name"], row["unit_price"], row["discontinued"]) for id, row in pulled.items()
+    } == {
+        row["productID"]: (row["productName"], row["unitPrice"], row["discontinued"] == "1")
+        for row in csv.DictReader(NORTHWIND.read_text("utf-8").splitlines())
+    }
