@@ -137,7 +137,7 @@ async def test_check_warns_and_passes(check):
     guarded = await check(component(entity, "endpoint: stream, io:output: true, auth:role: staff"))
 
     assert (closed.exit_code, guarded.exit_code) == (0, 0)
-    for told in ("/x.GET: nobody may call it", "VERSION", "create index", "short enough to be guessed"):
+    for told in ("/x.GET: nobody may call it", "VERSION", "CREATE INDEX", "short enough to be guessed"):
         assert told in closed.stderr
     assert "Set WAKELINE_JWT_SECRET" in guarded.stderr
 

@@ -32,6 +32,12 @@ def module_from(monkeypatch, name):
     return module
 
 
+@pytest.fixture(autouse=True)
+def logging_left_alone(monkeypatch):
+    """A Litestar application configures the whole process's logging."""
+    monkeypatch.setattr("logging.config.dictConfig", lambda config: None)
+
+
 async def test_the_guides_application_serves_a_table_that_its_own_history_tracks(
     database, database_url, sql, monkeypatch
 ):
@@ -69,7 +75,7 @@ async def plugin(sql, track, tmp_path, database_url):
 
 
 async def test_mounted_paths_are_matched_as_the_server_matches_them(plugin):
-    async with serving_app(Litestar(plugins=[plugin], logging_config=None)) as server:
+    async with serving_app(Litestar(plugins=[plugin])) as server:
         for path, id in (("of", "of"), ("a%2Fb", "a/b"), ("of/bob/", "a/b")):
             lines = await ndjson(await server.http.get(URL(f"/orders/{path}", encoded=True), headers=NDJSON))
             assert [line["chunk"]["entry"]["id"] for line in lines[:-2]] == [id]
@@ -80,7 +86,7 @@ async def test_the_applications_guards_stand_before_the_routes(plugin):
         if "x-office" not in connection.headers:
             raise PermissionDeniedException
 
-    async with serving_app(Litestar(plugins=[plugin], guards=[office_only], logging_config=None)) as server:
+    async with serving_app(Litestar(plugins=[plugin], guards=[office_only])) as server:
         assert (await server.http.get("/orders/of")).status == 403
         assert (await server.http.get("/orders/of", headers={"x-office": "1"})).status == 200
 
@@ -89,7 +95,7 @@ async def test_the_signal_that_stops_the_applications_server_ends_live_feeds(plu
     told = asyncio.Event()
     previous = signal.signal(signal.SIGTERM, lambda *_: told.set())
     try:
-        async with serving_app(Litestar(plugins=[plugin], logging_config=None)) as server:
+        async with serving_app(Litestar(plugins=[plugin])) as server:
             live = await server.http.get("/orders/of", headers=EVENTS)
 
             signal.raise_signal(signal.SIGTERM)
@@ -103,6 +109,6 @@ async def test_the_signal_that_stops_the_applications_server_ends_live_feeds(plu
 async def test_a_mistake_stops_the_applications_start(tmp_path, database_url):
     plugin = WakelinePlugin(write_project(tmp_path, MANIFEST), Settings(database_url=database_url))
 
-    with pytest.raises(SetupError, match="components.orders.* wakeline track"):
-        async with Litestar(plugins=[plugin], logging_config=None).lifespan():
+    with pytest.RaisesGroup(pytest.RaisesExc(SetupError, match="components.orders.* wakeline track")):
+        async with Litestar(plugins=[plugin]).lifespan():
             pass

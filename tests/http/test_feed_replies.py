@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.wire import EVENTS, NDJSON, multipart, ndjson, next_event, until
+from wakeline.changelog import retire_keys, rotate_keys
 
 MANIFEST = """
     components:
@@ -21,6 +22,9 @@ MANIFEST = """
           /of/:name:
             auth:id: name
             GET: { endpoint: stream, io:output: [id, VERSION], map:segments: { customer: name } }
+          /shared:
+            anonymous: true
+            GET: { endpoint: stream, io:output: [id, VERSION], cache:seconds: 30 }
           /silent:
             anonymous: true
             GET: { endpoint: stream }
@@ -207,3 +211,44 @@ async def test_head_gives_a_live_feeds_headers_and_holds_nothing(serve):
 
     assert (response.status, response.content_type) == (200, "text/event-stream")
     await until(lambda: not server.service.runtime.holds)
+
+
+async def test_a_wait_and_a_live_feed_are_told_when_their_token_expires(serve, database):
+    """G8"""
+    server = await serve(MANIFEST)
+    reply = await waiting(server)
+    live = await server.http.get(FEED, headers=EVENTS)
+    await until(lambda: server.service.runtime.changelog.waiting == 2)
+
+    await rotate_keys(database)
+    await retire_keys(database)
+
+    assert (await reply).status == 410
+    while "event" not in (event := await next_event(live)):
+        pass
+    assert (event["event"], event["data"]["code"]) == ("error", "TOKEN_EXPIRED")
+    assert await next_event(live) is None
+
+
+async def test_a_wait_that_finds_nothing_gives_a_token_and_one_past_the_limit_is_refused(serve):
+    server = await serve(MANIFEST)
+    token = await token_of(server)
+
+    quiet = await server.http.get(FEED, params={"token": token, "wait": "0.05"}, headers=NDJSON)
+    greedy = await server.http.get(FEED, params={"token": token, "wait": 61})
+
+    assert [list(line.get("chunk", line)) for line in await ndjson(quiet)] == [["token"], ["done"]]
+    assert (greedy.status, "WAKELINE_MAX_WAIT_SECONDS" in (await greedy.json())["message"]) == (400, True)
+
+
+async def test_a_cached_feed_shares_only_replies_that_cannot_send_a_client_in_circles(serve, monkeypatch):
+    monkeypatch.setattr("wakeline.http.feeds._HOLD_BACK_SECONDS", 0)
+    server = await serve(MANIFEST)
+    token = await token_of(server, "/store/orders/shared")
+
+    async def caching(**query):
+        return (await server.http.get("/store/orders/shared", params=query)).headers["cache-control"]
+
+    assert await caching(token=token) == "public, max-age=0, s-maxage=30"
+    assert await caching() == await caching(token="dead") == "public, max-age=0, s-maxage=1"
+    assert await caching(token=token, wait="0.01") == await caching(limit="x") == "no-store"

@@ -12,17 +12,17 @@ NDJSON = {"accept": "application/x-ndjson"}
 EVENTS = {"accept": "text/event-stream"}
 
 
-async def multipart(response):
+async def multipart(response, already_read=b""):
     """Every part, ACK and FIN too, as the standard library's MIME parser finds them."""
     head = f"content-type: {response.headers['content-type']}\r\n\r\n".encode()
-    message = email.message_from_bytes(head + await response.read(), policy=email.policy.HTTP)
+    message = email.message_from_bytes(head + already_read + await response.read(), policy=email.policy.HTTP)
     assert not message.defects
     load = yaml.safe_load if message.get_content_subtype() == "yaml" else json.loads
     return [load(part.get_payload(decode=True)) for part in message.iter_parts()]
 
 
-async def ndjson(response):
-    return [json.loads(line) for line in (await response.read()).splitlines()]
+async def ndjson(response, already_read=b""):
+    return [json.loads(line) for line in (already_read + await response.read()).splitlines()]
 
 
 async def next_event(response):

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from litestar import Litestar, asgi
+from litestar import HttpMethod, Litestar, route
 from litestar.config.app import AppConfig
-from litestar.handlers import ASGIRouteHandler
+from litestar.handlers import HTTPRouteHandler
 from litestar.plugins import InitPlugin
 from litestar.types import ASGIApp, Receive, Scope, Send
 
@@ -49,15 +49,16 @@ class WakelinePlugin(InitPlugin):
         app_config.lifespan.append(self._running)
         return app_config
 
-    def _handler(self) -> ASGIRouteHandler:
-        async def wakeline(scope: Scope, receive: Receive, send: Send) -> None:
-            await self._service.site(scope, receive, send)
+    def _handler(self) -> HTTPRouteHandler:
+        """An HTTP handler that hands over the connection, since an ASGI one cannot have path variables."""
 
-        patterns = _without_dead_ends({route.segments for route in self._routes})
+        async def wakeline() -> ASGIApp:
+            return self._service.site
+
+        patterns = _without_dead_ends({each.segments for each in self._routes})
         paths = ["".join(f"/{part or f'{{_{n}:str}}'}" for n, part in enumerate(each)) for each in patterns]
-        return asgi([self._prefix + path for path in (*paths, "/_wakeline/{_:path}")], copy_scope=False)(
-            wakeline
-        )
+        mounted = [self._prefix + path for path in (*paths, "/_wakeline/{_:path}")]
+        return route(mounted, http_method=list(HttpMethod), include_in_schema=False)(wakeline)
 
     @asynccontextmanager
     async def _running(self, app: Litestar) -> AsyncIterator[None]:
@@ -77,12 +78,12 @@ class WakelinePlugin(InitPlugin):
     def _keeping_slashes(self, routing: ASGIApp) -> ASGIApp:
         """Litestar decodes a path before it splits it, and so would miss an id that holds a slash."""
 
-        async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        async def keeping(scope: Scope, receive: Receive, send: Send) -> None:
             if b"%2f" in scope["raw_path"].lower() and self._service.site.has_route(scope):
                 scope["path"] = scope["raw_path"].decode("latin-1")
             await routing(scope, receive, send)
 
-        return route
+        return keeping
 
 
 def _without_dead_ends(patterns: set[tuple[str | None, ...]]) -> set[tuple[str | None, ...]]:

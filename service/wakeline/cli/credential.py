@@ -8,7 +8,7 @@ from datetime import timedelta
 import rich_click as click
 
 from wakeline.auth import SET_A_SECRET, issue_credential
-from wakeline.cli.options import parse_duration
+from wakeline.changelog import parse_duration
 from wakeline.protocol import SetupError
 
 

@@ -34,13 +34,13 @@ class FeedEndpoint(Endpoint):
         try:
             self._feed = Feed(_declaration(route), runtime.changelog, runtime.limits)
         except SetupError as error:
-            raise _located(route, error) from error
+            raise _located(route, error) from None
 
     async def check(self) -> list[str]:
         try:
             return await self._feed.check()
         except SetupError as error:
-            raise _located(self._route, error) from error
+            raise _located(self._route, error) from None
 
     async def answer(self, request: Request) -> Reply:
         media_type = request.negotiate(STREAM_TYPES)
