@@ -57,7 +57,9 @@ class _Typed(Schema):
         return text
 
     def _describe(self, reference: str) -> tuple[JsonSchema, dict[str, JsonSchema]]:
-        (schema,), definitions = msgspec.json.schema_components([self._declared], ref_template=reference)
+        (schema,), definitions = msgspec.json.schema_components(
+            [self._declared], ref_template=reference, schema_hook=_unusable
+        )
         return schema, definitions
 
 
@@ -90,6 +92,12 @@ def schema_of(declared: Any) -> Schema | None:
     if declared is Any:
         return None
     return _Model(declared) if hasattr(declared, "model_json_schema") else _Typed(declared)
+
+
+def _unusable(declared: type) -> JsonSchema:
+    raise TypeError(
+        f"JSON cannot carry {declared.__name__}. Use a msgspec Struct, a dataclass or a TypedDict."
+    )
 
 
 def alternatives(kind: msgspec.inspect.Type) -> list[msgspec.inspect.Type]:
