@@ -1,4 +1,5 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -86,6 +87,14 @@ async def test_a_reply_longer_than_the_memory_it_may_take_is_stored_whole(script
     await sync(await scripted([window(parts, "1"), changes([], "2")]), file)
 
     assert run(file, "select count(*) from entries") == [(5000,)]
+
+
+def test_a_new_file_may_be_opened_by_several_at_once(tmp_path):
+    with ThreadPoolExecutor(4) as threads:
+        for file in (tmp_path / f"{number}.db" for number in range(20)):
+            for copy in list(threads.map(SqliteCopy, [file] * 4)):
+                copy.close()
+            assert run(file, "pragma journal_mode") == [("wal",)]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import rich_click as click
 
 from wakeline.client import Client, ConnectionLost, Feed, SqliteCopy
-from wakeline.protocol import Forbidden, SetupError, Unauthenticated
+from wakeline.protocol import Forbidden, MethodNotAllowed, NotFound, SetupError, Unauthenticated
 
 _CLEAR_LINE = "\r\x1b[K"
 _REDRAW_SECONDS = 0.2
@@ -40,6 +40,8 @@ def command(url: str, file: Path, follow: bool) -> None:
         asyncio.run(_pull(client, f"{parts.path or '/'}?{parts.query}", file, follow))
     except (Unauthenticated, Forbidden) as error:
         raise SetupError(f"{error} Set WAKELINE_BEARER to a credential that this feed admits.") from None
+    except (NotFound, MethodNotAllowed):
+        raise SetupError(f'There is no feed at {parts.path}. "wakeline check" lists the routes.') from None
     except ConnectionLost as error:
         raise SetupError(f"{error} Check the URL, and that the server is running.") from None
     except asyncio.CancelledError:
@@ -50,6 +52,8 @@ async def _pull(client: Client, path: str, file: Path, follow: bool) -> None:
     with SqliteCopy(file) as copy:
         async with client:
             feed = client.feed(path, copy=copy)
+            if copy.count() and not feed.count():
+                click.echo(f"{file} is a copy of another URL. This feed will replace it.", err=True)
             report = _Report(feed, file)
             reading = asyncio.create_task(feed.follow() if follow else feed.sync())
             for number in (signal.SIGINT, signal.SIGTERM):

@@ -104,8 +104,13 @@ class SqliteCopy:
         with self._using():
             # Readers and the writer do not wait for each other. A power cut may undo the last
             # replies, but each with its token, so they are simply downloaded again.
-            self._database.execute("pragma journal_mode = wal")
             self._database.execute("pragma synchronous = normal")
+            try:
+                self._database.execute("pragma journal_mode = wal")
+            except sqlite3.OperationalError as error:
+                # This one does not wait for another process that is opening the file, which switches it next.
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise
 
     def _commit(self, base: Bookmark | None, moved: Bookmark, changes: Iterable[Change]) -> bool:
         execute = self._database.execute

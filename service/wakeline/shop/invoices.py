@@ -14,10 +14,9 @@ from wakeline.shop.models import Order
 @operation(errors=["NO_INVOICE"])
 async def locate(parameters: dict[str, str], context: Context) -> dict[str, Any]:
     """An order's invoice, as a PDF."""
-    id = parameters["id"]
-    query = select(Order.id, Order.customer, Order.total, Order.placed_at).where(Order.id == id)
+    query = select(Order.id, Order.customer, Order.total, Order.placed_at).where(Order.id == parameters["id"])
     async with context.database.connect() as connection:
-        order = (await connection.execute(query)).first() if id.isprintable() else None
+        order = (await connection.execute(query)).first()
     if order is None:
         raise Refusal("NO_INVOICE", "There is no such order.")
     return {
