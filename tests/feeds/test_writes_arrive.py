@@ -116,7 +116,8 @@ async def test_catching_up_downloads_one_part_for_each_entity_in_the_order_of_la
 
 OWN_TRIGGER = """
     create function follow_up() returns trigger language plpgsql as $$ begin {}; return null; end $$;
-    create trigger a_first after update on orders for each row when (pg_trigger_depth() = 0) execute function follow_up();
+    create trigger a_first after update on orders for each row
+        when (pg_trigger_depth() = 0) execute function follow_up();
     update orders set status = 'paid' where id <= 2
 """
 
@@ -131,15 +132,18 @@ OWN_TRIGGER = """
             OWN_TRIGGER.format("update orders set total = total + 1 where id = new.id + 1"), id="sibling"
         ),
         pytest.param(OWN_TRIGGER.format("delete from orders where id = new.id"), id="trigger deletes"),
-        "with gone as (delete from orders returning id) insert into orders (id, total) select id, 7 from gone",
-        "merge into orders using (values (1), (2), (9)) v(id) on orders.id = v.id when matched and v.id = 1 then delete"
+        "with gone as (delete from orders returning id)"
+        " insert into orders (id, total) select id, 7 from gone",
+        "merge into orders using (values (1), (2), (9)) v(id) on orders.id = v.id"
+        " when matched and v.id = 1 then delete"
         " when matched then update set total = 5 when not matched then insert (id) values (v.id)",
         "begin; update orders set total = 1; savepoint s; delete from orders; rollback to s;"
         " savepoint t; insert into orders (id) values (8); release t; commit",
         "insert into orders (id) values (1), (7) on conflict (id) do update set total = 3",
         "set session_replication_role = replica; update orders set total = 4",
         "create table owners (id int primary key); insert into owners values (1), (2), (3);"
-        " alter table orders add foreign key (id) references owners on delete cascade; delete from owners where id = 2",
+        " alter table orders add foreign key (id) references owners on delete cascade;"
+        " delete from owners where id = 2",
         "update orders set id = -id; update orders set id = 4 + id",
     ],
 )
@@ -184,7 +188,8 @@ async def test_writes_to_partitions_and_moves_between_them_arrive(sql, track, co
     await sql.execute(
         ORDERS + " partition by range (id);"
         "create table low partition of orders for values from (0) to (100);"
-        "create table high (placed_at timestamptz, total numeric, status text, customer text not null, id integer not null);"
+        "create table high (placed_at timestamptz, total numeric, status text,"
+        " customer text not null, id integer not null);"
         "alter table orders attach partition high for values from (100) to (200);"
         "insert into orders (id) values (1)"
     )
@@ -196,7 +201,8 @@ async def test_writes_to_partitions_and_moves_between_them_arrive(sql, track, co
     )
     assert sorted(summary(await copy.pull())) == ["-1", "101@1", "150@1"]
     await sql.execute(
-        "create table top partition of orders for values from (200) to (300); insert into top (id) values (250)"
+        "create table top partition of orders for values from (200) to (300);"
+        "insert into top (id) values (250)"
     )
     assert summary(await copy.pull()) == ["250@1"]
 

@@ -70,12 +70,14 @@ class Copy:
         return True
 
     def rows(self, *properties):
-        return sorted(tuple(entry[name] for name in properties) for entry in self.entries.values())
+        return sorted(
+            (tuple(entry[name] for name in properties) for entry in self.entries.values()), key=repr
+        )
 
 
 async def selected(connection, query, *arguments):
     """Postgres's own answer, to compare with `Copy.rows`."""
-    return sorted(map(tuple, await connection.fetch(query, *arguments)))
+    return sorted(map(tuple, await connection.fetch(query, *arguments)), key=repr)
 
 
 def summary(parts):

@@ -2,7 +2,7 @@
 
 from wakeline.changelog.audit import rebuild, repair, verify
 from wakeline.changelog.changelog import Changelog
-from wakeline.changelog.expressions import Sql, cast_to, comparable, from_text, stored_text
+from wakeline.changelog.expressions import Sql, cast_to, comparable, from_text, stored_text, text_in
 from wakeline.changelog.follower import Follower
 from wakeline.changelog.heads import Head, Progress, Seal, Sighting, SigningKey
 from wakeline.changelog.history import State, read_history
@@ -69,6 +69,7 @@ __all__ = [
     "schema_version",
     "skip_wakeline_schema",
     "stored_text",
+    "text_in",
     "track",
     "track_sql",
     "track_table",

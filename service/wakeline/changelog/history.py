@@ -63,7 +63,7 @@ async def read_history(
             rows = await statement.fetch(connection, id=id, after=after, **predicate.values)
         if rows:
             pairs = zip(rows, projection.entities(rows), strict=True)
-            yield [State(*row[-4:-1], None if row[-1] else entity) for row, entity in pairs]
+            yield [State(row[-4], row[-3], row[-2], None if row[-1] else entity) for row, entity in pairs]
         if len(rows) < _BATCH:
             return
         after = rows[-1][-4]

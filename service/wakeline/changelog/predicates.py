@@ -47,8 +47,8 @@ class Predicate:
         self.form = _form(self._criteria)
         self.values: dict[str, Any] = {}
         self.columns: list[Column] = []
-        self.equalities: dict[str, tuple[Column, int]] = {}
-        """By name, the columns in which every entity that matches has one value."""
+        self.equalities: dict[str, tuple[Column, str]] = {}
+        """The columns in which all that match have one value, each with its key in `values`."""
         required = set(map(id, _required(self._criteria)))
         for number, comparison in enumerate(comparisons_of(self._criteria)):
             self.columns += shape.columns_behind(comparison.property)
@@ -61,7 +61,7 @@ class Predicate:
                     and comparison.operator == "in"
                     and len(comparison.values) == 1
                 ):
-                    self.equalities.setdefault(column.name, (column, number))
+                    self.equalities.setdefault(column.name, (column, f"v{number}"))
 
     def on_row(self, row: FromClause) -> Sql:
         """Like any condition it may be NULL, which counts as false."""
@@ -82,8 +82,8 @@ class Predicate:
 
     def equality(self, name: str) -> tuple[Column, Sql]:
         """The column and the value of one of `equalities`."""
-        column, number = self.equalities[name]
-        return column, from_text(bindparam(f"v{number}", None), column)
+        column, key = self.equalities[name]
+        return column, from_text(bindparam(key, None), column)
 
     async def check(self, connection: Connection) -> None:
         """Has Postgres read every value, which a query does only when it meets a row."""
@@ -138,7 +138,8 @@ class Predicate:
     def _compared(self, comparison: Comparison, read: Callable[[Column], Sql], name: str) -> Sql:
         (column,) = self._shape.columns_behind(comparison.property)
         present = _present(comparison)
-        given, many = bindparam(name, None), len(present) > 1
+        given: Sql = bindparam(name, None)
+        many = len(present) > 1
         if comparison.property in self._shape.moments:
             left = epoch_milliseconds(read(column))
             right = cast_to(cast_to(given, "text" + "[]" * many), "bigint" + "[]" * many)

@@ -3,7 +3,7 @@
 from wakeline.database.connecting import Connection
 from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, setup_error, translate
 from wakeline.database.pool import Database
-from wakeline.database.statements import Statement, Statements, constant
+from wakeline.database.statements import Statement, Statements, constant, identifier
 
 __all__ = [
     "AWAY",
@@ -14,6 +14,7 @@ __all__ = [
     "Statements",
     "constant",
     "driver_error",
+    "identifier",
     "setup_error",
     "translate",
 ]

@@ -50,3 +50,8 @@ def constant(value: str | int) -> ColumnElement[Any]:
     # Escaping % and $ keeps the text from being read as a placeholder.
     text = value.replace("\\", "\\\\").replace("'", "''").replace("%", "\\x25").replace("$", "\\x24")
     return literal_column(f"E'{text}'" if "\\" in text else f"'{text}'")
+
+
+def identifier(name: str) -> str:
+    """Quoted only where it has to be."""
+    return _DIALECT.identifier_preparer.quote(name)

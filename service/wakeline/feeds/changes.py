@@ -10,11 +10,22 @@ by one that is sent, so a limit may cut the list anywhere and nothing is lost.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from sqlalchemy import FromClause, Select, and_, bindparam, case, func, select
+from sqlalchemy import FromClause, Select, and_, bindparam, case, func, select, true
 
-from wakeline.changelog import Predicate, Projection, Shape, Sql, changes, lookups, stored_text
+from wakeline.changelog import (
+    Column,
+    Predicate,
+    Projection,
+    Shape,
+    Sql,
+    changes,
+    lookups,
+    stored_text,
+    text_in,
+)
 from wakeline.database import Connection, Statements, constant
 from wakeline.feeds.parts import Entry, Removed, lines_of
 
@@ -36,7 +47,8 @@ class ChangeReader:
         indexed = next(
             (name for name in predicate.equalities if self._table.lookups.get(name, head) <= after), None
         )
-        statement = self._statements.get((predicate.form, indexed), self._relevant, predicate, indexed)
+        build = partial(self._look_up, predicate, indexed) if indexed else partial(self._scan, predicate)
+        statement = self._statements.get((predicate.form, indexed), build)
         rows: list[Any] = []
         while len(rows) < count and after < head:
             until = head if indexed else min(head, after + _STRETCH)
@@ -46,77 +58,77 @@ class ChangeReader:
             after = until
         return rows
 
+    async def touched(self, connection: Connection, column: Column, after: int, head: int) -> set[str]:
+        """The texts that a column held before or after any of these changes."""
+        statement = self._statements.get(column.name, self._held, column)
+        return {text for row in await statement.fetch(connection, after=after, until=head) for text in row}
+
     def lines(self, rows: Sequence[Any]) -> bytes:
         pairs = zip(rows, self._projection.entities(rows), strict=True)
         return lines_of([Entry(entity) if row[-1] is None else Removed(row[-1]) for row, entity in pairs])
 
-    def _relevant(self, predicate: Predicate, indexed: str | None) -> Select[Any]:
+    def _scan(self, predicate: Predicate) -> Select[Any]:
+        position = self._change.c.position
+        return self._sent(predicate).where(_in_stretch(position)).order_by(position).limit(bindparam("count"))
+
+    def _look_up(self, predicate: Predicate, name: str) -> Select[Any]:
+        """Visits only the changes into or out of the value that the predicate wants in this column."""
+        column, value = predicate.equality(name)
+        table_id = constant(self._table.id)
+        lookup = select(func.wakeline.lookup_of(table_id, constant(name), stored_text(value, column)))
+        # Adding 0 keeps the planner off the index by position, and the offsets keep the loops in this order.
+        found = (
+            select(lookups.c.position)
+            .where(lookups.c.lookup == lookup.scalar_subquery(), lookups.c.table_id + constant(0) == table_id)
+            .where(_in_stretch(lookups.c.position))
+            .order_by(lookups.c.position)
+            .offset(constant(0))
+            .subquery("found")
+        )
+        each = self._sent(predicate).where(self._change.c.position == found.c.position)
+        sent = each.correlate(found).offset(constant(0)).lateral("sent")
+        return select(sent).select_from(found, sent).order_by(found.c.position).limit(bindparam("count"))
+
+    def _held(self, column: Column) -> Select[Any]:
+        change = self._change
+        return select(
+            text_in(change.c.image, column), _previous(change, lambda image: text_in(image, column))
+        ).where(change.c.table_id == constant(self._table.id), _in_stretch(change.c.position))
+
+    def _sent(self, predicate: Predicate) -> Select[Any]:
         change = self._change
         matches = predicate.on_image(change.c.image)
-        is_last = _first(change, lambda later: later.c.version > change.c.version, _sealed_by_head).is_(None)
-        stays_out = _first(
-            change,
-            lambda later: later.c.version > change.c.version,
-            lambda later: case((_sealed_by_head(later), predicate.on_image(later.c.image))),
-        ).is_(None)
-        if predicate.columns:
-            left = _first(
-                change,
-                lambda earlier: earlier.c.version == change.c.version - constant(1),
-                lambda earlier: case(
-                    (earlier.c.version == change.c.version - constant(1), predicate.on_image(earlier.c.image))
-                ),
-            ).is_not(None)
-            stays_out = case((and_(change.c.version > constant(1), left), stays_out))
-        statement = select(
-            *self._projection.columns, change.c.position, case((~matches, change.c.id)).label("removed")
-        )
-        position, table_id = change.c.position, constant(self._table.id)
-        if indexed:
-            column, value = predicate.equality(indexed)
-            lookup = func.wakeline.lookup_of(table_id, constant(indexed), stored_text(value, column))
-            # As a subquery with an offset it stays the outer loop, whatever the statistics say.
-            found = (
-                select(lookups.c.position)
-                .where(
-                    lookups.c.lookup == select(lookup).scalar_subquery(),
-                    lookups.c.table_id + constant(0) == table_id,
-                )
-                .where(lookups.c.position > bindparam("after"), lookups.c.position <= bindparam("until"))
-                .order_by(lookups.c.position)
-                .offset(constant(0))
-                .subquery("found")
-            )
-            one = (
-                statement.where(change.c.table_id == table_id, position == found.c.position)
-                .where(case((matches, is_last), else_=stays_out))
-                .correlate(found)
-                .offset(constant(0))
-                .lateral("one")
-            )
-            return select(one).select_from(found, one).order_by(found.c.position).limit(bindparam("count"))
-        return (
-            statement.where(
-                change.c.table_id == table_id, position > bindparam("after"), position <= bindparam("until")
-            )
-            .where(case((matches, is_last), else_=stays_out))
-            .order_by(position)
-            .limit(bindparam("count"))
+        is_last = ~_has_later(change, lambda _: true())
+        stays_out = ~_has_later(change, predicate.on_image)
+        # With no criteria, only a deletion does not match, and what it deleted did.
+        removes = case((_previous(change, predicate.on_image), stays_out)) if predicate.columns else stays_out
+        removed = case((~matches, change.c.id)).label("removed")
+        return select(*self._projection.columns, change.c.position, removed).where(
+            change.c.table_id == constant(self._table.id), case((matches, is_last), else_=removes)
         )
 
 
-def _sealed_by_head(change: FromClause) -> Sql:
-    return change.c.position <= bindparam("head")
+def _in_stretch(position: Sql) -> Sql:
+    return and_(position > bindparam("after"), position <= bindparam("until"))
 
 
-def _first(change: FromClause, *conditions: Callable[[FromClause], Sql]) -> Sql:
-    """The entity's first version that meets the conditions. NOT EXISTS could be planned as a quadratic join."""
-    other = changes.alias()
-    return (
-        select(other.c.version)
-        .where(other.c.entity == change.c.entity, *(condition(other) for condition in conditions))
-        .order_by(other.c.version)
+def _has_later(change: FromClause, wanted: Callable[[Sql], Sql]) -> Sql:
+    """Not with EXISTS, which can be planned as a join that is quadratic for a row with many changes."""
+    later = changes.alias()
+    sealed, condition = later.c.position <= bindparam("head"), wanted(later.c.image)
+    first = (
+        select(later.c.version)
+        .where(later.c.entity == change.c.entity, later.c.version > change.c.version)
+        .where(case((sealed, condition)))  # An image past the head may have other columns.
+        .order_by(later.c.version)
         .limit(constant(1))
-        .correlate(change)
-        .scalar_subquery()
     )
+    return first.correlate(change).scalar_subquery().is_not(None)
+
+
+def _previous(change: FromClause, read: Callable[[Sql], Sql]) -> Sql:
+    previous = changes.alias()
+    value = select(read(previous.c.image)).where(
+        previous.c.entity == change.c.entity, previous.c.version == change.c.version - constant(1)
+    )
+    return value.correlate(change).scalar_subquery()

@@ -1,7 +1,7 @@
 """The indexes that keep a feed fast: those of the changelog, which it makes, and those of the table."""
 
 from wakeline.changelog import Column, index_by, leading_columns
-from wakeline.database import Database
+from wakeline.database import Database, identifier
 from wakeline.feeds.view import View
 
 _ONE_SPELLING = ("integer", "bigint", "text", "uuid", "date", "enum")
@@ -38,14 +38,11 @@ async def missing_indexes(database: Database, view: View) -> list[str]:
         after_given = ([name for name in index if name not in given] for index in indexes)
         if not any(names[:1] == [created.name] for names in after_given):
             needs["No index serves the order by CREATED"] = [*given, created.name, *key]
-    async with database.connection() as connection:
-        return [
-            f"{problem}, so each window reads the whole table. Run: CREATE INDEX CONCURRENTLY ON {shape.table.name} "
-            + await connection.fetchval(
-                "select '(' || string_agg(quote_ident(n), ', ') || ')' from unnest($1::text[]) n", names
-            )
-            for problem, names in needs.items()
-        ]
+    return [
+        f"{problem}, so each window reads the whole table. "
+        f"Run: CREATE INDEX CONCURRENTLY ON {shape.table.name} ({', '.join(map(identifier, names))})"
+        for problem, names in needs.items()
+    ]
 
 
 def _given(view: View) -> list[Column]:

@@ -10,6 +10,7 @@ from collections import OrderedDict
 from typing import TypeAlias
 
 from wakeline.changelog import Head
+from wakeline.feeds.crowds import Crowds
 from wakeline.feeds.steps import Step, Stepper
 from wakeline.feeds.tokens import Bookmark
 from wakeline.feeds.view import Selection
@@ -24,7 +25,7 @@ _KEPT_SECONDS = 2
 
 class SharedSteps:
     def __init__(self, stepper: Stepper) -> None:
-        self._stepper = stepper
+        self._crowds = Crowds(stepper)
         self._running: dict[_Key, asyncio.Task[Step]] = {}
         self._expected: OrderedDict[_Key, asyncio.Task[Step] | None] = OrderedDict()
 
@@ -44,7 +45,7 @@ class SharedSteps:
                 self._expected.pop(key, None)
 
         if key not in self._running:
-            self._running[key] = asyncio.create_task(self._stepper.step(*key))
+            self._running[key] = asyncio.create_task(self._crowds.step(*key))
             self._running[key].add_done_callback(finished)
         return self._running[key]
 

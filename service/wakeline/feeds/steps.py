@@ -8,7 +8,7 @@ from typing import IO, TypeVar
 import asyncpg
 from msgspec import Struct
 
-from wakeline.changelog import Follower, Head, Seal, Sighting
+from wakeline.changelog import Column, Follower, Head, Seal, Sighting
 from wakeline.database import Connection, Database
 from wakeline.feeds.tokens import Bookmark, expired
 from wakeline.feeds.view import Selection
@@ -64,6 +64,14 @@ class Stepper:
         )
         bookmark = Bookmark(bookmark.position, witness, after if len(rows) == count else None)
         return Step(view.windows.lines(rows), len(rows), bookmark)
+
+    async def touched(self, selection: Selection, head: Head, bookmark: Bookmark, column: Column) -> set[str]:
+        """The texts that a column held before or after any change from `bookmark` to `head`."""
+        read = selection.view.changes.touched
+        texts, _ = await self._read(
+            selection, head, bookmark, lambda on, _: read(on, column, bookmark.position, head.seal.position)
+        )
+        return texts
 
     async def spool(
         self, selection: Selection, head: Head, start: Bookmark, count: int

@@ -7,7 +7,7 @@ format. The signature is the first half of an HMAC-SHA256.
 import hashlib
 import hmac
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -55,13 +55,15 @@ def expired(reason: str) -> TokenExpired:
     return TokenExpired(f"{reason} Read the collection again, without a token.")
 
 
-def sign(bookmark: Bookmark, binding: Binding, keys: Sequence[SigningKey]) -> str:
+@lru_cache(maxsize=1024)  # Clients that have caught up are all given the same token, and send it back.
+def sign(bookmark: Bookmark, binding: Binding, keys: tuple[SigningKey, ...]) -> str:
     key = keys[-1]
     payload = urlsafe_b64encode(_encode(_Payload(1, key.id, binding, bookmark))).rstrip(b"=")
     return (payload + b"." + _signature(payload, key)).decode()
 
 
-def verify(token: str, binding: Binding, keys: Sequence[SigningKey]) -> Bookmark:
+@lru_cache(maxsize=1024)
+def verify(token: str, binding: Binding, keys: tuple[SigningKey, ...]) -> Bookmark:
     try:
         text, _, signature = token.encode("ascii").partition(b".")
         payload = _decode(urlsafe_b64decode(text + b"=="))

@@ -44,7 +44,7 @@ class View:
             self._predicate = Predicate(shape, self.criteria)
         self.windows = WindowReader(shape, self.output)
         self.changes = ChangeReader(shape, self.output)
-        self.select = lru_cache(maxsize=1024)(self._select)
+        self.select = lru_cache(maxsize=256)(self._select)
 
     async def check(self, database: Database, selection: Selection | None = None) -> None:
         """Has Postgres read the values in the criteria. A token shows that they were read before."""
@@ -94,8 +94,9 @@ class View:
     def _require_selectors(self, names: set[str], parameter: str) -> None:
         allowed = {*self.selectors, *({"CREATED"} & self.shape.moments.keys())} - {"VERSION"}
         if refused := names - allowed:
+            usable = ", ".join(sorted(allowed)) or "nothing"
             raise InvalidInput(
-                f"{parameter} cannot use {min(refused)[:100]}. It can use: {', '.join(sorted(allowed)) or 'nothing'}.",
+                f"{parameter} cannot use {min(refused)[:100]}. It can use: {usable}.",
                 details={"parameter": parameter},
             )
 

@@ -1,0 +1,154 @@
+"""The first read of a collection."""
+
+import pytest
+
+from tests.support.feeds import summary
+from wakeline.protocol import InvalidInput
+
+MOMENTS = """
+    insert into orders (id, placed_at)
+    values (1, '2026-01-02'), (2, null), (3, '2026-01-01 00:00:00.000002'),
+        (4, '2026-01-01 00:00:00.000001'), (5, '2026-01-02'), (6, null), (10, 'infinity'), (7, '0044-03-15 BC')
+"""
+
+
+def ids(parts):
+    return [int(part["entry"]["id"]) for part in parts]
+
+
+@pytest.mark.parametrize(
+    ("sort", "expected"),
+    [
+        (None, [1, 2, 3, 4, 5, 6, 7, 10]),
+        ("id:desc", [10, 7, 6, 5, 4, 3, 2, 1]),
+        ("CREATED", [2, 6, 7, 4, 3, 1, 5, 10]),
+        ("CREATED:desc", [10, 5, 1, 3, 4, 7, 6, 2]),
+    ],
+)
+async def test_windows_follow_the_order_at_any_limit(orders, sql, copy_of, sort, expected):
+    await sql.execute(MOMENTS)
+    for limit in (1, 2, 3, 8, 9):
+        assert (
+            ids(await copy_of(created="placed_at", query={"sort": sort, "limit": limit}).pull()) == expected
+        )
+
+
+async def test_a_short_window_ends_the_windows(orders, sql, copy_of):
+    """G10"""
+    await sql.execute("insert into orders (id) select generate_series(1, 4)")
+    copy, replies = copy_of(limit=(2, 1, 5)), []
+    for _ in range(4):
+        phase, limit, parts, copy.token = await copy.ask()
+        replies.append((phase, limit, len(parts)))
+    assert replies == [("window", 2, 2), ("window", 2, 2), ("window", 2, 0), ("changes", 2, 0)]
+
+
+async def test_a_limit_of_several_pages_is_one_reply(orders, sql, copy_of):
+    await sql.execute("insert into orders (id) select generate_series(1, 5200)")
+    copy = copy_of(query={"limit": 2500})
+    assert [len(await copy.poll()) for _ in range(4)] == [2500, 2500, 200, 0]
+    await sql.execute("update orders set total = 1")
+    assert [len(await copy.poll()) for _ in range(4)] == [2500, 2500, 200, 0]
+    assert set(copy.rows("total", "VERSION")) == {("1", 2)}
+
+
+async def test_a_window_that_was_read_ahead_is_not_served_after_a_commit(orders, sql, copy_of):
+    await sql.execute("insert into orders (id) select generate_series(1, 2000)")
+    copy = copy_of(query={"limit": 500})
+    await copy.poll()
+    await copy.poll()
+    await copy.ask()
+    await sql.execute("update orders set total = 1 where id in (1001, 1501)")
+    assert [summary(await copy.poll())[0] for _ in range(2)] == ["1001@2", "1501@2"]
+
+
+@pytest.mark.parametrize("stop", ["", "true", "0"])
+async def test_stop_goes_on_with_changes_to_any_entity(orders, sql, copy_of, stop):
+    await sql.execute(MOMENTS)
+    copy = copy_of(created="placed_at", query={"sort": "CREATED:desc", "limit": 2})
+    assert ids(await copy.poll(stop=stop)) == [10, 5]
+    await sql.execute("update orders set total = 1 where id = 4")
+    assert summary(await copy.poll(stop=stop)) == ["4@2"]
+
+
+async def test_stop_beside_a_window_token_makes_that_window_the_last(orders, sql, copy_of):
+    await sql.execute(MOMENTS)
+    copy = copy_of(query={"limit": 2})
+    assert [ids(await copy.poll(stop=stop)) for stop in ("false", "", None)] == [[1, 2], [3, 4], []]
+
+
+async def test_a_route_with_no_limit_answers_everything_at_once(orders, sql, copy_of):
+    await sql.execute("insert into orders (id) select generate_series(1, 2000)")
+    copy = copy_of(limit=None)
+    assert ids(await copy.poll(stop="")) == list(range(1, 2001))
+    await sql.execute("delete from orders where id > 500")
+    assert len(await copy.poll()) == 1500
+    with pytest.raises(InvalidInput, match="takes no limit"):
+        await copy.poll(limit=5)
+
+
+async def test_with_neither_limit_nor_token_any_selector_sorts(orders, sql, copy_of):
+    await sql.execute(
+        "insert into orders (id, total) select n, nullif(n % 3, 0) from generate_series(1, 9000) n"
+    )
+    copy = copy_of(limit=None)
+    expected = await sql.fetch("select id from orders order by total desc nulls last, customer, id")
+    assert ids(await copy.poll(sort="total:desc;customer")) == [id for (id,) in expected]
+    await sql.execute("delete from orders where id = 5")
+    assert summary(await copy.poll()) == ["-5"]
+    with pytest.raises(InvalidInput, match="only id or CREATED"):
+        await copy.poll(sort="total")
+
+
+async def test_a_window_counts_writes_that_are_not_yet_sealed(orders, sql, changelog, copy_of):
+    """G7. The writes commit between the check of the head and the window's snapshot."""
+    await sql.execute("insert into orders (id) values (1), (2)")
+    copy = copy_of()
+    await copy.ask()
+    follower = changelog.follow("orders")
+    check = follower.head
+
+    async def check_then_write():
+        follower.head = check
+        head = await check()
+        for statement in (
+            "update orders set total = 1",
+            "update orders set total = 2",
+            "insert into orders values (3)",
+        ):
+            await sql.execute(statement)
+        return head
+
+    follower.head = check_then_write
+    window = await copy.poll()
+    assert summary(window) == ["1@3", "2@3", "3@1"]
+    assert await copy.poll() == window
+
+
+BAD_PARAMETERS = [
+    ({"limit": 0}, "from 1 to 500"),
+    ({"limit": 501}, "from 1 to 500"),
+    ({"limit": "1e2"}, "whole number"),
+    ({"limit": "9" * 5000}, "whole number"),
+    ({"omit": 10}, "paged by token"),
+    ({"lmit": 10}, "'lmit' is refused"),
+    ({"sort": "total"}, "only id or CREATED"),
+    ({"sort": "CREATED:desc;id:asc"}, "only id or CREATED"),
+    ({"sort": "id:sideways"}, "name:asc"),
+    ({"sort": "customer"}, "cannot use customer"),
+    ({"wait": 61}, "WAKELINE_MAX_WAIT_SECONDS"),
+    ({"wait": "nan"}, "from 0 to 60"),
+    ({"criteria": "customer==ann"}, "It can use: CREATED, id, total"),
+    ({"criteria": "VERSION>1"}, "cannot use VERSION"),
+    ({"criteria": "total==lots"}, "total: invalid input syntax for type numeric"),
+    ({"criteria": "id==99999999999"}, "out of range"),
+    ({"criteria": "CREATED>yesterday"}, "milliseconds"),
+    ({"criteria": "total=="}, "end too soon"),
+]
+
+
+async def test_a_bad_parameter_is_refused_with_its_cause(orders, copy_of):
+    copy = copy_of(created="placed_at", output=("id", "total", "VERSION"), limit=(100, 1, 500))
+    for parameters, message in BAD_PARAMETERS:
+        with pytest.raises(InvalidInput, match=message):
+            await copy.ask(**parameters)

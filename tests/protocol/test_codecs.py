@@ -1,0 +1,92 @@
+import contextlib
+import email
+import json
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wakeline.protocol import (
+    JSON,
+    NDJSON,
+    STREAM_TYPES,
+    YAML,
+    InvalidInput,
+    NotAcceptable,
+    decode,
+    encode,
+    framing_for,
+    negotiate,
+)
+
+TEXTS = st.text() | st.sampled_from(
+    ["089", "1e5", "no", "0x1f", "--cut", "\r\n--cut--", "a\n--cut\n", "~", "2026-01-05"]
+)
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**63)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | TEXTS,
+    lambda items: st.lists(items, max_size=3) | st.dictionaries(TEXTS, items, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(VALUES, st.sampled_from([JSON, YAML]))
+def test_a_value_is_read_back_as_written(value, media_type):
+    assert decode(encode(value, media_type), media_type, max_depth=64) == value
+
+
+@given(st.binary() | st.text("[]{}:,-&*!\"'a1 \n").map(str.encode), st.sampled_from([JSON, YAML]))
+def test_any_body_is_read_as_json_values_or_refused(body, media_type):
+    with contextlib.suppress(InvalidInput):
+        assert json.dumps(decode(body, media_type, max_depth=64))
+
+
+@given(
+    st.lists(st.dictionaries(TEXTS, VALUES, max_size=2), min_size=1, max_size=3),
+    st.sampled_from([JSON, YAML]),
+)
+def test_no_value_forges_a_part_for_the_standard_librarys_mime_parser(parts, media_type):
+    framing = framing_for(media_type)
+    lines = b"\n".join(encode(part, JSON) for part in parts)
+    body = framing.opening() + framing.heartbeat() + framing.parts(lines) + framing.ending()
+    message = email.message_from_bytes(f"content-type: {framing.content_type}\r\n\r\n".encode() + body)
+    read = json.loads if media_type == JSON else yaml.safe_load
+    assert [read(part.get_payload(decode=True)) for part in message.get_payload()] == ["ACK", *parts, "FIN"]
+
+
+@pytest.mark.parametrize("media_type", [JSON, YAML])
+@pytest.mark.parametrize("depth", [65, 1_000_000])
+def test_nesting_past_the_limit_is_refused(media_type, depth):
+    assert decode(b"[" * 64 + b"]" * 64, media_type, max_depth=64)
+    with pytest.raises(InvalidInput, match="deeper than the limit of 64"):
+        decode(b"[" * depth + b"]" * depth, media_type, max_depth=64)
+
+
+def test_yaml_aliases_are_refused():
+    with pytest.raises(InvalidInput, match="line 2: aliases"):
+        decode(b"a: &a [1]\nb: *a", YAML, max_depth=64)
+
+
+@pytest.mark.parametrize(
+    ("accept", "chosen"),
+    [
+        ("", JSON),
+        ("*/*", JSON),
+        ("Application/YAML; charset=utf-8", YAML),
+        ("application/x-ndjson, application/json", NDJSON),
+        ("application/json;q=0, application/*", YAML),
+        ("application/json;q=0.1, application/x-ndjson;q=0.5", NDJSON),
+    ],
+)
+def test_accept_chooses_by_weight_and_then_by_order(accept, chosen):
+    assert negotiate(accept, STREAM_TYPES) == chosen
+
+
+@given(st.text("ajson/*;q=0.,; \t"))
+def test_any_accept_is_answered_or_refused(accept):
+    with contextlib.suppress(NotAcceptable):
+        assert negotiate(accept, STREAM_TYPES) in STREAM_TYPES
