@@ -60,8 +60,7 @@ test("a failed reply, one with no token and a network's sign-in page are asked f
 });
 
 test("a connection that goes silent is given up", async (t) => {
-  hasten(t, "reply.js", 20);
-  hasten(t);
+  hasten(t, "browser/", 20);
   const server = await scripted(t, () => (response) => begin(response, CHANGES).write(lines([a])));
 
   await assert.rejects(new Client(server.url).feed("/feed/").sync(), /gone silent/);
@@ -162,4 +161,12 @@ test("a wait that is answered at once with nothing is paced", async (t) => {
   await followFor(new Client(server.url).feed("/feed/"), server, 5);
 
   assert.deepEqual(pauses, [1000, 1000, 1000]);
+});
+
+test("a cache that ignores the query never makes a tight loop", async (t) => {
+  const pauses = hasten(t);
+  const server = await scripted(t, () => window([a, b], "1"));
+
+  await assert.rejects(new Client(server.url).feed("/feed/").sync(), /must not ignore the query/);
+  assertBacksOff(pauses);
 });

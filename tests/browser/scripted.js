@@ -68,12 +68,12 @@ export function held(feed) {
   return feed.getSnapshot().entries.map(({ id, VERSION }) => `${id}@${VERSION}`).sort();
 }
 
-/** Makes the timers of one of the client's modules fire at once, and returns the times asked for. */
-export function hasten(t, module = "retry.js", soonMs = 0) {
+/** Makes the timers of the client's modules under `path` fire at once, and returns the times asked for. */
+export function hasten(t, path = "browser/retry.js", soonMs = 0) {
   const asked = [];
   const real = setTimeout;
   t.mock.method(globalThis, "setTimeout", (callback, ms, ...rest) => {
-    if (!new Error().stack.includes(`/wakeline/browser/${module}`)) return real(callback, ms, ...rest);
+    if (!new Error().stack.includes(`/wakeline/${path}`)) return real(callback, ms, ...rest);
     asked.push(ms);
     return real(callback, soonMs);
   });

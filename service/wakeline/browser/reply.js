@@ -33,7 +33,11 @@ export async function readReply(transport, url, { signal, onBytes }) {
 
   try {
     const response = await transport.send(url, { headers: { accept: NDJSON }, signal: request.signal });
-    return await collect(response, partsOf(watched(response)));
+    const reply = await collect(response, partsOf(watched(response)));
+    if (reply.changes.length && reply.token === url.searchParams.get("token")) {
+      throw new ConnectionLost(`${url.origin} repeated its last reply. A cache must not ignore the query.`);
+    }
+    return reply;
   } finally {
     clearTimeout(silence);
     signal?.removeEventListener("abort", abandon);

@@ -47,7 +47,7 @@ function showProducts() {
   onScreen = new Map(products.map(({ id, VERSION }) => [id, VERSION]));
   byId("more").hidden = found.length <= wanted;
   const tally = `Showing ${products.length} of ${counted(found.length, "product")}`;
-  setText("found", found.length ? tally : words.length ? "No product matches." : "No products yet.");
+  setText("found", found.length ? tally : entries.length ? "No product matches." : "No products on this device yet.");
 }
 
 /** @param {Product} product */

@@ -8,8 +8,8 @@ const SHOWN = 100;
 const SPARE = 50;
 
 /**
- * Spare orders move up as others are cancelled. Once they are used up the copy may lack an order
- * that belongs in the list, so a new window is read.
+ * Spare orders move up as others are cancelled or given an earlier date. Once they are used up the
+ * copy may lack an order that belongs in the list, so a new window is read.
  *
  * @param {import("/_wakeline/client/index.js").Client} client
  * @param {(orders: Order[]) => void} show
@@ -21,7 +21,7 @@ export function followNewestOrders(client, show, onFailure) {
   const everHeld = new Set();
   const unsubscribe = feed.subscribe(() => {
     const { entries, syncedAt } = feed.getSnapshot();
-    for (const { id } of entries) everHeld.add(id);
+    for (const { id, CREATED } of entries) everHeld.add(`${CREATED} ${id}`);
     if (everHeld.size - entries.length > SPARE) {
       unsubscribe();
       stopFollowing();

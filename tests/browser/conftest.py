@@ -1,0 +1,96 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.browser.link import Link
+from tests.support.postgres import run_tool
+
+PACKAGES = Path(__file__).parents[1] / "node_modules"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def node():
+    """Runs Node and returns its output. Keywords are environment variables."""
+    if not shutil.which("node"):
+        pytest.skip("Node.js is not installed")
+
+    def run(*arguments, cwd=Path(__file__).parent, **variables):
+        command, env = ["node", *arguments], os.environ | variables
+        done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def packages():
+    if not PACKAGES.exists():
+        pytest.skip("the npm packages are missing: install npm and run make test")
+    return PACKAGES
+
+
+# Playwright keeps an event loop running in this thread, so it must end before another module's async tests.
+@pytest.fixture(scope="module")
+def chromium():
+    with sync_playwright() as playwright:
+        programs = (*BROWSERS, playwright.chromium.executable_path)
+        program = next(filter(None, map(shutil.which, programs)), None)
+        if not program:
+            pytest.skip(
+                "no browser was found: install chromium, or run .venv/bin/playwright install chromium"
+            )
+        browser = playwright.chromium.launch(executable_path=program)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def device(chromium):
+    """Gives a browser with empty storage. An uncaught exception in any of its pages fails the test."""
+    uncaught = []
+
+    def new(**options):
+        context = chromium.new_context(**{"locale": "en-US", "service_workers": "block", **options})
+        context.on("weberror", lambda failure: uncaught.append(failure.error))
+        return context
+
+    yield new
+    for context in chromium.contexts:
+        context.close()
+    assert not uncaught
+
+
+@pytest.fixture
+def psql(demo):
+    """Runs a statement on the shared demo. Products are put back afterwards, and new orders deleted."""
+
+    def run(statement):
+        return run_tool(
+            "psql", demo.database_url, "-XAtq", "-v", "ON_ERROR_STOP=1", input=statement
+        ).splitlines()
+
+    products, orders = run("""
+        select quote_literal(jsonb_agg(products)) from products;
+        select quote_literal(array_agg(id)) from orders;
+    """)
+    yield run
+    run(f"""
+        delete from orders where id <> all({orders}::text[]);
+        create temp table kept as select * from jsonb_populate_recordset(null::products, {products});
+        delete from products where id in (select id from (table products except table kept) changed);
+        insert into products table kept except table products;
+    """)
+
+
+@pytest.fixture
+def link(demo):
+    with Link(demo.url) as relay:
+        yield relay
