@@ -7,8 +7,9 @@ import pytest
 import pytest_asyncio
 from sqlalchemy import text
 
-from tests.support.wire import NDJSON, until
+from tests.support.wire import NDJSON, multipart, until
 from wakeline import NotFound, Refusal, SetupError, Upload, operation
+from wakeline.changelog import track
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -185,6 +186,21 @@ async def test_each_transaction_names_its_actor_and_has_the_time_limit(server):
         {"a": "o'neil", "t": "30s"},
         {"a": "", "t": "30s"},
     ]
+
+
+async def test_an_operations_write_enters_history_under_its_callers_name(server, admin, another_server):
+    await track(server.service.runtime.database, "stock")
+    history = """
+  stock:
+    entity: { table: stock }
+    exposition: { /:id: { anonymous: true, GET: { endpoint: history, io:output: true } } }
+"""
+    body = {"statement": "insert into stock values (2) returning id"}
+
+    await server.http.post("/desk/queries", json=body, headers=server.bearer("ann"))
+
+    async with another_server(MANIFEST + history) as reader:
+        assert (await multipart(await reader.http.get("/stock/2")))[1]["actor"] == "ann"
 
 
 @pytest.mark.parametrize(("value", "status"), [("1", 409), ("0", 422), ("'x'", 400), ("absent", 500)])

@@ -36,11 +36,12 @@ class _BySignature(type(Protocol)):  # type: ignore[misc]
     def __instancecheck__(cls, candidate: object) -> bool:
         if cls is not StreamingModule:
             return bool(super().__instancecheck__(candidate))
-        # The class is asked, since a proxy may do anything when asked for an attribute.
-        if not hasattr(type(candidate), "stream") or mismatch_of(candidate):
+        # Found without running any of the object's code, since a proxy may do anything when asked.
+        method = inspect.getattr_static(type(candidate), "stream", None)
+        if not inspect.isfunction(method):
             return False
-        names = [name.lstrip("_") for name in inspect.signature(candidate.stream).parameters]  # type: ignore[attr-defined]
-        return names[:2] == ["inputs", "context"]
+        names = [name.lstrip("_") for name in inspect.signature(method).parameters]
+        return names[1:3] == ["inputs", "context"] and mismatch_of(candidate) is None
 
 
 @runtime_checkable

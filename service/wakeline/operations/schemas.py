@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -46,15 +48,20 @@ class _Typed(Schema):
             raise SchemaViolation(f"{error}.") from None
 
     def from_text(self, name: str, text: str) -> Any:
-        fields = getattr(msgspec.inspect.type_info(self._declared), "fields", ())
-        kind = next((field.type for field in fields if field.encode_name == name), None)
-        for each in alternatives(kind) if kind else ():
-            if scalar := _SCALARS.get(type(each)):
-                try:
-                    return msgspec.convert(text, scalar, strict=False)
-                except msgspec.ValidationError:
-                    continue
+        for scalar in self._scalars.get(name, ()):
+            with suppress(msgspec.ValidationError):
+                return msgspec.convert(text, scalar, strict=False)
         return text
+
+    @cached_property
+    def _scalars(self) -> dict[str, list[type]]:
+        """The types of each property that JSON writes without quotes."""
+        return {
+            field.encode_name: [
+                _SCALARS[type(kind)] for kind in alternatives(field.type) if type(kind) in _SCALARS
+            ]
+            for field in getattr(msgspec.inspect.type_info(self._declared), "fields", ())
+        }
 
     def _describe(self, reference: str) -> tuple[JsonSchema, dict[str, JsonSchema]]:
         (schema,), definitions = msgspec.json.schema_components(

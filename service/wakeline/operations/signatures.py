@@ -52,20 +52,23 @@ def read_operation(name: str, target: Any) -> Operation:
 
 
 def claims_to_stream(module: object) -> bool:
-    return StreamingModule in type(module).__mro__ or _annotated(module, "streaming")
+    annotations = inspect.getattr_static(module, "annotations", None)
+    return StreamingModule in type(module).__mro__ or _flagged(annotations, "streaming")
 
 
 def _read_function(name: str, function: Any, declaration: Declaration) -> Operation:
     returned, yielded = hint(function, "return"), chunk_type(function)
     streaming = bool(yielded) or inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function)
-    yields = yielded and yields_of(yielded)
-    if streaming and not (yields and is_async(function)):
-        reason = "wrong_return_type" if is_async(function) else "not_async"
-        raise StreamingInterfaceError(name, _GENERATOR_SIGNATURE, signature_of(function), reason)  # type: ignore[arg-type]
     if not is_async(function):
+        if streaming:
+            raise StreamingInterfaceError(name, _GENERATOR_SIGNATURE, signature_of(function), "not_async")
         raise SetupError(f"{name} is not async. Write async def, and run what blocks with asyncio.to_thread.")
-    if not streaming:
+    if streaming:
+        yields = yields_of(yielded) if yielded else None
+    else:
         yields = Yields.BYTES if returned is bytes else Yields.OBJECTS
+    if yields is None:
+        raise StreamingInterfaceError(name, _GENERATOR_SIGNATURE, signature_of(function), "wrong_return_type")
     inputs, contexts = _read_parameters(name, function, declaration)
 
     def run(checked: Any, uploads: Mapping[str, Any], context: Context) -> Any:
@@ -126,6 +129,7 @@ def _read_module(name: str, module: Any, declaration: Declaration) -> Operation:
         )
     if not streaming and not inspect.iscoroutinefunction(execute):
         raise SetupError(f"{name} is not async. Write async def execute(self, inputs, context).")
+    guarded = _flagged(getattr(module, "annotations", None), "requires_approval")
     method = module.stream if streaming else module.execute
 
     def run(checked: Any, uploads: Mapping[str, Any], context: Context) -> Any:
@@ -134,9 +138,7 @@ def _read_module(name: str, module: Any, declaration: Declaration) -> Operation:
     return Operation(
         name=name,
         description=getattr(module, "description", None) or inspect.cleandoc(type(module).__doc__ or ""),
-        declaration=replace(
-            declaration, approval=declaration.approval or _annotated(module, "requires_approval")
-        ),
+        declaration=replace(declaration, approval=declaration.approval or guarded),
         input=_module_schema(name, getattr(module, "input_schema", None)),
         output=_module_schema(name, declaration.output or getattr(module, "output_schema", None)),
         chunk=schema_of(chunk_type(method)) if streaming else None,
@@ -152,8 +154,7 @@ def _module_schema(name: str, declared: Any) -> Schema | None:
     return schema_of(declared or Any)
 
 
-def _annotated(module: object, flag: str) -> bool:
-    annotations = inspect.getattr_static(module, "annotations", None)
-    return (
+def _flagged(annotations: object, flag: str) -> bool:
+    return bool(
         annotations.get(flag) if isinstance(annotations, Mapping) else getattr(annotations, flag, None)
-    ) is True
+    )

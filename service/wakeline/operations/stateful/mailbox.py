@@ -24,6 +24,7 @@ _LONGEST_PAUSE_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
 _ANNOUNCE_SECONDS = 10
 _STATEMENT_SECONDS = 10
+_FAREWELL_SECONDS = 3
 
 
 class Mailbox:
@@ -33,7 +34,8 @@ class Mailbox:
         self._deliver = deliver
         self._announce_at = 0.0
         self._failing = False
-        self._sent = asyncio.Event()
+        self._closing = False
+        self._stirred = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         await self._poll()  # The name must be known before an operation can give it out.
@@ -41,25 +43,29 @@ class Mailbox:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._polling.cancel()
-        await asyncio.wait((self._polling,))
-        with suppress(Rejection, SetupError):
-            await self._run(tables.WITHDRAW, instance=self._name)
+        """Whatever was sent before the name was given up is still delivered, so that it can be answered."""
+        self._closing = True
+        self._stirred.set()
+        with suppress(Rejection, SetupError, TimeoutError):
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await self._polling
+                await self._run(tables.WITHDRAW, instance=self._name)
+                await self._receive()
 
     async def send(self, recipient: str, message: bytes, lifetime: timedelta) -> bool:
         """Whether the recipient is alive."""
         rows = await self._run(tables.SEND, instance=recipient, message=message, lifetime=lifetime)
-        self._sent.set()
+        self._stirred.set()
         return bool(rows)
 
     async def _keep_polling(self) -> None:
         pause = _LONGEST_PAUSE_SECONDS
-        while True:
+        while not self._closing:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RETRY_SECONDS if self._failing else pause):
-                    await self._sent.wait()
-            busy = self._sent.is_set()
-            self._sent.clear()
+                    await self._stirred.wait()
+            busy = self._stirred.is_set()
+            self._stirred.clear()
             busy |= await self._poll()
             pause = _SHORTEST_PAUSE_SECONDS if busy else min(pause * 1.25, _LONGEST_PAUSE_SECONDS)
 
@@ -67,13 +73,17 @@ class Mailbox:
         try:
             if self._failing or time.monotonic() >= self._announce_at:
                 await self._announce()
-            rows = await self._run(tables.RECEIVE, instance=self._name)
+            received = await self._receive()
         except Exception as error:
             if not self._failing:
                 logger.warning("Stateful calls cannot reach this process for now: %s", error)
             self._failing = True
             return False
         self._failing = False
+        return received
+
+    async def _receive(self) -> bool:
+        rows = await self._run(tables.RECEIVE, instance=self._name)
         for _, message in sorted(map(tuple, rows)):
             self._deliver(message)
         return bool(rows)

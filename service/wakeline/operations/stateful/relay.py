@@ -36,7 +36,7 @@ from wakeline.operations.stateful.messages import (
     pack,
     unpack,
 )
-from wakeline.protocol import Rejection, error_body, rejection_from
+from wakeline.protocol import ExecutionCancelled, Rejection, error_body, rejection_from
 
 logger = logging.getLogger("wakeline")
 
@@ -107,7 +107,7 @@ class Relay:
             await self._tell(owner, Keep(stream=stream))
 
     async def _ask(self, recipient: str, question: Question) -> list[bytes] | None:
-        awaited = self._awaited[question.stream] = asyncio.get_running_loop().create_future()
+        awaited = self._awaited[question.stream] = asyncio.Future[Answer]()
         try:
             async with asyncio.timeout(self._max_seconds):
                 if not await self._send(recipient, question):
@@ -166,7 +166,7 @@ class Relay:
         """A pull is answered in good time, if need be with nothing, so that a quiet stream stays open."""
         try:
             if (pump := self._pumps.get(question.stream)) is None:
-                raise no_answer(self._max_seconds)
+                raise ExecutionCancelled("The other process ended the call: it is stopping, or lost touch.")
             await pump.opened()
             items = await pump.take(self._max_seconds / 4) if isinstance(question, Pull) else []
             answer = Answer(stream=question.stream, items=items)
