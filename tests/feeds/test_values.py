@@ -178,7 +178,7 @@ async def test_columns_keep_their_names_unless_a_property_has_them(sql, track, c
         """
         create schema "Odd Schema";
         create table "Odd Schema"."My ""T"" %s:x" (
-            "Key $1" int primary key, id text, "VERSION" int, "it's 100%" date
+            "Key ""$1\"\"\" int primary key, id text, "VERSION" int, "it's 100%" date
         );
         """
     )
@@ -187,7 +187,7 @@ async def test_columns_keep_their_names_unless_a_property_has_them(sql, track, c
     changes = copy_of(name, created="it's 100%", query={"criteria": '"it\'s 100%">2000-01-01'})
     await changes.pull()
     await sql.execute(f"insert into {name} values (1, 'x', 7, '2026-01-01')")
-    entry = {"id": "1", "Key $1": 1, "_id": "x", "_VERSION": 7, "it's 100%": "2026-01-01", "VERSION": 1}
+    entry = {"id": "1", 'Key "$1"': 1, "_id": "x", "_VERSION": 7, "it's 100%": "2026-01-01", "VERSION": 1}
     expected = [{"entry": entry | {"CREATED": 1767225600000}}]
     assert await changes.poll() == await changes.poll(token=None) == expected
 

@@ -8,7 +8,8 @@ from wakeline.protocol import InvalidInput
 MOMENTS = """
     insert into orders (id, placed_at)
     values (1, '2026-01-02'), (2, null), (3, '2026-01-01 00:00:00.000002'),
-        (4, '2026-01-01 00:00:00.000001'), (5, '2026-01-02'), (6, null), (10, 'infinity'), (7, '0044-03-15 BC')
+        (4, '2026-01-01 00:00:00.000001'), (5, '2026-01-02'), (6, null),
+        (10, 'infinity'), (7, '0044-03-15 BC')
 """
 
 

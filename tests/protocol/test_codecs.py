@@ -62,7 +62,7 @@ def test_no_value_forges_a_part_for_the_standard_librarys_mime_parser(parts, med
 @pytest.mark.parametrize("depth", [65, 1_000_000])
 def test_nesting_past_the_limit_is_refused(media_type, depth):
     assert decode(b"[" * 64 + b"]" * 64, media_type, max_depth=64)
-    with pytest.raises(InvalidInput, match="deeper than the limit of 64"):
+    with pytest.raises(InvalidInput, match="deeper than the limit of 64|maximum nesting depth"):
         decode(b"[" * depth + b"]" * depth, media_type, max_depth=64)
 
 

@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Self
 
+import asyncpg
+
 from wakeline.changelog.follower import Follower
 from wakeline.changelog.pruning import prune_step
 from wakeline.changelog.shape import Entity, Shape
@@ -78,7 +80,8 @@ class Changelog:
     async def _keep_up(self) -> None:
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
-            with suppress(Rejection, SetupError):  # Requests and /ready tell of a database that is away.
+            # Requests and /ready tell of a database that is away, or halfway through a restore.
+            with suppress(Rejection, SetupError, asyncpg.PostgresError):
                 async with self.database.transaction() as connection:
                     due = await connection.fetch(_DUE)
                 for id in self._behind_since.keys() - {table["id"] for table in due}:

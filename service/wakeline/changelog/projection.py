@@ -50,7 +50,7 @@ class Projection:
         chosen = [selected(name) for name in names.values()]
         self.columns = [value.label(label) for label, (value, _) in zip(names, chosen, strict=True)]
         self._finished = [finished for _, finished in chosen]
-        self._entity = msgspec.defstruct("Entity", list(names), rename=names, gc=False)
+        self._entity = _builder(names)
 
     @classmethod
     def of_row(cls, shape: Shape, output: Sequence[str] | None, row: FromClause, version: Sql) -> Self:
@@ -79,7 +79,7 @@ class Projection:
             ),
         )
 
-    def entities(self, rows: Sequence[Any]) -> Iterator[msgspec.Struct]:
+    def entities(self, rows: Sequence[Any]) -> Iterator[object]:
         if not (rows and self._finished):
             return (self._entity() for _ in rows)
         columns: list[Iterable[Any]] = [
@@ -87,6 +87,13 @@ class Projection:
             for values, finished in zip(zip(*rows, strict=True), self._finished, strict=False)
         ]
         return map(self._entity, *columns)
+
+
+def _builder(names: dict[str, str]) -> Callable[..., object]:
+    try:
+        return msgspec.defstruct("Entity", list(names), rename=names, gc=False)
+    except ValueError:  # A struct takes no name that JSON must escape.
+        return lambda *values: dict(zip(names.values(), values, strict=True))
 
 
 def _from_row(value: Sql, column: Column) -> _Selected:

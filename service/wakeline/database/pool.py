@@ -16,6 +16,7 @@ from wakeline.protocol import Unavailable
 
 _ACQUIRE_SECONDS = 10
 _LOCK_SECONDS = 5
+_BEGIN_SECONDS = _LOCK_SECONDS + 2
 
 # Each transaction sets these for itself: behind a pooler, a session's settings belong to someone else.
 # They equal the settings of the capture function, so that a row and its image read the same.
@@ -136,7 +137,7 @@ class Database:
         try:
             async with self.connection() as connection:
                 try:
-                    await connection.execute(f"begin isolation level {isolation}; {_SETTINGS}{prelude}")
+                    await _greet(connection, f"begin isolation level {isolation}; {_SETTINGS}{prelude}")
                     yield connection
                     await connection.execute("commit")
                 except BaseException:
@@ -155,6 +156,15 @@ class Database:
 
 async def _keep_session(connection: Connection) -> None:
     """No session state is ever set, so a released connection needs no round trip to reset it."""
+
+
+async def _greet(connection: Connection, statement: str) -> None:
+    """A server can vanish and close nothing. Cancelling a query needs an answer too, so this hangs up."""
+    hang_up = asyncio.get_running_loop().call_later(_BEGIN_SECONDS, connection.terminate)
+    try:
+        await connection.execute(statement)
+    finally:
+        hang_up.cancel()
 
 
 async def _roll_back(connection: Connection) -> None:

@@ -9,7 +9,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Entry(Struct, gc=False):
-    entry: Struct
+    entry: object
 
 
 class Removed(Struct, gc=False):

@@ -108,13 +108,16 @@ class Stepper:
         """What `read` returns, and a seal that covers all that it saw."""
         table = None if bookmark.cursor is None else head.table.quoted
         if (standby := self._database.standby) and time.monotonic() >= self._standby_rests_until:
+            if self._standby_rests_until:  # One read finds out whether it is back, and no other waits.
+                self._standby_rests_until = time.monotonic() + self._database.max_query_seconds
             try:
                 async with standby.snapshot(table) as connection:
                     seen = await self._follower.sight(connection, head, bookmark.witness)
+                    self._standby_rests_until = 0.0
                     # A standby cannot seal, and may merely lag. Only the primary refuses a token.
                     if not _objection(selection, bookmark, seen) and not (table and seen.unsealed):
                         return await read(connection, False), seen.seal
-            except (Rejection, SetupError, asyncpg.SyntaxOrAccessError):
+            except (Rejection, SetupError, asyncpg.PostgresError):
                 self._standby_rests_until = time.monotonic() + _STANDBY_REST_SECONDS
         try:
             async with self._database.snapshot(table) as connection:

@@ -1,0 +1,43 @@
+"""Measures Wakeline beside what limits it and beside Kinto, in one run. It needs Linux and wrk."""
+
+import argparse
+import os
+import platform
+import shutil
+import sys
+
+import uvloop
+
+from benchmarks import growth, reads, waking, writes
+from benchmarks.figures import row
+from benchmarks.peer import KINTO
+from benchmarks.sockets import allow_many_files
+from benchmarks.stage import new_stage
+
+PARTS = {"reads": reads, "writes": writes, "waking": waking, "growth": growth}
+
+
+async def run(parts):
+    async with new_stage() as stage:
+        postgres = await stage.sql.fetchval("show server_version")
+        python = platform.python_version()
+        print(f"{os.cpu_count()} cores, {platform.machine()}, Python {python}, PostgreSQL {postgres}\n")
+        row("Work", "Wakeline", "Against", "Ratio")
+        row(*["---"] * 4)
+        for part in parts:
+            await PARTS[part].run(stage)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="run only these parts")
+    parts = parser.parse_args().only
+    if "reads" in parts and not shutil.which("wrk"):
+        sys.exit("The polls are sent by wrk. Install it, as with: apt install wrk")
+    if not KINTO.exists():
+        print("Kinto is left out. To compare with it, run: pip install '.[bench]'", file=sys.stderr)
+    allow_many_files()
+    uvloop.run(run(parts))
+
+
+main()

@@ -1,0 +1,58 @@
+"""What tracking costs a writer."""
+
+import re
+from itertools import count
+
+from benchmarks.figures import medians, milliseconds, per_second, report, timed
+from benchmarks.stage import ROWS, fetch, insert_orders, output_of
+from wakeline.embedded import find_binaries
+
+
+async def run(stage):
+    await stage.create("written", ROWS)
+    await stage.create("untracked", ROWS, tracked=False)
+    async with stage.serve("written") as server:
+        await single_rows(stage, server)
+        await bulk(stage, server)
+
+
+async def single_rows(stage, server):
+    def rate_on(table):
+        script = stage.folder / f"{table}.sql"
+        script.write_text(
+            f"\\set id random(1, {ROWS})\nupdate {table} set total = total + 1 where id = :id;\n"
+        )
+
+        async def measure():
+            await fetch(server, "/written/feed")  # What is left to seal would slow the next round.
+            options = ("--no-vacuum", "--protocol=prepared", "--client=16", "--time=6", "--file", script)
+            return float(
+                re.search(
+                    r"tps = ([\d.]+)", await output_of(find_binaries() / "pgbench", *options, stage.url)
+                )[1]
+            )
+
+        return measure
+
+    ours, limit = await medians(5, rate_on("written"), rate_on("untracked"))
+    report("Single-row writes, 16 writers, while the server seals", ours, "untracked", limit, per_second)
+
+
+async def bulk(stage, server):
+    firsts = count(ROWS + 1, ROWS)
+
+    async def until_synced(token):
+        await stage.sql.execute(insert_orders("written", ROWS, next(firsts)))
+        assert (await fetch(server, "/written/feed", token, limit=1))[0] == 1
+
+    async def tracked():
+        _, token = await fetch(server, "/written/feed", stop="")
+        await stage.rest()
+        return await timed(until_synced(token))
+
+    async def untracked():
+        await stage.rest()
+        return await timed(stage.sql.execute(insert_orders("untracked", ROWS, next(firsts))))
+
+    ours, limit = await medians(5, tracked, untracked)
+    report("A 100,000-row insert, until it can be synced", ours, "untracked", limit, milliseconds)
