@@ -20,7 +20,12 @@ PRELUDE = (
     # Writers would queue behind DDL that waits for a long transaction.
     "set local lock_timeout = '50ms'",
     # IF NOT EXISTS would ask for the right to create a schema even where an admin has made it.
-    "do $$ begin if to_regnamespace('wakeline') is null then create schema wakeline; end if; end $$",
+    """do $$ begin
+    if to_regnamespace('wakeline') is null then create schema wakeline; end if;
+exception when insufficient_privilege then
+    raise exception using errcode = 'WK001', message = 'This role may not create the wakeline schema. '
+        || 'Have an administrator run: CREATE SCHEMA wakeline AUTHORIZATION ' || quote_ident(current_user);
+end $$""",
 )
 
 
@@ -30,6 +35,10 @@ def run(**target: Any) -> None:
         for statement in PRELUDE:
             context.execute(statement)
         context.run_migrations()
+
+
+def refusal(error: BaseException) -> SetupError:
+    return SetupError(f"The migration failed, and changed nothing. Postgres says: {error}")
 
 
 def run_connected(connection: Connection) -> None:
@@ -44,8 +53,9 @@ async def run_online(url: str) -> None:
                 async with database.engine.connect() as connection:
                     return await connection.run_sync(run_connected)
             except DBAPIError as error:
-                if getattr(driver_error(error), "sqlstate", None) not in ("55P03", "40P01"):
-                    raise (setup_error(error) or translate(error) or error) from driver_error(error)
+                cause = driver_error(error)
+                if getattr(cause, "sqlstate", None) not in ("55P03", "40P01"):
+                    raise (setup_error(cause) or translate(cause) or refusal(cause)) from cause
             if time.monotonic() > deadline:
                 raise SetupError("A long transaction holds a lock that the migration needs. Let it end.")
             await asyncio.sleep(0.3)

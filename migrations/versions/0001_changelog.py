@@ -39,6 +39,8 @@ def upgrade() -> None:
         required("types", ARRAY(OID), "'{}'"),
         sa.Column("layout", BYTEA),
         sa.Column("storage", BYTEA),
+        sa.Column("definitions", BYTEA),
+        required("stragglers", ARRAY(sa.BigInteger), "'{}'"),
         required("horizon", sa.BigInteger, "0"),
         sa.Column("horizon_at", TIME),
         required("forgotten", sa.BigInteger, "0"),

@@ -1,7 +1,11 @@
 -- Why a table's writes are not being captured, where only an operator can mend it. Null otherwise.
 create function wakeline.fault(t wakeline.tables) returns text
 language sql stable set search_path = pg_catalog, pg_temp as $$
-    select coalesce(wakeline.obstacle(t), case
+    select coalesce(case
+        -- A restore creates a table's indexes after it has loaded the rows.
+        when exists (select from pg_class where relnamespace = 'wakeline'::regnamespace and relkind = 'r' and not relhasindex)
+        then 'The wakeline schema is only partly restored. Let the restore finish, or repeat it.'
+    end, wakeline.obstacle(t), case
         when exists (select from wakeline.triggers_of(t.id) g where g.relation = any(wakeline.tree(r)) and g.enabled in ('D', 'R'))
         then format('The capture trigger of %1$s is disabled. Enable it, or run: wakeline track %1$s', name)
         when t.origin = wakeline.origin_of(r) and not exists (select from wakeline.triggers_of(t.id) g where g.relation = r)

@@ -9,6 +9,6 @@ begin
         where attrelid = relation and attnum = any(t.excluded_numbers) and not attisdropped
             and attname <> all(t.excluded) and t.origin = wakeline.origin_of(relation)
     );
-    t.excluded_numbers := array(select attnum from pg_attribute where attrelid = relation and attname = any(t.excluded));
+    t.excluded_numbers := array(select attnum from pg_attribute where attrelid = relation and attname = any(t.excluded) order by 1);
     return t;
 end $$

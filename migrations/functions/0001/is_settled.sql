@@ -4,5 +4,6 @@ language plpgsql stable as $$
 declare
     present record := wakeline.fingerprint(t);
 begin
-    return coalesce(present.layout = t.layout and present.storage = t.storage, false);
+    return coalesce((present.layout, present.storage, present.definitions) = (t.layout, t.storage, t.definitions), false)
+        and (t.stragglers = '{}' or t.stragglers = wakeline.still_open(t.stragglers));
 end $$

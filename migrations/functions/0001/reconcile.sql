@@ -15,13 +15,18 @@ declare
     names text[];
     redefined text[];
     suspects text[];
+    open bigint[];
     appended bigint := 0;
 begin
     if relation is null then
         return 0;
     end if;
-    -- Before the seal lock, which a migration that holds the table may be waiting for.
-    execute format('lock table %s in access share mode', relation::regclass);
+    begin
+        -- Before the seal lock, which a migration that holds the table may be waiting for.
+        execute format('lock table %I.%I in access share mode', t.schema_name, t.table_name);
+    exception when undefined_table or invalid_schema_name then
+        return 0;
+    end;
     t := wakeline.locked(tracked);
     if wakeline.is_settled(t) and not thorough then
         return 0;
@@ -32,6 +37,16 @@ begin
         or wakeline.fault(t) is not null or cardinality(wakeline.trigger_ddl(t, 'wakeline')) > 0
     then
         return 0; -- It changed again after attach().
+    end if;
+
+    -- A type can be altered under an open transaction, whose images keep the old labels and attributes.
+    -- So the table is compared again when such a straggler has ended.
+    open := wakeline.still_open(t.stragglers);
+    thorough := thorough or open <> t.stragglers or print.definitions is distinct from t.definitions;
+    if print.definitions <> t.definitions then
+        open := wakeline.writers_of(relation);
+    elsif t.origin <> wakeline.origin_of(relation) then
+        open := '{}';
     end if;
 
     present := wakeline.columns_of(relation, t.excluded);
@@ -48,13 +63,17 @@ begin
     into redefined, suspects, thorough
     from jsonb_array_elements(present) c left join jsonb_array_elements(t.columns) was on was -> 'name' = c -> 'name';
 
-    -- With the same files, triggers and column types, no value can have changed unseen.
+    -- With the same files, triggers and column types, no value can have changed unseen. But a write may
+    -- have met other columns than those before and after, or two that had swapped their names.
     thorough := thorough or print.storage is distinct from (select storage from wakeline.tables where id = tracked) or exists (
-        select from wakeline.changes where table_id = tracked and position > start and not (image ?& names and image - names = '{}')
+        select from wakeline.changes
+        where table_id = tracked and position > start
+            and (cardinality(suspects) > 1 or not (image ?& names and image - names = '{}'))
     );
     update wakeline.tables set
         key = wakeline.key_of(relation), relations = wakeline.tree(relation), types = t.types,
-        origin = wakeline.origin_of(relation), layout = print.layout, storage = print.storage
+        origin = wakeline.origin_of(relation), layout = print.layout, storage = print.storage,
+        definitions = print.definitions, stragglers = open
     where id = tracked;
     if thorough then
         select * into redefined, appended from wakeline.repair(
@@ -63,7 +82,8 @@ begin
     end if;
     perform wakeline.seal(tracked);
 
-    update wakeline.tables set revision = gen_random_uuid(), columns = (
+    -- Equal values of a new type may differ as text, which is what lookups hold.
+    update wakeline.tables set revision = gen_random_uuid(), lookups = lookups - redefined, columns = (
         select jsonb_agg(c || case
             when c ->> 'name' <> all(redefined) then wakeline.restricted(was, '{stamp, since, since_at}')
             when t.revision is null then jsonb_build_object('stamp', gen_random_uuid(), 'since', 0, 'since_at', null)

@@ -11,6 +11,9 @@ declare
     start bigint := wakeline.head(t.id);
     time_of_change timestamptz := case when t.revision is null then t.tracked_at else clock_timestamp() end;
 begin
+    -- Columns that came and went, or were excluded, before the changelog had learnt of them.
+    update wakeline.changes set image = wakeline.restricted(image, names) where table_id = t.id and image - names <> '{}';
+
     with differences as materialized (
         select * from wakeline.differences(t.id)
     ), verdict as materialized (

@@ -1,12 +1,17 @@
 -- Runs DDL without queueing writers behind a long transaction: a request for a lock blocks everyone
--- who comes after it, so it waits only briefly, and tries again.
+-- who comes after it, so it waits only briefly, and tries again. Short transactions that overlap
+-- would keep it out for ever, so it waits longer while none of them outlasts a pause.
 create function wakeline.run_ddl(statements text[], relation oid, patience interval) returns void
 language plpgsql set lock_timeout = '50ms' as $$
 declare
     deadline timestamptz := clock_timestamp() + patience;
+    readers_matter boolean := exists (select from unnest(statements) each_one where each_one like 'drop %');
     statement text;
     attempts integer := 0;
-    holders text;
+    milliseconds integer := 50;
+    holders text[];
+    earlier text[];
+    processes text;
 begin
     loop
         begin
@@ -15,19 +20,21 @@ begin
             end loop;
             return;
         exception when lock_not_available or deadlock_detected then
-            holders := (
-                select string_agg(distinct l.pid::text, ', ') from pg_locks l
-                where l.relation = any(wakeline.tree(run_ddl.relation)) and l.granted and l.pid <> pg_backend_pid()
-            );
+            earlier := holders;
+            select array_agg(virtualtransaction), coalesce(string_agg(distinct pid::text, ', '), 'unknown')
+            into holders, processes
+            from wakeline.locks_on(run_ddl.relation) where readers_matter or mode not in ('AccessShareLock', 'RowShareLock');
         end;
         if clock_timestamp() > deadline then
             raise exception 'A transaction (process %) keeps % locked. Let it end, then try again.',
-                coalesce(holders, 'unknown'), relation::regclass using errcode = 'WK001';
+                processes, relation::regclass using errcode = 'WK001';
         end if;
         attempts := attempts + 1;
         if attempts = 2 then
-            raise info 'waiting for a transaction on % (process %)', relation::regclass, coalesce(holders, 'unknown');
+            raise info 'waiting for a transaction on % (process %)', relation::regclass, processes;
         end if;
+        milliseconds := case when attempts = 1 or holders && earlier then 50 else least(2 * milliseconds, 800) end;
+        perform set_config('lock_timeout', milliseconds::text, true);
         perform pg_sleep(0.2 + random() * 0.2);
     end loop;
 end $$

@@ -27,11 +27,16 @@ begin
     ));
     select format('%s has no column %I. Its columns are: %s.', relation, name, string_agg(attname, ', ' order by attnum))
     into problem
-    from unnest(exclude) name, pg_attribute where attrelid = relation and attnum > 0 and not attisdropped
-    group by name having not bool_or(attname = name);
+    from unnest(exclude || include) name, pg_attribute where attrelid = relation and attnum > 0 and not attisdropped
+    group by name having not bool_or(attname = name) and not (name = any(include) and name = any(t.excluded));
+    if exclude && include then
+        problem := 'A column cannot be both excluded and included. Name it once.';
+    elsif nullif(retention, 'forever')::interval not between '0' and '365000 days' then
+        problem := 'Retention must be between 0 seconds and 1,000 years, or ''forever''.';
+    end if;
 
     t.excluded := array(select unnest(t.excluded || exclude) except select unnest(include) order by 1);
-    t.excluded_numbers := array(select attnum from pg_attribute where attrelid = relation and attname = any(t.excluded));
+    t.excluded_numbers := array(select attnum from pg_attribute where attrelid = relation and attname = any(t.excluded) order by 1);
     t.excluded := case when t.origin = wakeline.origin_of(relation) then t.excluded
         else array(select attname::text from pg_attribute where attrelid = relation and attname = any(t.excluded)) end;
     t.bypass_rls := t.bypass_rls or track.bypass_rls;
@@ -45,9 +50,6 @@ begin
         retention = case when track.retention is null then o.retention else nullif(track.retention, 'forever')::interval end,
         key = case when o.key = '{}' then wakeline.key_of(relation) else o.key end
     where o.id = t.id;
-    if wakeline.head(t.id) is null then
-        perform wakeline.conclude(t, 0, 0, null);
-    end if;
     perform wakeline.run_ddl(
         array(
             -- Its trigger may still feed the table that it was swapped out of.
@@ -56,5 +58,10 @@ begin
         ) || wakeline.trigger_ddl(t, 'wakeline'),
         relation, '10min'
     );
+    if wakeline.head(t.id) is null then
+        -- Capture begins only now, which may be long after the call.
+        update wakeline.tables set tracked_at = clock_timestamp() where id = t.id;
+        perform wakeline.conclude(t, 0, 0, null);
+    end if;
     return t.id;
 end $$

@@ -3,9 +3,11 @@
 create function wakeline.tracked_id(name text) returns integer
 language plpgsql stable as $$
 declare
-    parts text[] := parse_ident(name);
-    relation oid := to_regclass(name);
+    parts text[];
+    relation oid;
 begin
+    parts := parse_ident(name);
+    relation := to_regclass(name);
     return (
         select t.id from wakeline.tables t
         where case when relation is not null then wakeline.relation_of(t) = relation

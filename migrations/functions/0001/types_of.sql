@@ -1,4 +1,4 @@
--- The enums, and the relations of the composite types, whose definitions shape a table's values.
+-- The types that shape a table's values and are not Postgres's own, and the relations of the composite ones.
 create function wakeline.types_of(relation oid) returns oid[]
 language sql stable as $$
     with recursive used(oid) as (
@@ -11,7 +11,7 @@ language sql stable as $$
         ) parts(part)
     )
     select array(
-        select case typtype when 'e' then oid else typrelid end
-        from used join pg_type using (oid) where typtype in ('e', 'c') order by 1
+        select own from used join pg_type t using (oid), unnest(array[t.oid, t.typrelid]) own
+        where t.typnamespace <> 'pg_catalog'::regnamespace and own <> 0 order by 1
     )
 $$

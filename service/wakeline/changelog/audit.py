@@ -75,13 +75,13 @@ async def rebuild(
                 from (
                     select image, row_number() over () as n
                     from wakeline.states($1, coalesce($2::timestamptz, 'infinity')) where image is not null
-                ) states, jsonb_to_record(image) built({declared})
-                where case when n % 50000 = 0 then wakeline.progress(n) else true end
+                ) states, jsonb_to_record(states.image) built({declared})
+                where case when states.n % 50000 = 0 then wakeline.progress(states.n) else true end
                 """,
                 table.id,
                 at,
             )
-        await _require_reach(connection, table, at)  # Afterwards, since pruning may have run meanwhile.
+        await _require_reach(connection, table, at)  # Afterwards, since either may have happened meanwhile.
         await connection.execute(
             f"alter table {target} add primary key ({', '.join(map(_quoted, table.key))})"
         )
@@ -100,6 +100,9 @@ async def _create(connection: Connection, name: str, columns: str) -> str:
 
 
 async def _require_reach(connection: Connection, table: TrackedTable, at: datetime | None) -> None:
+    """Pruning takes past states away, and a migration renames or erases what images hold."""
+    if (await find_tracked(connection, table.quoted)).columns != table.columns:
+        raise SetupError(f"{table.name} was migrated during the rebuild. Run the command again.")
     earliest = await connection.fetchval(
         "select greatest(tracked_at, horizon_at) from wakeline.tables where id = $1", table.id
     )

@@ -2,16 +2,21 @@
 
 import asyncio
 import io
+import threading
 from functools import cache
 from importlib.resources import files
 
 from alembic import command
 from alembic.config import Config
+from alembic.script.revision import ResolutionError
+from alembic.util import CommandError
 
 from wakeline.database import AWAY, NOT_MIGRATED, Database
 from wakeline.protocol import SetupError, Unavailable
 
 _SCRIPTS = files("wakeline.migrations")
+_ALEMBIC = threading.Lock()
+"""Alembic keeps its context in module globals."""
 
 
 async def migrate(url: str) -> None:
@@ -52,4 +57,10 @@ def _versions() -> list[str]:
 def _upgrade(target: str, url: str | None, script: io.StringIO | None) -> None:
     config = Config(output_buffer=script, attributes={"url": url})
     config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
-    command.upgrade(config, target, sql=script is not None)
+    try:
+        with _ALEMBIC:
+            command.upgrade(config, target, sql=script is not None)
+    except CommandError as error:
+        # A version that this release does not know was installed by a newer one, and serves it too.
+        if not isinstance(error.__cause__, ResolutionError):
+            raise

@@ -1,6 +1,7 @@
 """For the user's own Alembic history."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from alembic import op
 from sqlalchemy import text
@@ -27,7 +28,7 @@ def untrack_table(table: str) -> None:
     _execute(untrack_sql(table))
 
 
-def skip_wakeline_schema(name: str | None, type_: str, parent_names: Mapping[str, str | None]) -> bool:
+def skip_wakeline_schema(name: str | None, type_: str, parent_names: Mapping[Any, str | None]) -> bool:
     """An `include_name` for autogenerate, which is needed only beside `include_schemas=True`."""
     return (type_, name) != ("schema", "wakeline")
 

@@ -7,6 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+import asyncpg
 import rich_click as click
 
 from wakeline.database import Database
@@ -56,4 +57,9 @@ def run_on(url: str, work: Callable[[Database], Awaitable[T]]) -> T:
         async with Database(url) as database:
             return await work(database)
 
-    return asyncio.run(run())
+    try:
+        return asyncio.run(run())
+    except (
+        asyncpg.PostgresError
+    ) as error:  # The operator's database may hold anything, such as event triggers.
+        raise SetupError(f"Postgres says: {error}") from None

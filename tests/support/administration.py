@@ -1,0 +1,69 @@
+"""What tests of administration share."""
+
+import asyncio
+import secrets
+from contextlib import asynccontextmanager, contextmanager
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from tests.support.database import with_database
+from tests.support.feeds import selected
+from tests.support.postgres import run_tool
+
+STATE = "select id::text, status, total::text from orders"
+SHOWN = ("id", "status", "total")
+THREE = "insert into orders (id, total) values (1, 10), (2, 20), (3, 30)"
+
+
+async def equal(copy, sql):
+    """Whether the copy, as it stands, equals the table of orders."""
+    return copy.rows(*SHOWN) == await selected(sql, STATE)
+
+
+def psql(url, script):
+    return run_tool("psql", url, "-XAtq", "--set", "ON_ERROR_STOP=1", input=script)
+
+
+def as_role(url, role, password):
+    parts = urlsplit(url)
+    return parts._replace(netloc=f"{role}:{password}@{parts.netloc.rpartition('@')[2]}").geturl()
+
+
+@contextmanager
+def owned_database(postgres_url):
+    """The URL of a new database, for a new role that owns it and has no other privilege."""
+    name, password = f"owner_{secrets.token_hex(4)}", secrets.token_hex()
+    psql(
+        postgres_url,
+        f"create role {name} login password '{password}'; create database {name} owner {name};"
+        f"\n\\connect {name}\nalter schema public owner to {name}",
+    )
+    try:
+        yield as_role(with_database(postgres_url, name), name, password)
+    finally:
+        psql(postgres_url, f"drop database {name} with (force); drop role {name}")
+
+
+@asynccontextmanager
+async def connected(url):
+    connection = await asyncpg.connect(url, statement_cache_size=0)
+    try:
+        yield connection
+    finally:
+        connection.terminate()
+
+
+async def until_true(sql, query, *arguments):
+    async with asyncio.timeout(60):
+        while not await sql.fetchval(query, *arguments):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+
+async def until_one_waits(sql):
+    """Returns once another session of this database waits for a lock."""
+    await until_true(
+        sql,
+        "select exists (select from pg_stat_activity"
+        " where datname = current_database() and cardinality(pg_blocking_pids(pid)) > 0)",
+    )
