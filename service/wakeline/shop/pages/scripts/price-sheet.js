@@ -18,6 +18,7 @@ export function startPriceSheet(client) {
     } catch (error) {
       setText("sheet-outcome", `The upload failed. ${messageOf(error)}`);
     }
+    byId("sheet-outcome").parentElement?.scrollIntoView({ block: "nearest" });
   });
 }
 
