@@ -65,6 +65,7 @@ async def test_a_bad_body_is_refused_with_its_cause(lab):
         (b"value: &a [*a]", YAML, 400, "aliases"),
         (b"value=1", {"content-type": "application/x-www-form-urlencoded"}, 415, "application/json or"),
         (b"{}", JSON | {"content-encoding": "gzip"}, 415, "uncompressed"),
+        (b"{}", JSON | {"connection": "upgrade, close", "upgrade": "h2c"}, 400, "Set the client to HTTP/1.1"),
         (b" " * 1001, JSON, 413, "WAKELINE_MAX_BODY_BYTES"),
         (pieces(b" " * 600, b" " * 600), JSON, 413, "WAKELINE_MAX_BODY_BYTES"),
     ]

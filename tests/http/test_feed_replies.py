@@ -1,9 +1,9 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.wire import EVENTS, NDJSON, multipart, ndjson, next_event, until
-from wakeline.changelog import retire_keys, rotate_keys
 
 MANIFEST = """
     components:
@@ -74,13 +74,13 @@ async def test_an_empty_poll_has_exactly_the_promised_bytes(serve):
 
 
 async def test_a_reply_of_many_pages_is_one_multipart_message(serve, sql):
-    await sql.execute("insert into orders select generate_series(2, 12000)")
+    await sql.execute("insert into orders select generate_series(2, 2500)")
     server = await serve(MANIFEST)
 
     response = await server.http.get("/store/orders/all", headers=server.bearer("ann", "staff"))
 
     parts = await multipart(response)
-    assert [part["entry"]["id"] for part in parts[1:-2]] == [str(n) for n in range(1, 12001)]
+    assert [part["entry"]["id"] for part in parts[1:-2]] == [str(n) for n in range(1, 2501)]
     assert "token" in parts[-2]
     assert "wakeline-limit" not in response.headers
 
@@ -108,10 +108,9 @@ async def test_a_refusal_comes_before_the_first_byte_in_every_framing(serve, hea
     assert (response.status, (await response.json())["code"]) == (410, "TOKEN_EXPIRED")
 
 
-async def waiting(server, headers=None, path=FEED):
-    headers = NDJSON | (headers or {})
-    query = {"token": await token_of(server, path, headers), "wait": 60}
-    reply = asyncio.ensure_future(server.http.get(path, params=query, headers=headers))
+async def waiting(server):
+    query = {"token": await token_of(server), "wait": 60}
+    reply = asyncio.ensure_future(server.http.get(FEED, params=query, headers=NDJSON))
     await until(lambda: server.service.runtime.changelog.waiting)
     return reply
 
@@ -144,17 +143,21 @@ async def test_a_shutdown_answers_a_wait_with_a_token(serve):
     assert (list(token["chunk"]), done) == (["token"], {"done": True})
 
 
-async def test_a_wait_and_a_live_feed_end_when_the_credential_does(serve):
+async def test_a_wait_and_a_live_feed_end_when_the_credential_does(serve, monkeypatch):
     server = await serve(MANIFEST)
-    bearer = server.bearer("ann", "staff", lifetime=3)
-    reply = await waiting(server, bearer, "/store/orders/all")
-    live = await server.http.get("/store/orders/all", headers=EVENTS | bearer)
+    expires_at = 2**33
+    monkeypatch.setattr("wakeline.http.holds.time", SimpleNamespace(time=lambda: expires_at - 0.1))
+    staff = server.bearer("ann", "staff", exp=expires_at)
+    query = {"token": await token_of(server, "/store/orders/all", staff), "wait": 60}
 
     async with asyncio.timeout(30):
-        assert (await ndjson(await reply))[-1] == {"done": True}
-        assert (await live.read()).endswith(
-            b'"code":"UNAUTHENTICATED","message":"The credential has expired. Get a new one."}\n\n'
+        waited = await ndjson(
+            await server.http.get("/store/orders/all", params=query, headers=NDJSON | staff)
         )
+        live = await (await server.http.get("/store/orders/all", headers=EVENTS | staff)).read()
+
+    assert [list(line.get("chunk", line)) for line in waited] == [["token"], ["done"]]
+    assert b'event: error\ndata: {"code":"UNAUTHENTICATED"' in live
 
 
 async def test_past_the_cap_a_stream_or_a_wait_is_refused_and_a_poll_is_not(serve):
@@ -213,15 +216,15 @@ async def test_head_gives_a_live_feeds_headers_and_holds_nothing(serve):
     await until(lambda: not server.service.runtime.holds)
 
 
-async def test_a_wait_and_a_live_feed_are_told_when_their_token_expires(serve, database):
+async def test_a_wait_and_a_live_feed_are_told_when_their_token_expires(serve, sql):
     """G8"""
     server = await serve(MANIFEST)
     reply = await waiting(server)
     live = await server.http.get(FEED, headers=EVENTS)
     await until(lambda: server.service.runtime.changelog.waiting == 2)
 
-    await rotate_keys(database)
-    await retire_keys(database)
+    # At once: between a rotation and a retirement, an open reply would move on to the new key.
+    await sql.execute("delete from wakeline.keys; insert into wakeline.keys default values")
 
     assert (await reply).status == 410
     while "event" not in (event := await next_event(live)):

@@ -162,6 +162,10 @@ def test_a_route_that_needs_a_credential_cannot_be_cached(method):
             "components: { health: { exposition: { /: { GET: { endpoint: x } } } } }",
             "itself answers at /health",
         ),
+        (
+            "components: { a: { exposition: { /x: { anonymous: true, GET: { anonymous: false } } } } }",
+            "/x.GET: anonymous: false does not lift anonymous: true. Write auth:anyone",
+        ),
         ("components: { a/b: {} }", "components.a/b: name a component with"),
         ("components: { a: { entity: { tabel: t } } }", "components.a.entity.tabel: .*Did you mean table?"),
         ("components: { a: { exposition: { feed: {} } } }", "begins with a slash"),

@@ -83,7 +83,7 @@ class Server(Reachable):
     def __init__(self, app):
         from wakeline.app import server_config
 
-        listener = socket.create_server(("127.0.0.1", 0))
+        self.listener = listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().__init__(f"http://127.0.0.1:{listener.getsockname()[1]}")
         self.service = None

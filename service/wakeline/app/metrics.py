@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -28,7 +29,7 @@ class Metrics:
             registry=registry,
             multiprocess_mode="livemax",
         )
-        self._gauges = {
+        self._gauges: dict[Gauge, Callable[[], float]] = {
             lag: lambda: runtime.changelog.sealing_lag_seconds,
             summed("waiting_clients", "Clients that wait for a change."): lambda: runtime.changelog.waiting,
             summed("open_streams", "Streams and waits that are open."): lambda: len(runtime.holds),

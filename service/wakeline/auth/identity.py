@@ -16,4 +16,4 @@ class Identity(Struct, frozen=True):
 
     def has_role(self, role: str) -> bool:
         """A role covers those below it: `store` covers `store:orders`."""
-        return any(role == held or role.startswith(held + ":") for held in self.roles)
+        return role in self.roles or any(role.startswith(held + ":") for held in self.roles)

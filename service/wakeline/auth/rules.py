@@ -11,7 +11,7 @@ from wakeline.auth.identity import Identity
 class Rules(Struct, frozen=True, kw_only=True):
     """Access rules, all of which must hold."""
 
-    anonymous: bool = False
+    anonymous: bool | None = None
     anyone: bool = field(default=False, name="auth:anyone")
     role: str | list[str] | None = field(default=None, name="auth:role")
     id: str | None = field(default=None, name="auth:id")

@@ -11,7 +11,11 @@ from wakeline.cli.options import database_option
 @click.command(short_help="Serve a manifest.")
 @click.argument("manifest", type=click.Path(path_type=Path))
 @click.option(
-    "--host", default="127.0.0.1", show_default=True, help="The address to listen on; 0.0.0.0 for all."
+    "--host",
+    metavar="ADDRESS",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on; 0.0.0.0 for all.",
 )
 @click.option(
     "--port",

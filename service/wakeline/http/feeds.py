@@ -7,8 +7,9 @@ whatever the client does in between.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from functools import lru_cache
 
 from msgspec import UNSET
 
@@ -49,7 +50,7 @@ class FeedEndpoint(Endpoint):
         live = media_type == EVENTS
         parameters = request.parameters
         if live and (last := request.header("last-event-id")):
-            parameters["token"] = last  # A browser reconnects to the URL that it began with.
+            parameters = {**parameters, "token": last}  # A browser reconnects to its first URL.
         try:
             reply = await self._open(
                 request, FeedRequest(self._path(request), request.scope, parameters, live)
@@ -62,7 +63,7 @@ class FeedEndpoint(Endpoint):
             return error_reply(
                 expired, request.header("accept"), {"cache-control": _shared(_FIRST_REPLY_SECONDS)}
             )
-        headers = {"wakeline-phase": reply.phase}
+        headers: dict[str, str] = {"wakeline-phase": reply.phase}
         if reply.limit is not None:
             headers["wakeline-limit"] = str(reply.limit)
         if self._route.cache_seconds:
@@ -70,11 +71,10 @@ class FeedEndpoint(Endpoint):
         if reply.rest is not None:
             return PartStream(200, media_type, self._batches(reply.first, reply.rest), headers, endless=live)
         page = reply.first
-        if page.count:
-            self._meters.parts.inc(page.count)
-        framing = framing_for(media_type)
-        body = framing.opening() + frame(framing, page.lines, page.token) + framing.ending()
-        return Whole(200, body, framing.content_type, headers)
+        if not page.count:
+            return Whole(200, *_framed_token(media_type, b"", page.token), headers)
+        self._meters.parts.inc(page.count)
+        return Whole(200, *_framed(media_type, page.lines, page.token), headers)
 
     def _path(self, request: Request) -> tuple[str, ...]:
         values = iter(request.variables.values())
@@ -99,11 +99,20 @@ class FeedEndpoint(Endpoint):
                 raise
 
 
+def _framed(media_type: str, lines: bytes, token: str | None) -> tuple[bytes, str]:
+    """A whole body, and its type."""
+    framing = framing_for(media_type)
+    return framing.opening() + frame(framing, lines, token) + framing.ending(), framing.content_type
+
+
+_framed_token = lru_cache(maxsize=1024)(_framed)
+
+
 def _batch(page: Page) -> bytes | Checkpoint:
     return Checkpoint(page.lines, page.token) if page.token else page.lines
 
 
-def _caching(seconds: int, parameters: dict[str, str], reply: FeedReply, live: bool) -> str:
+def _caching(seconds: int, parameters: Mapping[str, str], reply: FeedReply, live: bool) -> str:
     # A stored answer to a wait that found nothing would send its client straight round again.
     if live or ("wait" in parameters and not reply.first.count):
         return "no-store"

@@ -1,7 +1,9 @@
 """A request, as an endpoint sees it. Each part is parsed when it is asked for."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
@@ -34,7 +36,6 @@ class Request:
     variables: dict[str, str]
     identity: Identity | None = None
     _inbound: Inbound | None = None
-    _parameters: dict[str, str] | None = None
 
     def __init__(
         self, scope: Mapping[str, Any], receive: Callable[[], Awaitable[Any]], limits: Limits
@@ -65,22 +66,8 @@ class Request:
         return {name: self.variables[variable] for name, variable in self.route.scope.items()}
 
     @property
-    def parameters(self) -> dict[str, str]:
-        if self._parameters is None:
-            try:
-                pairs = parse_qsl(self._query.decode(), keep_blank_values=True, errors="strict")
-            except ValueError:
-                raise InvalidInput("The query must be UTF-8, percent-encoded.") from None
-            parameters = dict(pairs)
-            if len(parameters) < len(pairs):
-                twice = next(
-                    name
-                    for (name, _), first in zip(pairs, [*parameters, None], strict=False)
-                    if name != first
-                )
-                raise InvalidInput(f"The parameter {twice} is given twice. Give it once.")
-            self._parameters = parameters
-        return self._parameters
+    def parameters(self) -> Mapping[str, str]:
+        return _parameters_in(self._query)
 
     def refuse_parameters(self, *known: str) -> None:
         for name in self.parameters:
@@ -197,5 +184,24 @@ class Request:
                 if count > max_bytes:
                     raise TooLarge(too_large)
                 yield chunk
+            # uvicorn drops the body of such a request, which must not pass for an empty one.
+            announced = self.content_length or self.header("transfer-encoding")
+            if announced and not count and self.header("upgrade"):
+                raise InvalidInput(
+                    "A body cannot be sent with an upgrade header. Set the client to HTTP/1.1."
+                )
 
         return counted()
+
+
+@lru_cache(maxsize=256)  # Clients that have caught up all send the same token, again and again.
+def _parameters_in(query: bytes) -> Mapping[str, str]:
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except ValueError:
+        raise InvalidInput("The query must be UTF-8, percent-encoded.") from None
+    parameters = dict(pairs)
+    if len(parameters) < len(pairs):
+        ((repeated, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidInput(f"The parameter {repeated} is given twice. Give it once.")
+    return parameters

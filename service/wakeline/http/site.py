@@ -154,22 +154,15 @@ class Site:
     async def _flow(
         self, request: Request, reply: PartStream | ByteStream, ending: "asyncio.Future[Any]", send: Send
     ) -> None:
-        framing = framing_for(reply.media_type) if isinstance(reply, PartStream) else None
-        content_type = (
-            reply.content_type if isinstance(reply, ByteStream) else framing and framing.content_type
-        )
-        headers = self._headers(request, reply, content_type)
         cached = _caching(request, reply).startswith("public")
-        if not cached:  # nginx caches only what it buffers.
-            headers.append((b"x-accel-buffering", b"no"))
-        await send(self._start(request, reply, headers))
         outflow = Outflow(send, _label(request)[1])
-        if request.method == "HEAD":
-            await send({"type": "http.response.body"})
-        elif isinstance(reply, ByteStream):
-            await outflow.send_bytes(reply, ending)
-        elif framing:
-            await outflow.send_parts(
+        if isinstance(reply, ByteStream):
+            content_type, send_body = reply.content_type, partial(outflow.send_bytes, reply, ending)
+        else:
+            framing = framing_for(reply.media_type)
+            content_type = framing.content_type
+            send_body = partial(
+                outflow.send_parts,
                 reply,
                 framing,
                 ending,
@@ -177,6 +170,14 @@ class Site:
                 cached=cached,
                 count_parts=self._meters.parts.inc,
             )
+        headers = self._headers(request, reply, content_type)
+        if not cached:  # nginx caches only what it buffers.
+            headers.append((b"x-accel-buffering", b"no"))
+        await send(self._start(request, reply, headers))
+        if request.method == "HEAD":
+            await send({"type": "http.response.body"})
+        else:
+            await send_body()
 
     def _headers(self, request: Request, reply: Reply, content_type: str | None) -> Headers:
         headers = self._cors.headers(request)

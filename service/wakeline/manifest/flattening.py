@@ -76,6 +76,8 @@ def _route(
                     key, f"{rule} names {variable}, no variable of {path}. {choices(variable, variables)}"
                 )
     access = Access(*above, method)
+    if access.anonymous and any(rules.anonymous is False for rules in (*above, method)):
+        raise mistake(key, "anonymous: false does not lift anonymous: true. Write auth:anyone: true instead.")
     inputs, scope = directives.path_properties(method, variables, key)
     return Route(
         key=key,
