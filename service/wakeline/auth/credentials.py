@@ -54,7 +54,7 @@ class Verifier:
     async def _verify(self, authorization: bytes) -> Identity:
         scheme, _, credential = authorization.partition(b" ")
         if scheme.lower() != b"bearer":
-            raise Unauthenticated("Send the credential as: authorization: Bearer CREDENTIAL")
+            raise Unauthenticated('Send the credential as "authorization: Bearer CREDENTIAL".')
         try:
             claims = await self._claims(credential.strip())
             expires_at = float(claims["exp"])

@@ -119,7 +119,7 @@ class Site:
                 return None
         if not authorization:
             raise Unauthenticated(
-                "This route needs a credential. Send it as: authorization: Bearer CREDENTIAL"
+                'This route needs a credential, sent as "authorization: Bearer CREDENTIAL".'
             )
         identity = await self._verifier.identify(authorization)
         if not access.admits(identity, request.variables):
