@@ -1,6 +1,7 @@
 from collections.abc import AsyncIterator, Iterator
+from enum import IntEnum
 from types import ModuleType
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import pytest
@@ -63,6 +64,42 @@ def test_schemas_come_from_the_annotations():
     assert inputs["required"] == ["months"]
     assert declared.chunk.properties == ("month", "orders")
     assert (declared.streaming, declared.output, declared.description) == (True, None, "Sums each month.")
+
+
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        (int, 2),
+        (float | None, 2.0),
+        (Literal[1, 2], 2),
+        (IntEnum("Size", "S M"), 2),
+        (str, "2"),
+        (object, "2"),
+    ],
+)
+def test_text_from_the_path_takes_the_type_of_its_parameter(declared, value):
+    async def subject(size: declared): ...
+
+    converted = registered(subject)["shop.subject"].input.from_text("size", "2")
+
+    assert (converted, type(converted)) == (value, type(value))
+
+
+async def test_a_default_is_fresh_for_each_call():
+    async def subject(seen: list[str] = ["default"]):  # noqa: B006
+        seen.append("call")
+        return seen
+
+    executor = Executor(registered(subject))
+
+    assert [await executor.execute("shop.subject") for _ in range(2)] == [["default", "call"]] * 2
+
+
+async def test_any_buffer_is_answered_as_bytes():
+    async def subject() -> bytes:
+        return bytearray(b"%PDF")
+
+    assert await Executor(registered(subject)).execute("shop.subject") == b"%PDF"
 
 
 async def test_a_declared_function_can_still_be_called_directly():

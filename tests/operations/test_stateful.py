@@ -3,9 +3,7 @@
 import asyncio
 import itertools
 import json
-import os
 import random
-import signal
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,8 +12,8 @@ import aiohttp
 import pytest
 import pytest_asyncio
 
+from tests.support.operations import Session
 from tests.support.pooler import needs_pgbouncer, pooling
-from tests.support.server import serving_process
 from tests.support.wire import NDJSON, ndjson, until
 from wakeline import Refusal, Upload, operation
 from wakeline.changelog import migrate
@@ -94,21 +92,6 @@ async def endless(key: str):
 async def shout(text: Upload) -> AsyncIterator[bytes]:
     async for chunk in text.stream:
         yield chunk.upper()
-
-
-class Session:
-    def __init__(self, owner, other, instance):
-        self.owner, self.other, self.instance = owner, other, instance
-
-    def send(self, method, path="", headers=None, **options):
-        headers = self.other.bearer("ann") | (headers or {})
-        return self.other.http.request(
-            method, f"/assistant/sessions/{self.instance}/{path}", headers=headers, **options
-        )
-
-    async def say(self, message, path=""):
-        response = await self.send("PUT", path, json={"message": message})
-        return response.status, await response.json()
 
 
 async def session_on(owner, other):
@@ -266,54 +249,3 @@ async def test_calls_pass_through_a_pooler_with_two_connections(another_server, 
         answers = await asyncio.gather(*(session.say(str(number)) for number in range(20)))
 
         assert [answer["message"] for _, answer in answers] == [str(number) for number in range(20)]
-
-
-WORKER = """
-    import os
-    from wakeline import operation
-
-    said = []
-
-    @operation
-    async def start(context):
-        return {"instance": context.instance, "pid": os.getpid()}
-
-    @operation(stateful=True)
-    async def say(message: str):
-        said.append(message)
-        return {"said": said}
-"""
-
-
-async def test_state_is_kept_in_one_worker_and_a_frozen_one_runs_nothing_late(
-    another_server, operations_url, tmp_path
-):
-    manifest = MANIFEST.partition("          /forwarded")[0]
-    workers = serving_process(
-        tmp_path,
-        manifest.replace("THIS_FILE", "worker.py"),
-        operations_url,
-        {"worker.py": WORKER},
-        arguments=["--workers", "2"],
-    )
-    async with workers as server, another_server(max_stateful_seconds=0.5) as hasty:
-        pids = {}
-        headers = server.bearer("ann") | {"connection": "close"}
-        async with asyncio.timeout(60):
-            while len(pids) < 2:
-                starts = (server.http.post("/assistant/sessions", headers=headers) for _ in range(8))
-                for started in [await each.json() for each in await asyncio.gather(*starts)]:
-                    pids[started["instance"]] = started["pid"]
-                await asyncio.sleep(0.05)
-
-        for instance in pids:  # One kept connection leads to one worker, so one of the two is relayed.
-            session = Session(None, server, instance)
-            await session.say("one")
-            assert await session.say("two") == (200, {"said": ["one", "two"]})
-
-        os.kill(pids[instance], signal.SIGSTOP)
-        try:
-            status, _ = await Session(None, hasty, instance).say("lost")
-        finally:
-            os.kill(pids[instance], signal.SIGCONT)
-        assert (status, await session.say("three")) == (504, (200, {"said": ["one", "two", "three"]}))

@@ -10,6 +10,7 @@ from wakeline.operations.schemas import alternatives, plain
 from wakeline.protocol import InvalidInput
 
 MAX_MERGE_DEPTH = 32
+BYTES = (bytes, bytearray, memoryview)
 
 _ITERATORS = (AsyncGenerator, AsyncIterable, AsyncIterator)
 _OBJECTS = (
@@ -56,10 +57,10 @@ def yields_of(declared: Any) -> Yields | None:
 
 def checked(chunk: Any, index: int, yields: Yields) -> Any:
     """A copy of the chunk, so that the operation may go on changing what it yielded."""
-    if yields is Yields.BYTES and isinstance(chunk, bytes | bytearray | memoryview):
+    if yields is Yields.BYTES and isinstance(chunk, BYTES):
         return bytes(chunk)
     value = plain(chunk)
-    if isinstance(value, dict) or (yields is Yields.LISTS and isinstance(value, list)):
+    if isinstance(value, dict) or (yields is Yields.LISTS and isinstance(value, list | tuple)):
         return value
     actual = _JSON_TYPES.get(type(value), "string")
     raise InvalidInput(

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequenc
 from contextlib import contextmanager
 from typing import Any
 
-from wakeline.operations.chunks import Yields, checked, merge
+from wakeline.operations.chunks import BYTES, Yields, checked, merge
 from wakeline.operations.context import Context, Upload
 from wakeline.operations.schemas import plain
 from wakeline.operations.signatures import Operation
@@ -50,7 +50,7 @@ class Pipeline:
             if max_seconds and timeout.expired():
                 raise no_answer(max_seconds) from None
             raise
-        yield await self._conclude(result if isinstance(result, bytes) else plain(result))
+        yield await self._conclude(bytes(result) if isinstance(result, BYTES) else plain(result))
 
     async def chunks(self) -> AsyncGenerator[Any, None]:
         operation, token = self._operation, self._context.cancel_token

@@ -57,15 +57,13 @@ class _Typed(Schema):
     def _scalars(self) -> dict[str, list[type]]:
         """The types of each property that JSON writes without quotes."""
         return {
-            field.encode_name: [
-                _SCALARS[type(kind)] for kind in alternatives(field.type) if type(kind) in _SCALARS
-            ]
+            field.encode_name: list(filter(None, map(_scalar_of, alternatives(field.type))))
             for field in getattr(msgspec.inspect.type_info(self._declared), "fields", ())
         }
 
     def _describe(self, reference: str) -> tuple[JsonSchema, dict[str, JsonSchema]]:
         (schema,), definitions = msgspec.json.schema_components(
-            [self._declared], ref_template=reference, schema_hook=_unusable
+            [self._declared], ref_template=reference, schema_hook=_describe_other
         )
         return schema, definitions
 
@@ -101,7 +99,20 @@ def schema_of(declared: Any) -> Schema | None:
     return _Model(declared) if hasattr(declared, "model_json_schema") else _Typed(declared)
 
 
-def _unusable(declared: type) -> JsonSchema:
+def _scalar_of(kind: msgspec.inspect.Type) -> type | None:
+    if isinstance(kind, msgspec.inspect.LiteralType | msgspec.inspect.EnumType):
+        members = (
+            kind.values
+            if isinstance(kind, msgspec.inspect.LiteralType)
+            else [each.value for each in kind.cls]
+        )
+        return int if all(type(member) is int for member in members) else None
+    return _SCALARS.get(type(kind))
+
+
+def _describe_other(declared: type) -> JsonSchema:
+    if declared is object:
+        return {"description": "Any value."}
     raise TypeError(
         f"JSON cannot carry {declared.__name__}. Use a msgspec Struct, a dataclass or a TypedDict."
     )

@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -109,14 +111,14 @@ def _read_parameters(name: str, function: Any, declaration: Declaration) -> tupl
         elif declared is Upload:
             raise SetupError(f'{name} takes an Upload. Declare it: @operation(stream="{key}").')
         else:
-            fields.append(
-                (
-                    key,
-                    declared,
-                    msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default,
-                )
-            )
+            fields.append((key, declared, _default_of(parameter)))
     return msgspec.defstruct("Input", fields, kw_only=True, forbid_unknown_fields=True), contexts
+
+
+def _default_of(parameter: inspect.Parameter) -> Any:
+    if isinstance(parameter.default, list | dict | set):  # One call must not see what another added to it.
+        return msgspec.field(default_factory=partial(deepcopy, parameter.default))
+    return msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default
 
 
 def _read_module(name: str, module: Any, declaration: Declaration) -> Operation:
