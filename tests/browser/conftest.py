@@ -11,6 +11,13 @@ from tests.support.postgres import run_tool
 
 PACKAGES = Path(__file__).parents[1] / "node_modules"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+FLAGS = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    # Each window would otherwise load the address bar's own pages, which cost more than the shop's.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 expect.set_options(timeout=30_000)
 
@@ -47,7 +54,7 @@ def chromium():
             pytest.skip(
                 "no browser was found: install chromium, or run .venv/bin/playwright install chromium"
             )
-        browser = playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
         yield browser
         browser.close()
 

@@ -66,14 +66,16 @@ def test_a_change_in_psql_or_in_one_window_shows_in_both_with_no_reload(window, 
     assert not loads
 
 
-@pytest.mark.parametrize("change", ["status = 'cancelled'", "placed_at = placed_at - interval '9 years'"])
-def test_the_list_is_the_newest_hundred_after_most_of_it_has_left(window, psql, change):
+def test_the_list_is_the_newest_hundred_after_most_of_it_has_left(window, psql):
     psql("""
         insert into orders (customer, total, placed_at)
         select 'Rush', n, now() + n * interval '1 second' from generate_series(1, 200) n
     """)
     page = window()
-    psql(f"update orders set {change} where customer = 'Rush' and total > 70")
+    psql("""
+        update orders set status = 'cancelled' where customer = 'Rush' and total > 160;
+        update orders set placed_at = '2001-01-01' where customer = 'Rush' and total between 121 and 160;
+    """)
 
     expect(page.locator("#orders .number")).to_have_text(psql(NEWEST))
 

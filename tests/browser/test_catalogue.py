@@ -149,8 +149,6 @@ def tab(device, demo, psql):
 @pytest.mark.parametrize("commits", [1, 2])
 def test_a_reply_that_another_tab_has_overtaken_is_dropped(tab, psql, commits):
     quick, slow, held = tab(), tab(), []
-    quick.evaluate("feed.sync()")
-    slow.evaluate("feed.sync()")
     add(psql, "mug")
     slow.route(FEED, lambda route: held.append((route, route.fetch())), times=1)
     slow.evaluate("() => { window.syncing = feed.sync() }")
