@@ -66,6 +66,12 @@ def test_nesting_past_the_limit_is_refused(media_type, depth):
         decode(b"[" * depth + b"]" * depth, media_type, max_depth=64)
 
 
+@pytest.mark.parametrize("media_type", [JSON, YAML])
+def test_a_number_that_no_float_holds_is_refused(media_type):
+    with pytest.raises(InvalidInput, match="out of range"):
+        decode(b"[1e999]", media_type, max_depth=64)
+
+
 def test_yaml_aliases_are_refused():
     with pytest.raises(InvalidInput, match="line 2: aliases"):
         decode(b"a: &a [1]\nb: *a", YAML, max_depth=64)

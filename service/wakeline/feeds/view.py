@@ -93,6 +93,11 @@ class View:
 
     def _require_selectors(self, names: set[str], parameter: str) -> None:
         allowed = {*self.selectors, *({"CREATED"} & self.shape.moments.keys())} - {"VERSION"}
+        if "CREATED" in names - self.shape.moments.keys():
+            raise InvalidInput(
+                f"{parameter} cannot use CREATED, because the manifest names no entity.created.",
+                details={"parameter": parameter},
+            )
         if refused := names - allowed:
             usable = ", ".join(sorted(allowed)) or "nothing"
             raise InvalidInput(

@@ -1,5 +1,6 @@
 """YAML that means the same to a 1.1 reader, such as PyYAML, and to a 1.2 reader, such as js-yaml."""
 
+import math
 import re
 from decimal import Decimal
 from typing import Any
@@ -49,9 +50,16 @@ def _represent_text(writer: _Writer, text: str) -> yaml.ScalarNode:
     return writer.represent_scalar(_TAG + "str", text, style='"' if _NEEDS_QUOTES.fullmatch(text) else None)
 
 
+def _construct_float(_: _Reader, node: yaml.ScalarNode) -> float:
+    if math.isinf(number := float(node.value)):
+        raise yaml.MarkedYAMLError(problem="the number is out of range", problem_mark=node.start_mark)
+    return number
+
+
 _Reader.yaml_implicit_resolvers = {}
 for _name, _pattern in _CORE_SCALARS.items():
     _Reader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), None)
+_Reader.add_constructor(_TAG + "float", _construct_float)
 _ExactReader.add_constructor(_TAG + "float", lambda _, node: Decimal(node.value))
 _Writer.add_representer(str, _represent_text)
 
