@@ -136,6 +136,67 @@ async def test_a_long_sheet_is_one_transaction_with_its_problems_capped(start, s
     assert await sql.fetchval("select count(*) from parts") == 11_880
 
 
+async def test_an_import_never_scans_the_table_even_one_that_postgres_takes_for_empty(start, sql):
+    await sql.execute("""
+        insert into parts select n, 'old' from generate_series(3, 4000) n;
+        delete from parts;
+        create table scans (rows_read bigint);
+        create function note() returns trigger language plpgsql as $$
+        begin
+            insert into scans select seq_tup_read + idx_tup_fetch from pg_stat_xact_all_tables
+            where relid = tg_relid;
+            return null;
+        end $$;
+        create trigger note after insert on parts execute function note();
+    """)
+    await sql.execute("analyze parts")
+
+    assert await imported(await start(), "id,name\n" + "".join(f"{n},new\n" for n in range(6000))) == (
+        6000,
+        0,
+        {},
+    )
+    assert await sql.fetchval("select max(rows_read) from scans") <= 2 * 6000
+
+
+@pytest.mark.parametrize(
+    ("table", "node", "sheet", "counts", "rows"),
+    [
+        (
+            "(region varchar(2), code code, price numeric, primary key (region, code))"
+            "partition by list (region);"
+            "create table eu partition of things for values in ('eu');"
+            "insert into things values ('eu', 'a', 1.0)",
+            "/:region: { POST: { endpoint: import, io:input: [code, price], io:output: true } }",
+            "code,price\na,1.00\nb,2\nNO,3\n",
+            (2, 1),
+            ["(eu,a,1.00)", "(eu,b,2)"],
+        ),
+        (
+            "(id int generated always as identity primary key, doc json);"
+            "insert into things (doc) values ('1')",
+            "/eu: { POST: { endpoint: import, io:input: [id, doc], io:output: true } }",
+            "id,doc\n1,[2]\n2,[3]\n3,[\n",
+            (1, 2),
+            ["(1,[2])"],
+        ),
+    ],
+    ids=["partitioned, with the path in its key", "making its own keys"],
+)
+async def test_other_kinds_of_table_take_a_sheet(serve, sql, track, table, node, sheet, counts, rows):
+    await sql.execute(f"create domain code as text check (value = lower(value)); create table things {table}")
+    await track("things")
+    node = node.replace("{", "{ anonymous: true,", 1)
+    server = await serve(
+        f"components: {{ things: {{ entity: {{ table: things }}, exposition: {{ {node} }} }} }}"
+    )
+
+    report = await (await server.http.post("/things/eu/", data=sheet)).json()
+
+    assert (report["imported"], report["rejected"]) == counts
+    assert await sql.fetchval("select array(select t::text from things t order by 1)") == rows
+
+
 async def test_a_sheet_of_nothing_but_broken_constraints_is_given_up(start, sql):
     server = await start(max_query_seconds=1)
     sheet = "id,name,price\n3,good,1\n" + "".join(f"{n},bad,0\n" for n in range(10, 50_000))

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.support.locks import blocked_by
 from tests.support.wire import multipart
 
 MANIFEST = """
@@ -129,11 +130,7 @@ async def test_a_row_that_changes_hands_while_a_write_waits_is_left_alone(http, 
             if write == "update"
             else http.post("/notes/acme/imports/", data="id,text\nmine,x\n")
         )
-        while not await sql.fetchval(
-            "select count(*) from pg_stat_activity where $1 = any(pg_blocking_pids(pid))",
-            await other.fetchval("select pg_backend_pid()"),
-        ):
-            assert not waiting.done()
+        await blocked_by(other, sql, waiting)
     reply = await waiting
 
     assert reply.status == 404 if write == "update" else (await reply.json())["rejected"] == 1

@@ -114,6 +114,7 @@ async def test_a_sheet_reads_the_same_however_it_was_saved(sheet, step):
         ("stock", "", None),
         ("active", "YES", "t"),
         ("active", "Falsch", "f"),
+        ("active", "1.0", "t"),
         ("since", "31.12.2024", "2024-12-31"),
         ("since", "12/31/2024 0:00", "2024-12-31"),
         ("since", "5-Jan-2024", "2024-01-05"),

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from tests.support.wire import ndjson
+from tests.support.locks import blocked_by
+from tests.support.wire import multipart, ndjson
 from wakeline.protocol import SetupError
 
 TABLES = """
@@ -184,11 +185,7 @@ async def test_a_write_that_waited_for_a_sql_writer_is_stale(http, sql, connect)
     async with other.transaction():
         await other.execute("update orders set total = 11")
         waiting = asyncio.ensure_future(http.delete("/orders/1/", headers={"if-match": '"1"'}))
-        while not await sql.fetchval(
-            "select count(*) from pg_stat_activity where $1 = any(pg_blocking_pids(pid))",
-            await other.fetchval("select pg_backend_pid()"),
-        ):
-            assert not waiting.done()
+        await blocked_by(other, sql, waiting)
 
     assert (await waiting).status == 412
     assert await sql.fetchval("select total from orders") == 11
@@ -225,6 +222,28 @@ async def test_history_gives_each_version_with_its_time_and_actor(http, sql):
     assert times == sorted(times)
     assert abs(times[-1] - await sql.fetchval("select extract(epoch from now()) * 1000")) < 600_000
     assert (await http.get("/orders/7/history/")).status == 404
+
+
+async def test_a_long_history_comes_whole(http, sql):
+    await sql.execute(
+        "do $$ begin for n in 1..600 loop update orders set total = n; commit; end loop; end $$"
+    )
+
+    _, *parts, _ = await multipart(await http.get("/orders/1/history/"))
+
+    assert [part["VERSION"] for part in parts] == list(range(1, 602))
+
+
+async def test_a_write_that_a_migration_overtakes_is_asked_for_again(http, sql, connect):
+    other = await connect()
+    async with other.transaction():
+        await other.execute("alter table orders drop column secret")
+        waiting = asyncio.ensure_future(http.put("/orders/1/", json={"customer": "bob"}))
+        await blocked_by(other, sql, waiting)
+
+    assert (await waiting).status in (200, 503)
+    entity = await (await http.put("/orders/1/", json={"customer": "bob"})).json()
+    assert (entity["customer"], "secret" in entity) == ("bob", False)
 
 
 async def test_what_get_answers_can_be_written_back_for_every_type(serve, sql, track):
@@ -286,16 +305,6 @@ async def test_what_get_answers_can_be_written_back_for_every_type(serve, sql, t
 
         assert reply.status == (422 if name == "share" else 400)
         assert (await reply.json())["details"] == {"property": name}
-
-
-async def test_a_write_follows_a_migration_under_the_running_server(http, sql):
-    await http.get("/orders/1/")
-    await sql.execute("alter table orders drop column secret, add column note text default 'new'")
-
-    entity = await (await http.put("/orders/1/", json={"customer": "bob"})).json()
-
-    assert entity["note"] == "new"
-    assert "secret" not in entity
 
 
 async def test_a_route_that_cannot_work_stops_start_up_with_the_remedy(serve, sql, track):

@@ -13,7 +13,7 @@ from wakeline.entities.sifting import OutOfTime, Sieve
 from wakeline.entities.staging import Staging
 from wakeline.protocol import Refusal
 
-_BATCH_ROWS = 5000
+_BATCH_ROWS = 2500
 
 
 class Import:

@@ -1,13 +1,21 @@
-"""The temporary table that a sheet is copied into, and the SQL that takes its rows from there."""
+"""The temporary table that a sheet is copied into, and the SQL that takes its rows from there.
 
+Each row must find its key through the index, whatever the table's statistics say. Those of a table
+that was emptied say that it has no rows for as long as the import fills it, and by them a scan of it
+all, for every row, looks cheapest. So the statements are written to leave the planner no other way.
+"""
+
+import io
 import re
 from collections.abc import Sequence
 
 import asyncpg
-from sqlalchemy import FromClause, Text, and_, any_, bindparam, cast, column, exists, func, select, table
+from sqlalchemy import FromClause, Text, and_, any_, bindparam, cast, column, false, func, select, table, true
+from sqlalchemy.dialects.postgresql import array
+from sqlalchemy.types import NullType
 
 from wakeline.changelog import Predicate, Shape, Sql, cast_to
-from wakeline.database import Connection, Statement
+from wakeline.database import Connection, Statement, constant
 from wakeline.entities.binding import Values
 from wakeline.entities.fields import Field
 from wakeline.entities.statements import encoded, given
@@ -26,18 +34,16 @@ class Staging:
         self._scope = scope
         self._fields = fields
         self._arguments = {**scope.values, "given": encoded(path)}
-        cells = {field: column(f"cell_{n}") for n, field in enumerate(fields)}
+        cells = {field: column(f"cell_{n}", NullType()) for n, field in enumerate(fields)}
         self._staged = table(_NAME, column("line"), *cells.values(), schema="pg_temp")
         self._values: dict[Field, Sql] = dict(cells)
         for field, value in zip(path, given(tuple(path)).c if path else (), strict=True):
             self._values[field] = select(value).scalar_subquery()
-        self._chosen = self._staged.c.line == any_(cast_to(bindparam("lines", None), "integer[]"))
+        self._chosen = _among_lines(self._staged.c.line)
         self.inserts = not any(part.generated for part in shape.key)
         """Not where the table makes its own keys."""
         self._upsert = self._upserting()
-        rows = shape.rows.alias()
-        inside = exists().where(self._same_key(rows), scope.on_row(rows))
-        self._strays = Statement(select(self._staged.c.line).where(self._chosen, ~inside))
+        self._strays = Statement(select(self._staged.c.line).where(self._chosen, self._lacks(scoped=True)))
 
     async def create(self) -> None:
         cells = (
@@ -50,7 +56,7 @@ class Staging:
         )
 
     async def copy(self, rows: Sequence[bytes]) -> frozenset[bytes]:
-        await self._connection.copy_to_table(_NAME, schema_name="pg_temp", source=memoryview(b"".join(rows)))
+        await self._connection.copy_to_table(_NAME, schema_name="pg_temp", source=io.BytesIO(b"".join(rows)))
         return frozenset()
 
     def field_of(self, error: asyncpg.PostgresError) -> Field | None:
@@ -96,16 +102,37 @@ class Staging:
         if changes := {field.column.name: value for field, value in self._values.items() if not field.key}:
             # As text, since not every type has an equality, and 1.0 equals 1.00.
             old, new = (cast(func.row(*side), Text) for side in (map(rows.c.get, changes), changes.values()))
-            conditions = self._chosen, self._same_key(rows), self._scope.on_row(rows), old != new
+            conditions = self._chosen, self._same_key(rows), self._inside(rows), old != new
             update = rows.update().where(*conditions).values(changes)
         if not self.inserts:
             return None if update is None else Statement(update)
-        missing = self._chosen, ~exists().where(self._same_key(rows.alias()))
+        missing = self._chosen, self._lacks(scoped=False)
         new_rows = select(*self._values.values()).where(*missing).order_by(self._staged.c.line)
         insert = rows.insert().from_select([field.column.name for field in self._values], new_rows)
         return Statement(insert if update is None else insert.add_cte(update.cte()))
 
+    def _lacks(self, *, scoped: bool) -> Sql:
+        """OFFSET keeps the subquery from becoming a join."""
+        rows = self._shape.rows.alias()
+        found = select(constant(1)).where(self._same_key(rows), self._inside(rows) if scoped else true())
+        return ~found.correlate(self._staged).offset(constant(0)).exists()
+
+    def _inside(self, rows: FromClause) -> Sql:
+        """In a form that no index serves."""
+        return func.coalesce(self._scope.on_row(rows), false())
+
     def _same_key(self, rows: FromClause) -> Sql:
+        """An index serves `= ANY` as it does `=`, and a hash or a merge join cannot."""
+        key = ((field.column, value) for field, value in self._values.items() if field.key)
         return and_(
-            *(rows.c[field.column.name] == value for field, value in self._values.items() if field.key)
+            *(
+                rows.c[part.name] == (value if part.kind == "array" else any_(array([value])))
+                for part, value in key
+            )
         )
+
+
+def _among_lines(line: Sql) -> Sql:
+    """The subquery and the second condition make the planner expect a single row."""
+    lines = cast_to(select(cast_to(bindparam("lines", None), "integer[]")).scalar_subquery(), "integer[]")
+    return and_(line == any_(lines), line == func.abs(line))

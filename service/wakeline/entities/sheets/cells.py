@@ -16,6 +16,7 @@ _BOOLEANS = {
     ),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "falsch", "nein", "faux", "non", "falso"), "f"),
 }
+_ZERO_FRACTION = re.compile(r"(?<=^[01])[.,]00?$")
 # A spreadsheet saves a long code such as 4006381333931 as it shows it: 4.00638E+12.
 _SHORTENED = re.compile(r"[0-9][.,][0-9]{1,5}E\+1[1-9]")
 
@@ -35,9 +36,10 @@ def read_cell(text: str, field: Field, notation: Notation) -> str | None:
         case "integer" | "bigint" | "decimal" | "float":
             return fit_number(read_number(text, notation), column)
         case "boolean":
-            if _folded(text) not in _BOOLEANS:
+            word = _ZERO_FRACTION.sub("", _folded(text))
+            if word not in _BOOLEANS:
                 raise ValueError("is neither true nor false. Write true or false, yes or no, 1 or 0")
-            return _BOOLEANS[_folded(text)]
+            return _BOOLEANS[word]
         case "date":
             moment = read_moment(text, notation)
             if moment.time() != time():
