@@ -11,7 +11,10 @@ language plpgsql stable rows 1 as $$
 declare
     t wakeline.tables;
 begin
-    mark := concat(wakeline.boot(), '/', pg_current_snapshot());
+    -- When a backend dies, Postgres recovers under the same start time and may give out transaction ids
+    -- again, so a snapshot can repeat. How far the log is flushed cannot.
+    mark := concat_ws('/', wakeline.boot(), pg_current_snapshot(),
+        case when not pg_is_in_recovery() then pg_current_wal_flush_lsn() end);
     if mark is distinct from known then
         select * into t from wakeline.tables where id = tracked;
         if not found then

@@ -1,5 +1,6 @@
 """Opening a connection, directly or through a pooler such as PgBouncer."""
 
+import socket
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
@@ -10,6 +11,8 @@ from wakeline.protocol import SetupError
 Connection: TypeAlias = "asyncpg.Connection[Any] | asyncpg.pool.PoolConnectionProxy[Any]"
 
 _CONNECT_SECONDS = 5
+# The kernel gives up on a machine that has been silent for 20 seconds. Not every system has all four.
+_PROBING = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 20_000}
 
 
 class Connector:
@@ -37,7 +40,7 @@ class Connector:
 
     async def _connect(self, *, cached_statements: int) -> "asyncpg.Connection[Any]":
         try:
-            return await asyncpg.connect(
+            connection = await asyncpg.connect(
                 self._url,
                 timeout=_CONNECT_SECONDS,
                 statement_cache_size=cached_statements,
@@ -46,3 +49,15 @@ class Connector:
             )
         except ValueError as error:
             raise SetupError(f"The database URL is malformed: {error}.") from None
+        # asyncpg has no setting for this, and no public way to its socket.
+        _probe_when_silent(connection._transport.get_extra_info("socket"))  # type: ignore[attr-defined]
+        return connection
+
+
+def _probe_when_silent(line: socket.socket) -> None:
+    """Otherwise a query whose server has vanished, as in a failover, waits for good and keeps its place."""
+    if line.family != socket.AF_UNIX:
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _PROBING.items():
+            if hasattr(socket, name):
+                line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

@@ -40,6 +40,9 @@ def translate(error: BaseException) -> Rejection | None:
         "closed" in str(error) or "released back" in str(error)
     ):
         return Unavailable(AWAY)
+    elif isinstance(error, asyncpg.InternalClientError) and "cannot switch to state" in str(error):
+        # The server has said farewell to an idle connection, and its close has yet to arrive.
+        return Unavailable(AWAY)
     return None
 
 

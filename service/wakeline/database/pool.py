@@ -186,7 +186,7 @@ async def _translating() -> AsyncIterator[None]:
         yield
     except (ConnectionError, TimeoutError) as error:
         raise Unavailable(AWAY) from error
-    except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+    except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
         if known := translate(error) or setup_error(error):
             raise known from error
         raise
