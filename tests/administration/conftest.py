@@ -19,7 +19,8 @@ EMPTY_IT = """
     where datname = current_database() and usename = current_user and pid <> pg_backend_pid();
     drop schema if exists public, "Odd ""Schema"" %s" cascade;
     create schema public;
-    truncate wakeline.tables, wakeline.inbox, wakeline.changes, wakeline.seals, wakeline.lookups, wakeline.keys;
+    truncate wakeline.tables, wakeline.inbox, wakeline.changes, wakeline.seals, wakeline.lookups,
+    wakeline.keys;
     insert into wakeline.keys default values
 """
 
@@ -52,7 +53,7 @@ def superuser_url(postgres_url, database_url):
 
 @pytest.fixture
 def wakeline(tmp_path, monkeypatch, shared_url):
-    """Runs a command in this process, checks its exit code and returns what it wrote. A traceback fails the test."""
+    """Runs a command in this process, checks its exit code and returns what it wrote."""
     monkeypatch.chdir(tmp_path)
 
     async def run(*arguments, code=0, url=shared_url):

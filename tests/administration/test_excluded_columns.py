@@ -6,7 +6,10 @@ from tests.support.feeds import summary
 from wakeline.changelog import track_sql
 from wakeline.protocol import InvalidInput, SetupError
 
-USERS = "create table users (id int primary key, name text, password text); insert into users values (1, 'ann', 'hunter1')"
+USERS = """
+    create table users (id int primary key, name text, password text);
+    insert into users values (1, 'ann', 'hunter1')
+"""
 
 
 async def stored(sql):
@@ -56,7 +59,8 @@ async def test_a_replacement_table_that_may_hold_it_under_another_name_waits_for
     copy, sql, track
 ):
     await sql.execute(
-        "create table next (id int primary key, name text, secret text); insert into next select * from users;"
+        "create table next (id int primary key, name text, secret text);"
+        " insert into next select * from users;"
         "drop table users; alter table next rename to users"
     )
     with pytest.raises(SetupError, match="--exclude"):

@@ -1,29 +1,16 @@
 """Migrations under a running changelog, with no operator's help (G8, G9)."""
 
 import asyncio
-import random
 
 import pytest
 
-from tests.support.administration import SHOWN, THREE, equal, until_one_waits, until_true
-from tests.support.feeds import ORDERS, selected, summary
+from tests.support.administration import SHOWN, THREE, equal, until_blocked, until_true
+from tests.support.feeds import selected, summary
 from wakeline.changelog import read_status, tracked_tables, verify
-from wakeline.protocol import SetupError, TokenExpired, Unavailable
+from wakeline.protocol import SetupError, TokenExpired
 
 NARROW = ("id", "status", "VERSION")
 WIDE = (*SHOWN, "VERSION")
-MOODS = """
-    create type mood as enum ('calm', 'cross');
-    create type place as (street text, town text);
-    create table people (id int primary key, name text, mood mood, moods mood[], home place);
-    insert into people values (1, 'ann', 'calm', '{calm}', ('High St', 'Ely'))
-"""
-PARTITIONED = """
-    create table orders (id int primary key, status text default 'pending', total numeric default 0) partition by range (id);
-    create table low partition of orders for values from (0) to (10);
-    create table high partition of orders for values from (10) to (20);
-    insert into orders (id) values (1), (11)
-"""
 
 
 @pytest.fixture
@@ -69,7 +56,8 @@ async def test_a_migration_of_what_a_feed_does_not_use_sends_nothing_again(copie
         "alter table orders alter total type int using total * 100",
         "alter table orders alter total type numeric using total * 100",
         "alter table orders drop total; alter table orders add total numeric default 5",
-        "alter table orders add cents numeric; alter table orders drop total; alter table orders rename cents to total",
+        "alter table orders add cents numeric; alter table orders drop total;"
+        " alter table orders rename cents to total",
     ],
 )
 async def test_a_rewritten_column_expires_only_the_tokens_that_use_it(copies, sql, copy_of, migration):
@@ -97,13 +85,16 @@ async def test_a_rewritten_column_expires_only_the_tokens_that_use_it(copies, sq
             ["-2", "1@2"],
         ),
         (
-            "create table next (like orders including all); insert into next select * from orders where id < 3;"
-            "update next set total = 1 where id = 1; alter table orders rename to old; alter table next rename to orders;"
+            "create table next (like orders including all);"
+            " insert into next select * from orders where id < 3;"
+            "update next set total = 1 where id = 1; alter table orders rename to old;"
+            " alter table next rename to orders;"
             "insert into old (id) values (9); delete from old where id = 9",
             ["-3", "1@2"],
         ),
         (
-            "create table next (like orders including all); insert into next select * from orders where id < 3;"
+            "create table next (like orders including all);"
+            " insert into next select * from orders where id < 3;"
             "drop table orders; alter table next rename to orders",
             ["-3"],
         ),
@@ -163,111 +154,6 @@ async def test_a_write_between_a_migration_and_its_rollback_is_not_served_wrong(
     assert await equal(copies[1], sql)
 
 
-async def test_partitions_come_and_go_with_their_rows(sql, track, copy_of):
-    await sql.execute(PARTITIONED)
-    await track("orders")
-    copy = copy_of()
-    await copy.pull()
-    for statements, sent in [
-        (
-            "create table more (total numeric, status text, id int not null); insert into more values (1, 'a', 21);"
-            "alter table orders attach partition more for values from (20) to (30)",
-            ["21@1"],
-        ),
-        ("update more set total = 2", ["21@2"]),
-        ("alter table orders detach partition high; update high set total = 1", ["-11"]),
-        ("alter table orders detach partition more concurrently", ["-21"]),
-        ("alter table orders attach partition high for values from (10) to (20)", ["11@3"]),
-        ("truncate low", ["-1"]),
-        ("create table rest partition of orders default; insert into orders (id) values (50)", ["50@1"]),
-        (
-            "alter table rest disable trigger user; update rest set total = 3; alter table rest enable trigger user",
-            ["50@2"],
-        ),
-        ("drop table high", ["-11"]),
-    ]:
-        await sql.execute(statements)
-        assert summary(await copy.pull()) == sent, statements
-    assert await equal(copy, sql)
-
-
-async def test_a_partition_that_came_and_went_unseen_leaves_no_row_behind(sql, track, copy_of):
-    await sql.execute(PARTITIONED)
-    await track("orders")
-    copy = copy_of()
-    await copy.pull()
-    await sql.execute(
-        "create table rest partition of orders default; insert into orders (id) values (50); drop table rest"
-    )
-    await copy.pull()
-    assert await equal(copy, sql)
-
-
-async def test_an_enum_expires_its_tokens_when_a_label_is_renamed_and_not_when_one_is_added(
-    sql, track, copy_of
-):
-    await sql.execute(MOODS)
-    await track("people")
-    names, moods = copy_of("people", output=("id", "name")), copy_of("people", output=("id", "mood"))
-    await names.pull(), await moods.pull()
-
-    await sql.execute("alter type mood add value 'glad' before 'cross'")
-    assert await moods.pull() == []
-    await sql.execute("update people set moods = null")
-    await names.pull(), await moods.pull()
-    await sql.execute("alter type mood rename value 'calm' to 'serene'")
-    assert await names.pull() == []
-    assert not await moods.recover()
-    assert moods.rows("mood") == [("serene",)]
-
-
-async def test_types_inside_other_types_are_followed(sql, track, copy_of):
-    await sql.execute(MOODS)
-    await track("people")
-    copy = copy_of("people", output=("id", "moods", "home"))
-    await copy.pull()
-    await sql.execute(
-        "alter type mood rename value 'calm' to 'serene'; alter type place rename attribute town to city"
-    )
-    await copy.recover()
-    assert copy.entries["1"] == {"id": "1", "moods": ["serene"], "home": {"street": "High St", "city": "Ely"}}
-
-
-async def test_a_write_that_was_open_while_its_enum_was_renamed_gets_the_new_label(
-    sql, connect, track, copy_of
-):
-    await sql.execute(MOODS)
-    await track("people")
-    copy, slow = copy_of("people", output=("id", "mood")), await connect()
-    await slow.execute("begin; savepoint s; insert into people (id, mood) values (2, 'cross')")
-    await sql.execute("alter type mood rename value 'cross' to 'angry'")
-    await copy.pull()
-    await slow.execute("commit")
-    await copy.recover()
-    assert copy.rows("id", "mood") == [("1", "calm"), ("2", "angry")]
-
-
-async def test_criteria_go_on_working_when_their_type_is_renamed(sql, track, copy_of):
-    await sql.execute(MOODS)
-    await track("people")
-    copy = copy_of("people", output=("id",), criteria="mood==calm")
-    await copy.pull()
-    await sql.execute("alter type mood rename to temper; insert into people (id, mood) values (2, 'calm')")
-    await copy.recover()
-    assert copy.rows("id") == [("1",), ("2",)]
-
-
-async def test_a_path_follows_its_column_to_a_type_whose_equal_values_differ_as_text(sql, track, copy_of):
-    await sql.execute("create table prices (id int primary key, amount int)")
-    await track("prices")
-    copy = copy_of("prices", path={"amount": "5"})
-    await copy.pull()
-    await sql.execute("alter table prices alter amount type numeric")
-    assert not await copy.recover()
-    await sql.execute("insert into prices values (1, 5.00)")
-    assert summary(await copy.pull()) == ["1@1"]
-
-
 async def test_another_primary_key_expires_every_token(copies, sql):
     await sql.execute("alter table orders drop constraint orders_pkey, add primary key (total)")
     for copy in copies:
@@ -292,10 +178,18 @@ async def test_a_migration_between_two_windows_is_judged_in_the_same_way(orders,
         ("drop trigger wakeline on orders", "was dropped", None),
         ("alter table orders rename to sales", "does not exist", "alter table sales rename to orders"),
         ("alter table orders set unlogged", "SET LOGGED", "alter table orders set logged"),
-        ("alter table orders drop constraint orders_pkey", "no primary key", "alter table orders add primary key (id)"),
-        ("alter table orders enable row level security", "--bypass-rls", "alter table orders disable row level security"),
+        (
+            "alter table orders drop constraint orders_pkey",
+            "no primary key",
+            "alter table orders add primary key (id)",
+        ),
+        (
+            "alter table orders enable row level security",
+            "--bypass-rls",
+            "alter table orders disable row level security",
+        ),
     ],
-)  # fmt: skip
+)
 async def test_a_feed_refuses_while_capture_is_broken_and_its_tokens_outlive_that(
     copies, sql, track, database, damage, complaint, remedy
 ):
@@ -329,7 +223,7 @@ async def test_a_migration_in_progress_delays_no_other_table(copies, sql, connec
     await notes.pull()
     await migrator.execute("begin; truncate orders")
     first_read = asyncio.create_task(copy_of().pull())
-    await until_one_waits(sql)
+    await until_blocked(sql)
 
     await sql.execute("insert into notes values (1)")
     assert summary(await notes.pull()) == ["1@1"]
@@ -337,59 +231,38 @@ async def test_a_migration_in_progress_delays_no_other_table(copies, sql, connec
     assert summary(await first_read) == ["7@1"]
 
 
-@pytest.mark.parametrize("exclude", [(), ("placed_at",)], ids=["all columns", "one excluded"])
-async def test_copies_converge_through_migrations_with_writers_and_readers_at_work(
-    sql, connect, track, copy_of, database, exclude
-):
-    await sql.execute(ORDERS)
-    await track("orders", exclude=exclude)
-    narrow = copy_of(output=NARROW, criteria="status!=cancelled", query={"limit": 5})
-    wide = copy_of(output=WIDE)
-    migrated, rounds = asyncio.Event(), asyncio.Queue()
+async def test_a_migration_that_cannot_have_touched_a_value_reads_no_row(orders, sql):
+    await sql.execute(f"alter table orders alter customer type varchar(10); {THREE}")
+    reconcile = "select wakeline.reconcile(id) from wakeline.tables"
+    scans = "select pg_stat_get_xact_numscans('orders'::regclass)"
+    await sql.execute(reconcile)
+    for change, compared in {
+        "alter status set default 'new', add check (total >= 0)": False,
+        "alter customer type varchar(20)": False,
+        "rename customer to client": False,
+        "drop client": False,
+        "add note text": True,
+    }.items():
+        await sql.execute(f"alter table orders {change}")
+        async with sql.transaction():
+            before = await sql.fetchval(scans)
+            await sql.execute(reconcile)
+            assert (await sql.fetchval(scans) > before) == compared, change
 
-    async def write(seed):
-        writer, chance = await connect(), random.Random(seed)
-        while not migrated.is_set():
-            id, status = chance.randrange(20), chance.choice(["pending", "shipped", "cancelled"])
-            await writer.execute(
-                f"delete from orders where id = {id}"
-                if chance.random() < 0.2
-                else f"insert into orders (id, status, total) values ({id}, '{status}', {chance.randrange(99)})"
-                " on conflict (id) do update set status = excluded.status, total = excluded.total"
-            )
-            await asyncio.sleep(0.002)
 
-    async def read(copy):
-        while not migrated.is_set():
-            try:
-                assert await copy.recover() or copy is wide
-            except (Unavailable, TokenExpired):  # A second migration met the recovery from the first.
-                assert copy is wide or copy.token
-            rounds.put_nowait(None)
-
-    await narrow.pull()
-    async with asyncio.TaskGroup() as group:
-        for work in (write(1), write(2), read(narrow), read(wide)):
-            group.create_task(work)
-        for migration in [
-            "alter table orders add note text default 'none'",
-            "alter table orders rename customer to client",
-            "alter table orders alter total type numeric using total + 1",
-            "truncate orders",
-            "vacuum full orders",
-            "alter table orders disable trigger user; update orders set total = 0; alter table orders enable trigger user",
-            "alter table orders drop note",
-            "alter table orders rename placed_at to made_at",
-        ]:
-            await sql.execute(migration)
-            rounds = asyncio.Queue()
-            for _ in range(3):
-                await rounds.get()
-        migrated.set()
-
-    await narrow.pull(), await wide.recover()
-    assert await equal(wide, sql)
-    assert narrow.rows("id", "status") == await selected(
-        sql, "select id::text, status from orders where status <> 'cancelled'"
-    )
-    assert await drift(database) == [0]
+async def test_over_http_a_feed_that_needs_its_operator_answers_503(orders, sql, serve):
+    server = await serve("""
+        components:
+          orders:
+            entity: { table: orders }
+            exposition:
+              /feed: { anonymous: true, GET: { endpoint: stream, io:output: [id, total, VERSION] } }
+    """)
+    for change, status in {
+        "disable trigger wakeline": 503,
+        "enable trigger wakeline": 200,
+        "rename total to sum": 503,
+        "rename sum to total": 200,
+    }.items():
+        await sql.execute(f"alter table orders {change}")
+        assert (await server.http.get("/orders/feed/")).status == status, change

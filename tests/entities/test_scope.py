@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.locks import blocked_by
+from tests.support.administration import until_blocked
 from tests.support.wire import multipart
 
 MANIFEST = """
@@ -130,7 +130,7 @@ async def test_a_row_that_changes_hands_while_a_write_waits_is_left_alone(http, 
             if write == "update"
             else http.post("/notes/acme/imports/", data="id,text\nmine,x\n")
         )
-        await blocked_by(other, sql, waiting)
+        await until_blocked(sql)
     reply = await waiting
 
     assert reply.status == 404 if write == "update" else (await reply.json())["rejected"] == 1

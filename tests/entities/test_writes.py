@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support.locks import blocked_by
+from tests.support.administration import until_blocked
 from tests.support.wire import multipart, ndjson
 from wakeline.protocol import SetupError
 
@@ -185,7 +185,7 @@ async def test_a_write_that_waited_for_a_sql_writer_is_stale(http, sql, connect)
     async with other.transaction():
         await other.execute("update orders set total = 11")
         waiting = asyncio.ensure_future(http.delete("/orders/1/", headers={"if-match": '"1"'}))
-        await blocked_by(other, sql, waiting)
+        await until_blocked(sql)
 
     assert (await waiting).status == 412
     assert await sql.fetchval("select total from orders") == 11
@@ -239,7 +239,7 @@ async def test_a_write_that_a_migration_overtakes_is_asked_for_again(http, sql, 
     async with other.transaction():
         await other.execute("alter table orders drop column secret")
         waiting = asyncio.ensure_future(http.put("/orders/1/", json={"customer": "bob"}))
-        await blocked_by(other, sql, waiting)
+        await until_blocked(sql)
 
     assert (await waiting).status in (200, 503)
     entity = await (await http.put("/orders/1/", json={"customer": "bob"})).json()

@@ -60,10 +60,11 @@ async def until_true(sql, query, *arguments):
             await asyncio.sleep(0.01)
 
 
-async def until_one_waits(sql):
-    """Returns once another session of this database waits for a lock."""
+async def until_blocked(sql, sessions=1):
+    """Returns once so many sessions of this database wait for a lock."""
     await until_true(
         sql,
-        "select exists (select from pg_stat_activity"
-        " where datname = current_database() and cardinality(pg_blocking_pids(pid)) > 0)",
+        "select count(*) >= $1 from pg_stat_activity"
+        " where datname = current_database() and cardinality(pg_blocking_pids(pid)) > 0",
+        sessions,
     )

@@ -13,7 +13,7 @@ begin
         with actual as (
             select coalesce(wakeline.id_of(image, $2), wakeline.unreadable($1)) collate "C" as id, image
             from (select wakeline.image(r.*, $3) as image, row_number() over () as n from %I.%I r offset 0) rows
-            where case when n %% 50000 = 0 then wakeline.progress(n) else true end
+            where case when n %% 10000 = 0 then wakeline.progress(n) else true end
         )
         select id collate "default", logged.position, logged.version, logged.image, actual.image
         from wakeline.states($1) logged full join actual using (id)

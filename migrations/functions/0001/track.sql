@@ -9,6 +9,7 @@ declare
     t wakeline.tables;
     named record;
     problem text;
+    owner regrole;
 begin
     select n.nspname::text as schema_name, c.relname::text as table_name into named
     from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = relation;
@@ -48,6 +49,7 @@ begin
     update wakeline.tables o set
         excluded = t.excluded, excluded_numbers = t.excluded_numbers, bypass_rls = t.bypass_rls,
         retention = case when track.retention is null then o.retention else nullif(track.retention, 'forever')::interval end,
+        layout = case when o.excluded = t.excluded then o.layout end,
         key = case when o.key = '{}' then wakeline.key_of(relation) else o.key end
     where o.id = t.id;
     perform wakeline.run_ddl(
@@ -58,6 +60,11 @@ begin
         ) || wakeline.trigger_ddl(t, 'wakeline'),
         relation, '10min'
     );
+    -- A new partition gets a copy of the trigger, which needs the right to its function.
+    select relowner into owner from pg_class where oid = relation and relkind = 'p';
+    if not has_function_privilege(owner, 'wakeline.capture()', 'execute') then
+        execute format('grant execute on function wakeline.capture to %s', owner);
+    end if;
     if wakeline.head(t.id) is null then
         -- Capture begins only now, which may be long after the call.
         update wakeline.tables set tracked_at = clock_timestamp() where id = t.id;

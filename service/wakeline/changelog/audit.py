@@ -12,6 +12,12 @@ from wakeline.database import Connection, Database
 from wakeline.protocol import SetupError
 
 _EXAMPLES = 5
+_BAD_NAME = (
+    asyncpg.SyntaxOrAccessError,
+    asyncpg.DataError,
+    asyncpg.InvalidSchemaNameError,
+    asyncpg.FeatureNotSupportedError,
+)
 
 
 class Drift(Struct, frozen=True):
@@ -76,7 +82,7 @@ async def rebuild(
                     select image, row_number() over () as n
                     from wakeline.states($1, coalesce($2::timestamptz, 'infinity')) where image is not null
                 ) states, jsonb_to_record(states.image) built({declared})
-                where case when states.n % 50000 = 0 then wakeline.progress(states.n) else true end
+                where case when states.n % 10000 = 0 then wakeline.progress(states.n) else true end
                 """,
                 table.id,
                 at,
@@ -92,7 +98,7 @@ async def _create(connection: Connection, name: str, columns: str) -> str:
     try:
         target = ".".join(map(_quoted, await connection.fetchval("select parse_ident($1)", name)))
         await connection.execute(f"create table {target} ({columns})")
-    except (asyncpg.SyntaxOrAccessError, asyncpg.DataError, asyncpg.InvalidSchemaNameError) as error:
+    except _BAD_NAME as error:
         raise SetupError(
             f"Cannot create {name}: {error.args[0]}. Pass --into the name of a new table."
         ) from None

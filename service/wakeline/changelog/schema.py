@@ -46,8 +46,8 @@ tables = Table(
     *_required(key=ARRAY(Text), columns=JSONB, lookups=JSONB),
     *_optional(revision=Uuid),
     # What the catalog said when the changelog last accounted for the table.
-    *_required(relations=ARRAY(OID), types=ARRAY(OID), stragglers=ARRAY(BigInteger)),
-    *_optional(origin=Text, layout=BYTEA, storage=BYTEA, definitions=BYTEA),
+    *_required(origin=Text, relations=ARRAY(OID), types=ARRAY(OID), stragglers=ARRAY(BigInteger)),
+    *_optional(layout=BYTEA, storage=BYTEA, definitions=BYTEA),
     # How far back tokens reach.
     *_required(horizon=BigInteger, forgotten=BigInteger),
     *_optional(horizon_at=_TIME),

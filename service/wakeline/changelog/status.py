@@ -10,11 +10,14 @@ from wakeline.changelog.retention import format_duration
 from wakeline.database import Database
 
 _TABLES = """
-    select coalesce(wakeline.relation_of(t)::regclass::text, format('%I.%I', schema_name, table_name)) as "table",
-        case when problem is not null then 'broken' when wakeline.is_settled(t) then 'ok' else 'pending' end as capture,
+    select coalesce(wakeline.relation_of(t)::regclass::text, format('%I.%I', schema_name, table_name))
+            as "table",
+        case when problem is not null then 'broken' when wakeline.is_settled(t) then 'ok' else 'pending' end
+            as capture,
         problem, retention, excluded, changes,
         (select count(*) from wakeline.inbox where table_id = t.id) as unsealed,
-        (changes * pg_total_relation_size('wakeline.changes')::numeric / greatest(1, sum(changes) over ()))::bigint as bytes,
+        (changes * pg_total_relation_size('wakeline.changes')::numeric
+            / greatest(1, sum(changes) over ()))::bigint as bytes,
         greatest(tracked_at, horizon_at) as tokens_since
     from wakeline.tables t, wakeline.fault(t) problem,
         lateral (select count(*) from wakeline.changes where table_id = t.id) counted(changes)

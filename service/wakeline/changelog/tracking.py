@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import asyncpg
 
 from wakeline.changelog.heads import Progress, reporting, settle
+from wakeline.changelog.migrating import schema_version
 from wakeline.changelog.retention import retention_interval
 from wakeline.database import Connection, Database, constant
 from wakeline.protocol import SetupError
@@ -18,21 +19,29 @@ def track_sql(
     include: Sequence[str] = (),
     bypass_rls: bool = False,
 ) -> str:
-    arguments = [str(constant(table))]
+    arguments = [_literal(table)]
     if retention is not None:
-        arguments.append(f"retention => {constant(retention_interval(retention))}")
+        arguments.append(f"retention => {_literal(retention_interval(retention))}")
     for name, columns in (("exclude", exclude), ("include", include)):
         if isinstance(columns, str):
             raise SetupError(f"{name} takes a list of columns, such as [{columns!r}].")
         if columns:
-            arguments.append(f"{name} => array[{', '.join(str(constant(column)) for column in columns)}]")
+            arguments.append(f"{name} => array[{', '.join(map(_literal, columns))}]")
     if bypass_rls:
         arguments.append("bypass_rls => true")
     return f"select wakeline.track({', '.join(arguments)})"
 
 
 def untrack_sql(table: str) -> str:
-    return f"select wakeline.untrack({constant(table)})"
+    return f"select wakeline.untrack({_literal(table)})"
+
+
+def _literal(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise SetupError(f"{text!r} is not UTF-8. Set the terminal to it.") from None
+    return str(constant(text))
 
 
 async def track(
@@ -47,6 +56,7 @@ async def track(
 ) -> int:
     """Returns how many rows it copied into the changelog."""
     statement = track_sql(table, retention=retention, exclude=exclude, include=include, bypass_rls=bypass_rls)
+    await schema_version(database)
     async with database.connection() as connection:
         await _require_table(connection, table)
     async with database.transaction(limited=False) as connection:

@@ -41,7 +41,8 @@ class _Commands(click.RichGroup):
 
 def _explained(error: Exception) -> str:
     if isinstance(error, Unavailable) and (cause := error.__cause__):
-        return f"{error}\nCause: {str(cause) or 'no answer in time'}\nCheck the URL, and that the server is running."
+        reason = str(cause) or "no answer in time"
+        return f"{error}\nCause: {reason}\nCheck the URL, and that the server is running."
     return str(error)
 
 

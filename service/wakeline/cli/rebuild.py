@@ -10,9 +10,9 @@ from wakeline.cli.progress import counted, progress_of
 def _time(text: str) -> datetime:
     try:
         moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC"))
-    except ValueError:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a time. Write it like 2026-03-01T09:30:00Z.") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @click.command()

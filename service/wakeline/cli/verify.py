@@ -20,7 +20,7 @@ def command(table: str | None, mend: bool, database: str) -> None:
     """
 
     async def verify_all(database: Database) -> bool:
-        if table:
+        if table is not None:
             async with database.connection() as connection:
                 tables = [await find_tracked(connection, table)]
         else:
@@ -43,7 +43,8 @@ async def _verify(database: Database, table: TrackedTable, mend: bool) -> bool:
     if not drift.entities:
         click.echo(f"{table.name}: the changelog equals the table.")
         return True
-    found = f"{table.name}: drift in {counted(drift.entities, 'entity', 'entities')}, such as {', '.join(drift.examples)}."
+    entities = counted(drift.entities, "entity", "entities")
+    found = f"{table.name}: drift in {entities}, such as {', '.join(drift.examples)}."
     if mend:
         await repair(database, table, progress)
     click.echo(f"{found} Repaired." if mend else f"{found} Run: wakeline verify {table.name} --repair")

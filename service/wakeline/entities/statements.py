@@ -17,7 +17,7 @@ _encoder = msgspec.json.Encoder(decimal_format="number")
 
 
 class Found(Struct, frozen=True):
-    entity: msgspec.Struct
+    entity: object
     version: int
 
 

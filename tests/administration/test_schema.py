@@ -1,0 +1,134 @@
+"""Installing, upgrading and removing the wakeline schema."""
+
+import asyncio
+import re
+import sys
+from pathlib import Path
+
+from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.migration import MigrationContext
+
+from tests.support.administration import THREE, connected, psql, until_blocked
+from tests.support.docs import ROOT, example
+from tests.support.feeds import ORDERS, selected
+from tests.support.postgres import run_tool
+from tests.support.server import WAKELINE, environment
+from wakeline.changelog import metadata, migrate
+from wakeline.operations.stateful.tables import metadata as stateful_metadata
+
+NEWEST = max(path.name[:4] for path in (ROOT / "migrations/versions").glob("*.py"))
+
+
+def dumped(url):
+    dump = run_tool("pg_dump", "--schema-only", "--no-owner", "--schema=wakeline", url)
+    return re.sub(r"\\(un)?restrict .*", "", dump)
+
+
+async def alembic(verb, url, revision):
+    await asyncio.to_thread(verb, Config(ROOT / "alembic.ini", attributes={"url": url}), revision)
+
+
+async def test_the_migrated_tables_are_the_declared_ones(database):
+    def differences(connection):
+        def ours(name, type_, parents):
+            return type_ != "schema" or name == "wakeline"
+
+        options = {"include_schemas": True, "include_name": ours, "version_table_schema": "wakeline"}
+        return compare_metadata(
+            MigrationContext.configure(connection, opts=options), [metadata, stateful_metadata]
+        )
+
+    async with database.engine.connect() as connection:
+        assert await connection.run_sync(differences) == []
+
+
+async def test_the_migrated_functions_and_trigger_are_the_declared_ones(orders, sql):
+    files = {path.stem: path.read_text() for path in sorted(ROOT.glob("migrations/functions/*/*.sql"))}
+    installed = (
+        "select proname, pg_get_functiondef(oid) from pg_proc where pronamespace = 'wakeline'::regnamespace"
+    )
+    migrated = await selected(sql, installed)
+    assert [name for name, _ in migrated] == sorted(files)
+    await sql.execute("begin")
+    for text in files.values():
+        await sql.execute(text.replace("create function", "create or replace function", 1))
+    assert await selected(sql, installed) == migrated
+    await sql.execute("rollback")
+
+    id = await sql.fetchval("select id from wakeline.tables")
+    assert await selected(
+        sql, "select pg_get_triggerdef(oid), tgenabled::text from pg_trigger where not tgisinternal"
+    ) == [
+        (
+            "CREATE TRIGGER wakeline AFTER INSERT OR DELETE OR UPDATE ON public.orders"
+            f" FOR EACH ROW EXECUTE FUNCTION wakeline.capture('{id}')",
+            "A",
+        )
+    ]
+
+
+async def test_printed_statements_install_and_upgrade_the_same_schema(empty_url, database_url, wakeline):
+    psql(empty_url, await wakeline("migrate", "--sql", url=None))
+    assert dumped(empty_url) == dumped(database_url)
+    await alembic(command.downgrade, empty_url, "0001")
+    psql(empty_url, await wakeline("migrate", "--sql", "--from", "0001", url=None))
+    assert dumped(empty_url) == dumped(database_url)
+
+
+async def test_revisions_go_up_over_existing_rows_and_down_without_queueing_writers(empty_url, wakeline):
+    await alembic(command.upgrade, empty_url, "0001")
+    async with connected(empty_url) as sql, connected(empty_url) as slow:
+        await sql.execute(f"{ORDERS}; select wakeline.track('orders'); {THREE}; set lock_timeout = '30s'")
+        assert "Run: wakeline migrate" in await wakeline("status", url=empty_url, code=1)
+        await slow.execute("begin; insert into orders (id) values (4)")
+        assert await wakeline("migrate", url=empty_url) == f"The wakeline schema is at version {NEWEST}.\n"
+        assert "equals the table" in await wakeline("verify", url=empty_url)
+
+        downgrade = asyncio.create_task(alembic(command.downgrade, empty_url, "base"))
+        await until_blocked(sql)
+        await sql.execute("insert into orders (id) values (5)")
+        await slow.execute("commit")
+        await downgrade
+        await sql.execute("insert into orders (id) values (6)")
+        assert re.findall(r"CREATE \w+ (\S+)", dumped(empty_url)) == ["wakeline;", "wakeline.alembic_version"]
+        assert await sql.fetchval("select count(*) from orders") == 6
+
+
+async def test_two_processes_that_migrate_at_once_take_turns(empty_url, database_url):
+    async with connected(empty_url) as gate:
+        await gate.execute("select pg_advisory_lock(hashtext('wakeline.migrate'))")
+        processes = [
+            await asyncio.create_subprocess_exec(*each, cwd=ROOT, env=environment(database_url=empty_url))
+            for each in (
+                [WAKELINE, "migrate"],
+                [Path(sys.executable).with_name("alembic"), "upgrade", "head"],
+            )
+        ]
+        await until_blocked(gate, sessions=2)
+    assert [await process.wait() for process in processes] == [0, 0]
+    assert dumped(empty_url) == dumped(database_url)
+    assert psql(empty_url, "select count(*) from wakeline.keys") == "1\n"
+
+
+async def test_one_process_may_migrate_twice_at_once_and_leaves_a_newer_schema_alone(empty_url, wakeline):
+    await asyncio.gather(migrate(empty_url), migrate(empty_url))
+    psql(empty_url, "update wakeline.alembic_version set version_num = '9999'")
+    assert await wakeline("migrate", url=empty_url) == "The wakeline schema is at version 9999.\n"
+
+
+async def test_a_role_that_may_create_no_schema_is_given_one_and_can_remove_it(
+    empty_url, postgres_url, wakeline
+):
+    role = empty_url.rpartition("/")[2]
+    psql(postgres_url, f"alter database {role} owner to current_user")
+    remedy = (await wakeline("migrate", url=empty_url, code=1)).partition("run: ")[2]
+    psql(postgres_url, f"\\connect {role}\n{remedy}")
+    psql(empty_url, f"{ORDERS}; {THREE}")
+    await wakeline("migrate", url=empty_url)
+    await wakeline("track", "orders", url=empty_url)
+
+    psql(empty_url, example("docs/operating.md", "removal"))
+    assert "wakeline" not in run_tool("pg_dump", empty_url)
+    assert psql(empty_url, "delete from orders where id = 1; select count(*) from orders") == "2\n"
