@@ -13,7 +13,6 @@ import pytest
 import pytest_asyncio
 
 from tests.support.operations import Session
-from tests.support.pooler import needs_pgbouncer, pooling
 from tests.support.wire import NDJSON, ndjson, until
 from wakeline import Refusal, Upload, operation
 from wakeline.changelog import migrate
@@ -243,9 +242,8 @@ async def test_sessions_outlive_a_crash_of_the_database(another_server, clusters
         assert (away, (await session.say("back"))[0]) == (503, 200)
 
 
-@needs_pgbouncer
-async def test_calls_pass_through_a_pooler_with_two_connections(another_server, operations_url):
-    async with pooling(operations_url) as url, two_servers(another_server, database_url=url) as session:
+async def test_calls_pass_through_a_pooler_with_two_connections(another_server, operations_url, pgbouncer):
+    async with two_servers(another_server, database_url=pgbouncer(operations_url)) as session:
         answers = await asyncio.gather(*(session.say(str(number)) for number in range(20)))
 
         assert [answer["message"] for _, answer in answers] == [str(number) for number in range(20)]

@@ -1,0 +1,148 @@
+"""Clients, on the real client library, each of which checks every reply that it stores."""
+
+import asyncio
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tests.soak.bank import BRANCHES
+from wakeline.client import Client, ConnectionLost, MemoryCopy, Rejection
+
+# A seal is dated a moment before it commits, so it can be a little older than a request that missed it.
+_SEALING_SECONDS = 1
+
+
+@dataclass
+class Subscription:
+    path: str
+    select: str
+    criteria: str | None = None
+    balanced: bool = False
+
+
+_ACCOUNTS = "select id::text, branch, balance from accounts"
+RECEIPTS = Subscription("/receipts", "select id, writer from receipts")
+SUBSCRIPTIONS = [
+    Subscription("/accounts", _ACCOUNTS, balanced=True),
+    *(Subscription(f"/accounts/{b}", f"{_ACCOUNTS} where branch = '{b}'", balanced=True) for b in BRANCHES),
+    Subscription("/accounts", f"{_ACCOUNTS} where balance <> 0", "balance!=0", balanced=True),
+    Subscription("/accounts", f"{_ACCOUNTS} where balance > 20", "balance>20"),
+    Subscription("/receipts", f"{RECEIPTS.select} where writer = 'http0'", "writer==http0"),
+]
+
+
+class Reader(MemoryCopy):
+    """A copy that reads its own feed."""
+
+    def __init__(self, name, subscription, chance, url, credential, retention_seconds, tally):
+        super().__init__()
+        self._name = f"{name} ({subscription.path} {subscription.criteria or ''})"
+        self._subscription = subscription
+        self._chance = chance
+        self._retention_seconds = retention_seconds
+        self._tally = tally
+        self._versions = {}
+        self._asked_at = self._current_at = None
+
+        def before_each_request(_):
+            self._asked_at = time.monotonic()
+            return credential
+
+        self.client = Client(url, credential=before_each_request)
+        self._feed = self.client.feed(
+            subscription.path,
+            copy=self,
+            criteria=subscription.criteria,
+            sort=chance.choice(["id:asc", "id:desc"]),
+            limit=chance.choice([7, 25, 100, 500] if subscription.path != "/receipts" else [100, 500]),
+        )
+        self._feed.subscribe(self._note_setback)
+
+    async def follow(self):
+        await self._feed.follow()
+
+    async def poll(self):
+        while True:
+            await self.catch_up()
+            await asyncio.sleep(self._chance.uniform(0, 2))
+
+    async def nap(self):
+        """Like an app that is closed, at times for longer than retention."""
+        while True:
+            await self.catch_up()
+            await asyncio.sleep(self._chance.uniform(0.3, 2) * self._retention_seconds)
+
+    async def audit(self, acknowledged):
+        """G2, for a reader of all receipts."""
+        while True:
+            due = list(acknowledged)
+            await self.catch_up()
+            late = [receipt for receipt in due if self.get(receipt) is None]
+            self._tally.require(not late, f"G2: {self._name} caught up without {late[:5]}.")
+            self._tally.count("checks that no acknowledged write is late")
+            await asyncio.sleep(self._chance.uniform(0, 0.2))
+
+    async def catch_up(self):
+        while True:
+            with suppress(ConnectionLost, Rejection):  # Each has been noted as a setback.
+                return await self._feed.sync()
+            await asyncio.sleep(0.1)
+
+    async def compare(self, selected):
+        """G1, G5"""
+        await self.catch_up()
+        rows = selected[self._subscription.select]
+        held = {tuple(value for name, value in e.items() if name != "VERSION") for e in self._feed.entries()}
+        difference = held ^ set(map(tuple, rows))
+        self._tally.require(
+            not difference, f"G1: {self._name} differs from its SELECT: {list(difference)[:5]}"
+        )
+        self._tally.count("copies equal to their SELECT", not difference)
+
+    async def commit(self, base, moved, changes):
+        changes = list(changes)
+        if moved.token is None:
+            self._check_expiry()
+        else:
+            self._check_versions(changes)
+            self._tally.count("replies stored")
+            self._tally.count("parts stored", len(changes))
+        stored = await super().commit(base, moved, changes)
+        caught_up = moved.synced_at != (base and base.synced_at)
+        if caught_up or not (base and base.token):
+            self._current_at = self._asked_at
+        if caught_up and self._subscription.balanced:
+            self._check_sums()
+        return stored
+
+    def _check_expiry(self):
+        """Every change that the token needs was sealed after `_current_at`."""
+        age = time.monotonic() - self._current_at
+        inside = age < self._retention_seconds - _SEALING_SECONDS
+        self._tally.require(not inside, f"G9: {self._name} got 410 for a token of {age:.1f} seconds.")
+        self._tally.count(f"410s {'inside' if inside else 'past'} retention")
+
+    def _check_versions(self, changes):
+        for id, version, entry in changes:
+            if entry is not None:
+                known, as_known = self._versions.get(id, (0, None))
+                rises = version > known or entry == as_known
+                self._tally.require(rises, f"G7: {self._name} got {as_known}, and then {entry}.")
+                self._versions[id] = version, entry
+
+    def _check_sums(self):
+        sums = Counter()
+        for entry in self._feed.entries():
+            sums[entry["branch"]] += entry["balance"]
+        self._tally.require(not any(sums.values()), f"G3: {self._name} shows half a transaction: {sums}")
+        self._tally.count("checks that no transaction is half there")
+
+    def _note_setback(self):
+        if (error := self._feed.error) and self._feed.status == "retrying":
+            code = getattr(error, "code", "connection lost")
+            self._tally.count(f"reads sent again: {code}")
+            expected = code in ("connection lost", "UNAVAILABLE", "TOKEN_EXPIRED")
+            self._tally.require(expected, f"{self._name} was answered with {error!r}.")
+        elif error:
+            self._tally.require(isinstance(error, ConnectionLost) or error.code == "UNAVAILABLE", repr(error))
