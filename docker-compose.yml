@@ -1,0 +1,53 @@
+# Postgres, the migration and the service. docs/containers.md has the steps.
+
+name: wakeline
+
+x-wakeline: &wakeline
+  build: .
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-database: &database
+  WAKELINE_DATABASE_URL: postgres://wakeline@postgres/wakeline
+  # Not in the URL, where some characters would need escaping.
+  PGPASSWORD: &password "${POSTGRES_PASSWORD:?set it to a random text, as from openssl rand -hex 32}"
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: wakeline
+      POSTGRES_PASSWORD: *password
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      # Over TCP, because the server that sets up a new database listens on its socket alone.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=wakeline]
+      interval: 2s
+      retries: 30
+
+  migrate:
+    <<: *wakeline
+    command: [migrate]
+    environment: *database
+    healthcheck: { disable: true }
+    depends_on:
+      postgres: { condition: service_healthy }
+
+  service:
+    <<: *wakeline
+    restart: unless-stopped
+    command: [serve, wakeline.yaml, --host, 0.0.0.0, --workers, "2"]
+    environment:
+      <<: *database
+      WAKELINE_JWT_SECRET: "${WAKELINE_JWT_SECRET:?set it to a random text, as from openssl rand -hex 32}"
+    volumes: ["./app:/app:ro"]
+    ports: ["127.0.0.1:8000:8000"]
+    stop_grace_period: 15s
+    depends_on:
+      migrate: { condition: service_completed_successfully }
+
+volumes:
+  postgres:
