@@ -19,8 +19,9 @@ services:
     image: postgres:17
     restart: unless-stopped
     environment:
-      POSTGRES_USER: wakeline
       POSTGRES_PASSWORD: *password
+      OWNER_PASSWORD: *password
+    configs: [{ source: owner, target: /docker-entrypoint-initdb.d/owner.sql }]
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
       # Over TCP, because the server that sets up a new database listens on its socket alone.
@@ -48,6 +49,14 @@ services:
     stop_grace_period: 15s
     depends_on:
       migrate: { condition: service_completed_successfully }
+
+configs:
+  # Wakeline's trigger runs with the rights of whoever migrated, so that must not be the superuser.
+  owner:
+    content: |
+      \getenv password OWNER_PASSWORD
+      create role wakeline login password :'password';
+      create database wakeline owner wakeline;
 
 volumes:
   postgres:

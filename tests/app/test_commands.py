@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import shlex
 import socket
 import sqlite3
 from contextlib import closing
@@ -53,21 +54,28 @@ def component(keys, method):
     return f"components: {{ orders: {{ {keys} exposition: {{ /x: {{ GET: {{ {method} }} }} }} }} }}"
 
 
-async def test_five_commands_lead_from_a_table_to_a_copy_of_it(run, empty_url, tmp_path):
+def readme_commands(name):
+    return [shlex.split(line, comments=True) for line in example("README.md", name).splitlines()]
+
+
+async def test_the_readmes_five_commands_lead_from_a_table_to_a_copy_of_it(run, empty_url, tmp_path):
+    export, *preparations, serve = readme_commands("serve")
+    (pull,) = readme_commands("pull")
+    assert export[1].startswith("WAKELINE_DATABASE_URL=")
+    assert [command[0] for command in (*preparations, serve, pull)] == ["wakeline"] * 5
     connection = await asyncpg.connect(empty_url)
     await connection.execute(ORDERS)
     await connection.close()
-    for arguments in (["migrate"], ["track", "orders"], ["init"]):
+    for _, *arguments in preparations:
         result = await run(*arguments, database_url=empty_url)
         assert result.exit_code == 0, result.output
-    assert "wakeline pull http://127.0.0.1:8000/orders/feed/ orders.db" in result.stdout
+    assert shlex.join(serve) in result.stdout and shlex.join(pull) in result.stdout
 
-    serve = [WAKELINE, "serve", "wakeline.yaml", "--port", "0"]
-    async with running_server(tmp_path, serve, environment(database_url=empty_url)) as server:
-        pull = await asyncio.create_subprocess_exec(
-            WAKELINE, "pull", f"{server.url}/orders/feed/", "orders.db", cwd=tmp_path, env=environment()
-        )
-        assert await pull.wait() == 0
+    serving = [WAKELINE, *serve[1:], "--port", "0"]
+    async with running_server(tmp_path, serving, environment(database_url=empty_url)) as server:
+        arguments = [word.replace("http://127.0.0.1:8000", server.url) for word in pull[1:]]
+        pulling = await asyncio.create_subprocess_exec(WAKELINE, *arguments, cwd=tmp_path, env=environment())
+        assert await pulling.wait() == 0
         assert (await server.http.get("/orders/feed/")).status == 401
         credential = (await run("credential", "--sub", "ann", "--role", "reader")).stdout.strip()
         headers = NDJSON | {"authorization": f"Bearer {credential}"}
