@@ -16,7 +16,6 @@ __all__ = [
     "Forbidden",
     "Identity",
     "InvalidInput",
-    "Limit",
     "Limits",
     "Manifest",
     "MapStream",
@@ -24,8 +23,8 @@ __all__ = [
     "Node",
     "NotFound",
     "Query",
+    "QueryLimit",
     "Refusal",
-    "Registry",
     "Rejection",
     "Rules",
     "Settings",
@@ -34,7 +33,6 @@ __all__ = [
     "StreamingModule",
     "Upload",
     "WakelinePlugin",
-    "load_manifest",
     "operation",
     "skip_wakeline_schema",
     "track_table",
@@ -45,12 +43,11 @@ if TYPE_CHECKING:
     from wakeline.app import Settings, WakelinePlugin
     from wakeline.auth import Identity, Rules
     from wakeline.changelog import Entity, skip_wakeline_schema, track_table, untrack_table
-    from wakeline.manifest import Component, Limit, Manifest, MapStream, Method, Node, Query, load_manifest
+    from wakeline.manifest import Component, Manifest, MapStream, Method, Node, Query, QueryLimit
     from wakeline.operations import (
         CancelToken,
         Context,
         Executor,
-        Registry,
         StreamingInterfaceError,
         StreamingModule,
         Upload,

@@ -2,7 +2,7 @@ import pytest
 from msgspec import UNSET, structs
 
 from tests.support.server import write_project
-from wakeline import Component, Entity, Limit, Manifest, Method, Node, Query
+from wakeline import Component, Entity, Manifest, Method, Node, Query, QueryLimit
 from wakeline.manifest import StreamMapping, load_manifest, routes_of
 from wakeline.protocol import SetupError
 
@@ -54,7 +54,7 @@ def test_python_builds_the_same_manifest_as_yaml(tmp_path):
                 /:tenant:
                   GET: { endpoint: stream, io:output: [id], query: { limit: { value: 5, range: [1, 9] } } }
     """
-    feed = Method(endpoint="stream", output=["id"], query=Query(limit=Limit(value=5, range=(1, 9))))
+    feed = Method(endpoint="stream", output=["id"], query=Query(limit=QueryLimit(value=5, range=(1, 9))))
     orders = Component(
         entity=Entity(table="orders", created="placed_at"),
         exposition={"/of": Node(role="staff", paths={"/:tenant": Node(get=feed)})},

@@ -8,7 +8,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tests.support.wire import NDJSON, ndjson
-from wakeline import Registry, StreamingModule
+from wakeline import StreamingModule
+from wakeline.operations import Registry
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -87,9 +88,7 @@ async def test_its_pydantic_schema_checks_and_converts_the_input(server):
 async def test_its_schemas_and_annotations_are_kept():
     guarded = ChatModule()
     guarded.annotations = apcore.ModuleAnnotations(streaming=True, requires_approval=True)
-    registry = Registry()
-    registry.register("chat", guarded)
-    declared = registry["chat"]
+    declared = Registry({"chat": guarded})["chat"]
 
     schema, definitions = declared.input.describe("#/components/schemas/chat.{name}")
 

@@ -9,13 +9,13 @@ import pytest
 from wakeline import (
     Context,
     Executor,
-    Registry,
     SetupError,
     StreamingInterfaceError,
     StreamingModule,
     Upload,
     operation,
 )
+from wakeline.operations import Registry
 
 
 class Month(msgspec.Struct):
@@ -29,9 +29,7 @@ class Chat:
 
 
 def registered(target):
-    registry = Registry()
-    registry.register("shop.subject", target)
-    return registry
+    return Registry({"shop.subject": target})
 
 
 def loaded(**members):

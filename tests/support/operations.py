@@ -3,14 +3,11 @@
 import msgspec
 import pytest
 
-from wakeline import Executor, Registry, Rejection
+from wakeline import Executor, Rejection
 
 
 def executor_of(*functions, **setup):
-    registry = Registry()
-    for function in functions:
-        registry.register(function.__name__, function)
-    return Executor(registry, **setup)
+    return Executor({function.__name__: function for function in functions}, **setup)
 
 
 async def read(chunks):

@@ -1,6 +1,6 @@
 """What a service offers, as its operator declares it."""
 
-from wakeline.manifest.declarations import Component, Limit, Manifest, MapStream, Method, Node, Query
+from wakeline.manifest.declarations import Component, Manifest, MapStream, Method, Node, Query, QueryLimit
 from wakeline.manifest.flattening import routes_of
 from wakeline.manifest.mistakes import choices, mistake
 from wakeline.manifest.reading import load_manifest
@@ -12,12 +12,12 @@ __all__ = [
     "STARTER_ROLE",
     "Code",
     "Component",
-    "Limit",
     "Manifest",
     "MapStream",
     "Method",
     "Node",
     "Query",
+    "QueryLimit",
     "Route",
     "StreamMapping",
     "choices",

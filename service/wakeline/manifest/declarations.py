@@ -9,7 +9,7 @@ from wakeline.auth import Rules
 from wakeline.changelog import Entity
 
 
-class Limit(Struct, frozen=True, kw_only=True):
+class QueryLimit(Struct, frozen=True, kw_only=True):
     """How many parts a reply carries: `value` unless the client asks, and then within `range`."""
 
     value: int
@@ -20,7 +20,7 @@ class Query(Struct, frozen=True, kw_only=True):
     criteria: str = ""
     selectors: list[str] | None = None
     sort: str | None = None
-    limit: Limit | None = None
+    limit: QueryLimit | None = None
 
 
 class MapStream(Struct, frozen=True, kw_only=True):

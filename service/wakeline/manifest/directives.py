@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from wakeline.auth import Access
-from wakeline.manifest.declarations import Limit, MapStream, Method, Query
+from wakeline.manifest.declarations import MapStream, Method, Query, QueryLimit
 from wakeline.manifest.mistakes import choices, mistake
 from wakeline.manifest.routes import StreamMapping
 
@@ -78,7 +78,7 @@ def query(method: Method, key: str) -> Query:
     least, most = declared.limit.range or (1, value)
     if not 1 <= least <= value <= most:
         raise mistake(f"{key}.query.limit", "value must lie within range, and both must be 1 or more.")
-    return replace(declared, limit=Limit(value=value, range=(least, most)))
+    return replace(declared, limit=QueryLimit(value=value, range=(least, most)))
 
 
 def stream(method: Method, key: str) -> StreamMapping | None:

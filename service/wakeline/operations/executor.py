@@ -16,7 +16,7 @@ from wakeline.protocol import Limits, SetupError
 
 
 class Executor:
-    """Runs the operations of a registry.
+    """Runs operations by name. Each is an async function, an async generator or a module.
 
     A middleware has `before(name, inputs, context)`, `after(name, inputs, result, context)` or both, and
     may return a replacement for the inputs or the result. `approval(name, inputs, context)` returns whether
@@ -25,7 +25,7 @@ class Executor:
 
     def __init__(
         self,
-        registry: Registry,
+        operations: Mapping[str, object],
         *,
         database: AsyncEngine | None = None,
         services: Mapping[str, Any] | None = None,
@@ -35,7 +35,7 @@ class Executor:
     ) -> None:
         limits = limits or Limits()
         self._dispatcher = Dispatcher(
-            registry=registry,
+            registry=operations if isinstance(operations, Registry) else Registry(operations),
             sessions=Sessions(database, limits.max_query_seconds) if database else None,
             services=MappingProxyType(dict(services or {})),
             middleware=tuple(middleware),

@@ -13,24 +13,21 @@ from wakeline.protocol import SetupError
 class Registry(Mapping[str, Operation]):
     """Whatever is wrong with an operation is raised when it is added."""
 
-    def __init__(self) -> None:
-        self._operations: dict[str, Operation] = {}
-
-    def register(self, name: str, target: object) -> None:
-        """Adds an async function, an async generator or a module."""
-        if name in self._operations:
-            raise SetupError(f"Two operations are named {name}. Rename one of them.")
-        self._operations[name] = read_operation(name, target)
+    def __init__(self, targets: Mapping[str, object] | None = None) -> None:
+        """Each target is an async function, an async generator or a module."""
+        self._operations = {name: read_operation(name, target) for name, target in (targets or {}).items()}
 
     def load(self, component: str, file: ModuleType) -> None:
         """Adds what the file declares with `operation`, and its streaming modules."""
         found = {
-            (getattr(declaration_of(member), "name", None) or name, id(member)): member
+            (f"{component}.{getattr(declaration_of(member), 'name', None) or name}", id(member)): member
             for name, member in vars(file).items()
             if _is_operation(member)
         }
         for (name, _), member in found.items():
-            self.register(f"{component}.{name}", member)
+            if name in self._operations:
+                raise SetupError(f"Two operations are named {name}. Rename one of them.")
+            self._operations[name] = read_operation(name, member)
 
     def __getitem__(self, name: str) -> Operation:
         return self._operations[name]
