@@ -1,4 +1,5 @@
 import asyncio
+import io
 import json
 import os
 import shlex
@@ -10,6 +11,7 @@ import asyncpg
 import jwt
 import pytest
 from click.testing import CliRunner
+from dotenv import dotenv_values
 
 from tests.support.docs import example
 from tests.support.server import SECRET, WAKELINE, environment, running_server, write_project
@@ -206,3 +208,28 @@ async def test_a_credential_is_signed_with_the_environments_secret_before_the_fi
         result.stdout.strip(), SECRET, ["HS256"], audience="shop", options={"require": ["exp"]}
     )
     assert (claims["sub"], claims["roles"], claims["org"]) == ("ann", ["staff"], "a=b")
+
+
+async def test_init_leaves_a_settings_file_alone_and_prints_what_to_add(
+    run, database_url, sql, track, tmp_path
+):
+    await sql.execute(ORDERS)
+    await track("orders")
+    mine = f"WAKELINE_DATABASE_URL={database_url}\n"
+    (tmp_path / "wakeline.env").write_text(mine)
+
+    result = await run("init")
+
+    assert (result.exit_code, (tmp_path / "wakeline.env").read_text()) == (0, mine)
+    printed = dotenv_values(stream=io.StringIO(result.stdout))
+    claims = jwt.decode(printed["WAKELINE_BEARER"], printed["WAKELINE_JWT_SECRET"], ["HS256"])
+    assert claims["roles"] == ["reader"]
+
+
+async def test_a_slip_on_the_command_line_is_named_and_makes_no_file(run, tmp_path):
+    assert "Did you mean serve?" in (await run("serv")).stderr
+    assert "embedded:DIR" in (await run("migrate", "--database", "embedded:")).stderr
+    assert not list(tmp_path.iterdir())
+
+    (tmp_path / "wakeline.env").write_text("WAKELINE_BEARER=x", "utf-16")
+    assert "Cannot read wakeline.env" in (await run("status")).stderr

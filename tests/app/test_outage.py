@@ -43,6 +43,7 @@ async def test_a_server_answers_503_while_the_database_is_away_and_then_carries_
                     refused = await each.http.get(path, params=query)
                     assert (refused.status, refused.headers["retry-after"]) == (503, "1")
                     assert (await refused.json())["code"] == "UNAVAILABLE"
+                assert (await each.http.get("/health")).headers["vary"] == "accept"
                 assert (await each.http.get("/health")).status == 200
             assert "Cause: " in caplog.text
 

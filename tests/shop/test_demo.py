@@ -57,7 +57,7 @@ def test_the_demo_names_the_extra_that_it_lacks(tmp_path):
     program = "import sys; sys.modules['fpdf'] = None; from wakeline.cli import main; main(['demo'])"
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
 
-    assert (done.returncode, 'pip install "wakeline[demo]"' in done.stderr) == (1, True)
+    assert (done.returncode, "pip install '.[demo]'" in done.stderr) == (1, True)
     assert not list(tmp_path.iterdir())
 
 

@@ -47,7 +47,7 @@ class Faults:
     async def _kill_worker(self):
         server = self._chance.choice(self._servers)
         worker = await (await server.http.get("/worker", headers={"connection": "close"})).json()
-        assert worker["server"] == server.process.pid
+        assert worker.get("server") == server.process.pid, server.log()[-2000:]
         os.kill(worker["pid"], signal.SIGKILL)
         return 1
 

@@ -19,7 +19,8 @@ from wakeline.http import error_reply, rejection_for
 from wakeline.manifest import Manifest
 from wakeline.protocol import InvalidInput, MethodNotAllowed, Rejection
 
-_READ: Any = {"http_method": ["GET", "HEAD"], "response_headers": {"cache-control": "no-store"}}
+_HEADERS = {"cache-control": "no-store", "vary": "accept"}
+_READ: Any = {"http_method": ["GET", "HEAD"], "response_headers": _HEADERS}
 
 
 def create_app(manifest: Manifest, settings: Settings) -> Litestar:
@@ -68,7 +69,7 @@ def create_app(manifest: Manifest, settings: Settings) -> Litestar:
 
 def _refuse(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
     rejection: Rejection
-    headers = {"cache-control": "no-store", "vary": "accept"}
+    headers = dict(_HEADERS)
     if not isinstance(error, HTTPException):
         rejection = rejection_for(error, request.scope.get("path_template", ""))
     elif error.status_code == 405:

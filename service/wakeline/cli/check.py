@@ -16,8 +16,8 @@ from wakeline.manifest import load_manifest, routes_of
 def command(manifest: Path, database: str | None) -> None:
     """Validate MANIFEST against its operations and the database, and list its routes.
 
-    A mistake is named by its key, with the remedy, and the exit status is 1. A route that nobody may
-    call, a feed without id or VERSION, and a missing index are warnings, which leave the status 0.
+    A mistake is named by its key, with the remedy, and the exit code is 1. A route that nobody may
+    call, a feed without id or VERSION, and a missing index are warnings, which leave it 0.
     """
     declared = load_manifest(manifest)
     routes = routes_of(declared)

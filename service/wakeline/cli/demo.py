@@ -3,6 +3,9 @@
 import asyncio
 import os
 import secrets
+import shlex
+import shutil
+import sys
 from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +19,7 @@ from wakeline.app import Settings, serve
 from wakeline.auth import issue_credential
 from wakeline.changelog import migrate
 from wakeline.cli.options import database_url
+from wakeline.cli.serve import port_option
 from wakeline.database import driver_error
 from wakeline.protocol import SetupError
 
@@ -24,14 +28,7 @@ _CREDENTIAL_LIFETIME = timedelta(days=30)
 
 
 @click.command(short_help="Run the example shop.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    metavar="N",
-    default=8000,
-    show_default=True,
-    help="0 picks a free one.",
-)
+@port_option
 @click.option(
     "--data",
     type=click.Path(file_okay=False, path_type=Path),
@@ -50,7 +47,9 @@ def command(port: int, data: Path, database: str | None) -> None:
     "wakeline credential", give both commands the same WAKELINE_JWT_SECRET. WAKELINE_DATABASE_URL is not used.
     """
     if not (find_spec("PIL") and find_spec("fpdf")):
-        raise SetupError('The demo needs the extra "demo". Install it: pip install "wakeline[demo]"')
+        raise SetupError(
+            "The demo needs the extra \"demo\". In Wakeline's source folder, run: pip install '.[demo]'"
+        )
     from wakeline.shop.billing import billing_provider
 
     with database_url(database or f"embedded:{data}") as url, billing_provider():
@@ -94,6 +93,7 @@ def _migrate_shop(url: str) -> None:
 
 
 def _welcome(address: str, database: str, credential: str) -> str:
+    program = "wakeline" if shutil.which("wakeline") else shlex.quote(sys.argv[0])  # As under `make demo`.
     return f"""\
 The shop is open at {address}. Ctrl+C stops it.
 
@@ -106,5 +106,5 @@ Staff credential:  {credential}
 Open the back office, change an order in psql, and watch the page. Or try:
 
   curl '{address}/store/catalog/feed/?limit=3'
-  wakeline pull {address}/store/catalog/feed/ catalogue.db --follow
+  {program} pull {address}/store/catalog/feed/ catalogue.db --follow
 """

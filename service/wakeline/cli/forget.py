@@ -1,3 +1,5 @@
+"""`wakeline forget`"""
+
 import rich_click as click
 
 from wakeline.changelog import forget

@@ -1,6 +1,7 @@
 """Finding the subcommand, and turning its mistakes into one message."""
 
 import os
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -30,6 +31,11 @@ class _Commands(click.RichGroup):
         command.name = cmd_name
         return command
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in _COMMANDS and (alike := get_close_matches(args[0], _COMMANDS, n=1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {alike[0]}?")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -41,8 +47,9 @@ class _Commands(click.RichGroup):
 
 def _explained(error: Exception) -> str:
     if isinstance(error, Unavailable) and (cause := error.__cause__):
-        reason = str(cause) or "no answer in time"
-        return f"{error}\nCause: {reason}\nCheck the URL, and that the server is running."
+        # Its own advice, to try again, is for a client. It would not mend a wrong password.
+        reason = str(cause).rstrip(".") or "no answer in time"
+        return f"Cannot use the database: {reason}. Check the URL, and that the server is running."
     return str(error)
 
 
@@ -55,6 +62,12 @@ def main() -> None:
 
     Settings come from the environment, or else from wakeline.env in the current folder.
     """
-    for name, value in dotenv_values(SETTINGS_FILE, interpolate=False).items():
+    try:
+        settings = dotenv_values(SETTINGS_FILE, interpolate=False)
+    except (OSError, UnicodeError) as error:
+        raise SetupError(
+            f"Cannot read {SETTINGS_FILE}: {error}. Make it UTF-8 text that this user may read, or remove it."
+        ) from None
+    for name, value in settings.items():
         if name.startswith("WAKELINE_") and value:
             os.environ.setdefault(name, value)

@@ -54,7 +54,10 @@ def command(directory: Path, database: str) -> None:
         raise SetupError(f"Cannot write {error.filename}: {error.strerror}. Name another folder.") from None
 
     first = component_names(tables)[0]
-    click.echo(f"Wrote {', '.join(files)}. Keep {SETTINGS_FILE} out of version control. Next:\n")
+    click.echo(f"Wrote {', '.join(files)}.")
+    if SETTINGS_FILE not in files:
+        click.echo(f"{SETTINGS_FILE} exists, and is left as it is. Add what it lacks of:\n\n{_settings()}")
+    click.echo(f"Keep {SETTINGS_FILE} out of version control. Next:\n")
     if directory.resolve() != Path.cwd():
         click.echo(f"  cd {shlex.quote(str(directory.resolve()))}")
     click.echo("  wakeline serve wakeline.yaml\n\nand, from the same folder in another terminal:\n")

@@ -1,3 +1,5 @@
+"""`wakeline keys`"""
+
 import rich_click as click
 
 from wakeline.changelog import retire_keys, rotate_keys

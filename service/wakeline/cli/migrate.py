@@ -1,3 +1,5 @@
+"""`wakeline migrate`"""
+
 import asyncio
 
 import rich_click as click

@@ -1,4 +1,4 @@
-"""Options and arguments that several commands take."""
+"""The `--database` option: from its text to an open database."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -28,7 +28,7 @@ database_flag = click.option(
 @contextmanager
 def database_url(setting: str | None) -> Iterator[str]:
     """A plain URL, which lasts as long as the block where the database is embedded."""
-    if not setting:
+    if not setting or setting == "embedded:":
         raise SetupError(
             "No database is named. Pass --database or set WAKELINE_DATABASE_URL, "
             "as postgres://user:password@host/name or embedded:DIR."
@@ -59,7 +59,6 @@ def run_on(url: str, work: Callable[[Database], Awaitable[T]]) -> T:
 
     try:
         return asyncio.run(run())
-    except (
-        asyncpg.PostgresError
-    ) as error:  # The operator's database may hold anything, such as event triggers.
+    except asyncpg.PostgresError as error:
+        # The operator's database may hold anything, such as event triggers.
         raise SetupError(f"Postgres says: {error}") from None

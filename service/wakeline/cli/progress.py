@@ -1,4 +1,4 @@
-"""What a long command says while it works."""
+"""How a command tells of its work."""
 
 import time
 from collections.abc import Callable

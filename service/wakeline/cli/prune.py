@@ -1,3 +1,5 @@
+"""`wakeline prune`"""
+
 import rich_click as click
 
 from wakeline.changelog import parse_duration, prune, tracked_tables

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import rich_click as click
 
+from wakeline.cli.progress import counted
 from wakeline.client import Client, ConnectionLost, Feed, SqliteCopy
 from wakeline.protocol import Forbidden, MethodNotAllowed, NotFound, SetupError, Unauthenticated
 
@@ -87,11 +88,9 @@ class _Report:
             _draw("")
 
     def summarize(self) -> None:
-        count = self._feed.count()
+        held = counted(self._feed.count(), "entry", "entries")
         _draw("")
-        click.echo(
-            f"{self._file} holds {count:,} {'entry' if count == 1 else 'entries'}. {self._downloaded()}."
-        )
+        click.echo(f"{self._file} holds {held}. {self._downloaded()}.")
         self._parts, self._bytes = self._feed.downloaded_parts, self._feed.downloaded_bytes
         self._up_to_date = True
 
@@ -112,7 +111,7 @@ class _Report:
     def _downloaded(self) -> str:
         parts, size = self._feed.downloaded_parts - self._parts, self._feed.downloaded_bytes - self._bytes
         amount = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
-        return f"Downloaded {parts:,} {'change' if parts == 1 else 'changes'} ({amount})"
+        return f"Downloaded {counted(parts, 'change')} ({amount})"
 
 
 def _draw(progress: str) -> None:

@@ -1,3 +1,5 @@
+"""`wakeline rebuild`"""
+
 from datetime import UTC, datetime
 
 import rich_click as click

@@ -7,6 +7,15 @@ import rich_click as click
 from wakeline.app import Settings, serve
 from wakeline.cli.options import database_option
 
+port_option = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    default=8000,
+    show_default=True,
+    help="The port to listen on; 0 picks a free one.",
+)
+
 
 @click.command(short_help="Serve a manifest.")
 @click.argument("manifest", type=click.Path(path_type=Path))
@@ -17,14 +26,7 @@ from wakeline.cli.options import database_option
     show_default=True,
     help="The address to listen on; 0.0.0.0 for all.",
 )
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    metavar="N",
-    default=8000,
-    show_default=True,
-    help="0 picks a free one.",
-)
+@port_option
 @click.option(
     "--workers",
     type=click.IntRange(1),

@@ -1,3 +1,5 @@
+"""`wakeline status`"""
+
 import msgspec
 import rich_click as click
 from rich.filesize import decimal

@@ -1,3 +1,5 @@
+"""`wakeline track`"""
+
 from typing import Any
 
 import rich_click as click

@@ -1,3 +1,5 @@
+"""`wakeline untrack`"""
+
 import rich_click as click
 
 from wakeline.changelog import untrack, untrack_sql

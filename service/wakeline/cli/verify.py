@@ -1,3 +1,5 @@
+"""`wakeline verify`"""
+
 import rich_click as click
 
 from wakeline.changelog import TrackedTable, find_tracked, repair, tracked_tables, verify

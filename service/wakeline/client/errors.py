@@ -13,7 +13,7 @@ class ConnectionLost(Exception):
     """The service was not reached, or its reply was cut. A write may or may not have happened."""
 
 
-class Status(Exception):
+class HttpStatus(Exception):
     """The cause of a rejection that came as an HTTP status, and not in the middle of a stream."""
 
     def __init__(self, number: int, retry_after: str) -> None:

@@ -152,9 +152,8 @@ class Feed:
         url, address = self._source.url(bookmark, wait=wait), self._source.address
         headers = {"accept": NDJSON}
         if bookmark.replacing and not bookmark.token:
-            headers["cache-control"] = (
-                "no-cache"  # A stored first reply may end in the token that just expired.
-            )
+            # A stored first reply may end in the token that just expired.
+            headers["cache-control"] = "no-cache"
         async with (
             self._transport.send("GET", url, headers, silence_seconds=_SILENCE_SECONDS) as response,
             aclosing(parts_of(response, self._count_bytes)) as batches,

@@ -2,7 +2,7 @@
 
 import random
 
-from wakeline.client.errors import ConnectionLost, Status
+from wakeline.client.errors import ConnectionLost, HttpStatus
 from wakeline.protocol import (
     ExecutionCancelled,
     InternalError,
@@ -47,16 +47,16 @@ class Patience:
         if count >= self._attempts:
             return None
         most = min(_FIRST_DELAY_SECONDS * 2.0 ** min(count - 1, _MAX_DOUBLINGS), _LONGEST_DELAY_SECONDS)
-        asked = error.__cause__.retry_after_seconds if isinstance(error.__cause__, Status) else 0
+        asked = error.__cause__.retry_after_seconds if isinstance(error.__cause__, HttpStatus) else 0
         # The jitter keeps clients that failed together from returning together.
         return asked + random.uniform(most / 2, most)
 
 
 def is_expiry(error: Exception) -> bool:
     cause = error.__cause__
-    return isinstance(error, TokenExpired) or (isinstance(cause, Status) and cause.number == 410)
+    return isinstance(error, TokenExpired) or (isinstance(cause, HttpStatus) and cause.number == 410)
 
 
 def _is_passing(error: Exception) -> bool:
     cause = error.__cause__
-    return cause.number in _PASSING_STATUSES if isinstance(cause, Status) else isinstance(error, _PASSING)
+    return cause.number in _PASSING_STATUSES if isinstance(cause, HttpStatus) else isinstance(error, _PASSING)

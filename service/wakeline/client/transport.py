@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import msgspec
 
-from wakeline.client.errors import ConnectionLost, Status, rejection_in
+from wakeline.client.errors import ConnectionLost, HttpStatus, rejection_in
 from wakeline.client.ndjson import Parser
 from wakeline.protocol import NDJSON, SetupError
 
@@ -72,7 +72,9 @@ class Transport:
                         continue
                     if response.status >= 300:
                         rejection = rejection_in(await response.read(), response.status, _address(response))
-                        raise rejection from Status(response.status, response.headers.get("retry-after", ""))
+                        raise rejection from HttpStatus(
+                            response.status, response.headers.get("retry-after", "")
+                        )
                     yield response
                     return
             except aiohttp.SocketTimeoutError:

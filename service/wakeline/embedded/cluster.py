@@ -111,10 +111,8 @@ class Cluster:
 
     def _announces(self, pid: int) -> bool:
         lines = self._pid_file()
-        return len(lines) > _STATUS_LINE and (lines[_PID_LINE], lines[_STATUS_LINE].strip()) == (
-            str(pid),
-            "ready",
-        )
+        ours = len(lines) > _STATUS_LINE and lines[_PID_LINE] == str(pid)
+        return ours and lines[_STATUS_LINE].strip() == "ready"
 
     def _pid_file(self) -> list[str]:
         try:
