@@ -3,7 +3,7 @@ from msgspec import UNSET, structs
 
 from tests.support.server import write_project
 from wakeline import Component, Entity, Manifest, Method, Node, Query, QueryLimit
-from wakeline.manifest import StreamMapping, load_manifest, routes_of
+from wakeline.manifest import UploadRule, load_manifest, routes_of
 from wakeline.protocol import SetupError
 
 
@@ -92,10 +92,10 @@ def test_path_variables_are_input_and_criteria_unless_mapped(method, keys, input
 
 
 def test_the_short_and_long_forms_of_map_stream_agree(method):
-    short = method("endpoint: x, map:stream: sheet").stream
-    long = method("endpoint: x, map:stream: { property: sheet, accept: [Text/CSV], limit: 20MiB }").stream
+    short = method("endpoint: x, map:stream: sheet").upload
+    long = method("endpoint: x, map:stream: { property: sheet, accept: [Text/CSV], limit: 20MiB }").upload
 
-    assert short == StreamMapping(property="sheet")
+    assert short == UploadRule(property="sheet")
     assert long == structs.replace(short, accept=("text/csv",), max_bytes=20 * 1024 * 1024)
 
 
@@ -103,7 +103,7 @@ def test_the_short_and_long_forms_of_map_stream_agree(method):
     ("size", "count"), [("1KB", 1000), ("1KiB", 1024), ("1.5 MB", 1_500_000), ("77", 77)]
 )
 def test_sizes_are_decimal_or_binary(method, size, count):
-    assert method(f"endpoint: x, map:stream: {{ property: p, limit: {size} }}").stream.max_bytes == count
+    assert method(f"endpoint: x, map:stream: {{ property: p, limit: {size} }}").upload.max_bytes == count
 
 
 @pytest.mark.parametrize(
@@ -131,6 +131,7 @@ def test_sizes_are_decimal_or_binary(method, size, count):
             "media type",
         ),
         ("endpoint: x, cache:seconds: 5, anonymous: true", ".cache:seconds", "only a GET"),
+        ("flow:fetch: a.b, flow:redirects: ['https://a.example:99999']", ".flow:redirects", "not an origin"),
         ("io:output: true", "", "add endpoint"),
         ("flow:fetch: locate", ".flow:fetch", "in full"),
         ("flow:fetch: a.b, endpoint: x", ".flow:fetch", "remove endpoint"),
@@ -145,6 +146,19 @@ def test_a_mistake_names_its_key_and_the_remedy(method, keys, key, remedy):
     assert remedy in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("written", "shape"),
+    [
+        ("$[1]", "$[1]"),
+        ("{ pair: [$[0].month, $[1].month] }", {"pair": ["$[0].month", "$[1].month"]}),
+        ("[[$[$[0].n].a[1] + $?.[2]], '$[', é]", [["$[$[0].n].a[1] + $?.[2]"], "$[", "é"]),
+        ("['$[']", ["$["]),
+    ],
+)
+def test_an_index_needs_no_quotes_between_brackets(method, written, shape):
+    assert method(f"endpoint: x, flow:compose: {written}").compose == shape
+
+
 def test_a_route_that_needs_a_credential_cannot_be_cached(method):
     with pytest.raises(SetupError, match="open to anonymous callers"):
         method("endpoint: x, cache:seconds: 5, anonymous: true, auth:role: staff", verb="GET")
@@ -154,8 +168,9 @@ def test_a_route_that_needs_a_credential_cannot_be_cached(method):
     ("text", "told"),
     [
         ("", "must be a mapping with the key components"),
+        ("components: " + "[" * 64 + "]" * 64, "deeper than the limit of 64"),
         ("components: [", "not valid YAML: line"),
-        ("components:\n  pair: [$[0].month]", "line 2: .* quote a value that holds a bracket"),
+        ("components:\n  pair: [a[0], $[0]]", "line 2: .* quote a value that holds a bracket"),
         ("component: {}", "component: there is no such key here. Did you mean components?"),
         ("components: { _wakeline.a: {} }", "Choose another name"),
         (

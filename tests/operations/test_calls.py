@@ -256,6 +256,7 @@ async def test_a_client_that_leaves_stops_its_query(server, admin, path):
         ("endpoint: answer, map:segments: {other: id}", "map:segments: .* no property other"),
         ("endpoint: answer, flow:compose: $", "flow:compose: desk.answer yields no parts"),
         ("endpoint: rows, flow:compose: {a: $ +}", "flow:compose.a: it is no expression"),
+        ("endpoint: rows, flow:compose: {a: [$[0].b ? 1 : 2]}", "reads as a key. Quote"),
         ("endpoint: rows, flow:compose: []", "flow:compose: it is empty"),
         ("endpoint: rows, query: {criteria: a==1}", "query: it applies to an entity"),
         ("flow:fetch: desk.anser", "flow:fetch: .* Did you mean desk.answer"),

@@ -215,6 +215,18 @@ def test_isinstance_asks_for_the_whole_interface():
     assert not isinstance(Chat, StreamingModule)
 
 
+def test_a_module_may_name_its_parameters_in_its_own_way():
+    class Short:
+        async def stream(self, input, ctx):
+            yield {}
+
+    class Typed:
+        async def stream(self, data: dict, call: Context) -> AsyncIterator[dict]:
+            yield {}
+
+    assert set(loaded(short=Short(), typed=Typed())) == {"shop.short", "shop.typed"}
+
+
 async def test_an_unrelated_method_named_stream_is_not_taken_for_one():
     class Radio:
         async def execute(self, inputs, context):

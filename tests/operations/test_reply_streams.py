@@ -39,7 +39,7 @@ components:
                 - hidden: $[0].revenue
                 - count: 1
                   label: \\total
-                  pair: ['$[0].month', '$[1].month']
+                  pair: [$[0].month, $[1].month]
                 - $[0]
         /echo:
           POST: { endpoint: echo, io:output: true }

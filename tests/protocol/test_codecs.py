@@ -1,6 +1,8 @@
 import contextlib
 import email
 import json
+import tracemalloc
+from decimal import Decimal
 
 import pytest
 import yaml
@@ -62,7 +64,7 @@ def test_no_value_forges_a_part_for_the_standard_librarys_mime_parser(parts, med
 @pytest.mark.parametrize("depth", [65, 1_000_000])
 def test_nesting_past_the_limit_is_refused(media_type, depth):
     assert decode(b"[" * 64 + b"]" * 64, media_type, max_depth=64)
-    with pytest.raises(InvalidInput, match="deeper than the limit of 64|maximum nesting depth"):
+    with pytest.raises(InvalidInput, match="limit of 64, WAKELINE_MAX_INPUT_DEPTH"):
         decode(b"[" * depth + b"]" * depth, media_type, max_depth=64)
 
 
@@ -72,9 +74,46 @@ def test_a_number_that_no_float_holds_is_refused(media_type):
         decode(b"[1e999]", media_type, max_depth=64)
 
 
-def test_yaml_aliases_are_refused():
-    with pytest.raises(InvalidInput, match="line 2: aliases"):
-        decode(b"a: &a [1]\nb: *a", YAML, max_depth=64)
+@pytest.mark.parametrize(
+    ("body", "told"),
+    [
+        (b"a: &a [1]\nb: *a", "line 2: aliases"),
+        (b"a: !!set {}", "line 1: aliases and tags"),
+        (b"a: 1\na: 2", "line 2: a appears twice"),
+        (b"[a]: 1", "a key must be text"),
+        (b"a\n---\nb", "line 2: a second document"),
+        (b"9" * 5000, "out of range"),
+    ],
+    ids=lambda _: "",
+)
+def test_yaml_that_json_could_not_say_is_refused(body, told):
+    with pytest.raises(InvalidInput, match=told):
+        decode(body, YAML, max_depth=64)
+
+
+def test_yaml_has_the_types_of_json_and_no_others():
+    body = b"1: [no, 089, 2026-01-05, '1', -1, 1.10, 1e5, ~, True]\n'':\nblock: >-\n  7"
+
+    assert decode(body, YAML, max_depth=64, exact_numbers=True) == {
+        "1": ["no", "089", "2026-01-05", "1", -1, Decimal("1.10"), 100_000, None, True],
+        "": None,
+        "block": "7",
+    }
+
+
+@pytest.mark.parametrize("media_type", [JSON, YAML])
+def test_a_body_may_begin_with_a_byte_order_mark(media_type):
+    assert decode("[1]".encode("utf-8-sig"), media_type, max_depth=64) == [1]
+
+
+def test_reading_yaml_takes_little_more_memory_than_its_value():
+    body = b"[" + b"1," * 10_000 + b"]"
+    tracemalloc.start()
+    try:
+        decode(body, YAML, max_depth=64)
+        assert tracemalloc.get_traced_memory()[1] < 20 * len(body)
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from wakeline.http.failures import error_reply
 from wakeline.http.folders import file_reply, find_file
 from wakeline.http.replies import Reply, Whole, value_reply
 from wakeline.http.requests import Request
-from wakeline.http.routing import segments_of
-from wakeline.protocol import JSON, MethodNotAllowed, NotFound
+from wakeline.http.routing import methods_reply, segments_of
+from wakeline.protocol import JSON, NotFound
 
+_METHODS = ("GET", "HEAD")
 _CLIENT = Path(__file__).parents[1] / "browser"
 _DOCS = Path(__file__).with_name("docs_page")
 
@@ -37,11 +37,8 @@ class Assets:
             moved = f"./{request.path.rpartition('/')[2]}/" if is_folder and not slashed else None
         if file is None and ours != ["openapi.json"]:
             raise NotFound("There is nothing at this path.")
-        if request.method == "OPTIONS":
-            return Whole(204, headers={"allow": "GET, HEAD, OPTIONS"})
-        if request.method not in ("GET", "HEAD"):
-            refusal = MethodNotAllowed("This path takes GET.")
-            return error_reply(refusal, request.header("accept"), {"allow": "GET, HEAD, OPTIONS"})
+        if request.method not in _METHODS:
+            return methods_reply(request, _METHODS)
         if moved:
             return Whole(307, headers={"location": moved})
         return await file_reply(file, request) if file else value_reply(await self._describe(), JSON, 200)

@@ -14,18 +14,18 @@ def check_fit(route: Route, operation: Operation) -> None:
 
 
 def answers_bytes(route: Route, operation: Operation) -> bool:
-    return operation.yields is Yields.BYTES or bool(route.stream and route.stream.produces)
+    return operation.yields is Yields.BYTES or bool(route.upload and route.upload.produces)
 
 
 def _check_upload(route: Route, operation: Operation) -> None:
     name, declared = operation.name, operation.declaration.stream
-    if route.stream is None:
+    if route.upload is None:
         if declared:
             raise route.mistake("", f"{name} takes a stream. Add map:stream: {declared}.")
     elif declared is None:
-        remedy = f'Declare it with @operation(stream="{route.stream.property}"), or remove this key.'
+        remedy = f'Declare it with @operation(stream="{route.upload.property}"), or remove this key.'
         raise route.mistake("map:stream", f"{name} takes no stream. {remedy}")
-    elif declared != route.stream.property:
+    elif declared != route.upload.property:
         raise route.mistake("map:stream", f"{name} takes its stream as {declared}. Name that property.")
 
 
@@ -47,12 +47,12 @@ def _check_input(route: Route, operation: Operation) -> None:
         for name in names:
             if name not in known and name != operation.declaration.stream:
                 raise route.mistake(key, f"{operation.name} has no property {name}. {choices(name, known)}")
-    if route.stream is None and route.input is None:
+    if route.upload is None and route.input is None:
         return
-    given = {*route.inputs, *(() if route.stream else route.input or ())}
+    given = {*route.inputs, *(() if route.upload else route.input or ())}
     for name in operation.input.required:
         if name not in given:
-            remedy = "Put it in the path." if route.stream else "Add it to io:input, or put it in the path."
+            remedy = "Put it in the path." if route.upload else "Add it to io:input, or put it in the path."
             raise route.mistake("", f"{operation.name} needs {name}, which no request can give. {remedy}")
 
 

@@ -6,24 +6,19 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from wakeline.http.bodies import read_properties, read_upload
 from wakeline.http.call_fitting import answers_bytes, check_fit
-from wakeline.http.endpoint import Endpoint, Runtime
-from wakeline.http.fetches import FetchEndpoint
+from wakeline.http.endpoint import Runtime
 from wakeline.http.operation_endpoint import OperationEndpoint
 from wakeline.http.replies import ByteStream, PartStream, Reply, Whole, value_reply
 from wakeline.http.requests import Request
 from wakeline.manifest import Route
-from wakeline.operations import Call, Composition, Pump, Upload
-from wakeline.protocol import STREAM_TYPES, VALUE_TYPES, Refusal, TooLarge
+from wakeline.operations import Call, Composition, Pump
+from wakeline.protocol import OCTETS, STREAM_TYPES, VALUE_TYPES, Refusal, TooLarge
 
 T = TypeVar("T")
 
-_ANY_BYTES = "application/octet-stream"
 _STATUS_SECONDS = 1
-
-
-def call_endpoint(route: Route, runtime: Runtime) -> Endpoint:
-    return FetchEndpoint(route, runtime) if route.fetch else CallEndpoint(route, runtime)
 
 
 class CallEndpoint(OperationEndpoint):
@@ -44,7 +39,7 @@ class CallEndpoint(OperationEndpoint):
             await self._attend(request, self._unread(call))
             return Whole(204)
         if answers_bytes(self._route, self.operation):
-            return await self._bytes(request, call, produced or _ANY_BYTES)
+            return await self._bytes(request, call, produced or OCTETS)
         if self.operation.streaming and not self._composition:
             media_type = request.negotiate(STREAM_TYPES)
             batches = self._batches(call, self._line, b"\n", self._status_seconds())
@@ -67,14 +62,14 @@ class CallEndpoint(OperationEndpoint):
             for name, text in request.inputs.items()
             if self._takes(name)  # A variable may be there for an access rule alone.
         }
-        if self._route.stream is None:
-            return await request.properties() | from_path, None
-        upload = Upload(*request.upload())
-        return {**from_path, self._route.stream.property: upload}, upload.accept
+        if self._route.upload is None:
+            return await read_properties(request) | from_path, None
+        upload = read_upload(request)
+        return {**from_path, self._route.upload.property: upload}, upload.accept
 
     async def _attend(self, request: Request, work: Coroutine[Any, Any, T]) -> T:
         """What reads a stream, in either direction, counts as an open one."""
-        streams = self.operation.streaming or self._route.stream
+        streams = self.operation.streaming or self._route.upload
         with self._runtime.holds.hold(request, endless=False) if streams else nullcontext():
             return await request.attend(work)
 

@@ -11,6 +11,7 @@ import msgspec
 from wakeline.changelog import State
 from wakeline.criteria import parse_criteria
 from wakeline.entities import Action, Call, Collection, Declaration, Report
+from wakeline.http.bodies import read_properties, read_upload
 from wakeline.http.endpoint import Endpoint, Runtime
 from wakeline.http.replies import PartStream, Reply, Whole, value_reply
 from wakeline.http.requests import Request
@@ -64,9 +65,9 @@ class EntityEndpoint(InheritedEndpoint):
             case "delete":
                 found = await self.collection.delete(call)
             case "create":
-                found = await self.collection.create(call, await request.properties(exact_numbers=True))
+                found = await self.collection.create(call, await read_properties(request, exact_numbers=True))
             case _:
-                found = await self.collection.update(call, await request.properties(exact_numbers=True))
+                found = await self.collection.update(call, await read_properties(request, exact_numbers=True))
         headers = {} if self._route.endpoint == "delete" else {"etag": f'"{found.version}"'}
         if self._route.output is False:
             return Whole(204, headers=headers)
@@ -99,11 +100,11 @@ class ImportEndpoint(InheritedEndpoint):
                 raise route.mistake("io:output", f"an import does not answer {name}. {choices(name, known)}")
 
     async def answer(self, request: Request) -> Reply:
-        upload, _, _ = request.upload()
+        upload = read_upload(request)
         call, media_type = self._begin(request)
         headers = Message()
         headers["content-type"] = request.header("content-type") or ""
-        report = await self.collection.import_sheet(call, upload, headers.get_content_charset("utf-8"))
+        report = await self.collection.import_sheet(call, upload.stream, headers.get_content_charset("utf-8"))
         if self._route.output is False:
             return Whole(204)
         return value_reply({name: getattr(report, name) for name in self._output}, media_type, request.status)
@@ -123,19 +124,10 @@ def _check_keys(route: Route) -> None:
         raise route.mistake("endpoint", f"{name} writes, which a GET must not. Move it to another method.")
     if takes_input and route.input is None:
         raise route.mistake("", f"{name} needs io:input. List the properties that callers may write.")
-    unused = {
-        "io:input": route.input is not None and not takes_input,
-        "query.limit": route.query.limit is not None,
-        "query.selectors": route.query.selectors is not None,
-        "query.sort": route.query.sort is not None,
-        "map:stream": route.stream is not None and name != "import",
-        "map:stream.produces": route.stream is not None and bool(route.stream.produces),
-        "map:instance": route.instance is not None,
-        "flow:compose": route.compose is not msgspec.UNSET,
-    }
-    for key, present in unused.items():
-        if present:
-            raise route.mistake(key, f"it does not apply to {name}. Remove it.")
+    if not takes_input:
+        route.refuse("io:input", beside=name)
+    route.refuse("map:stream.produces" if name == "import" else "map:stream", beside=name)
+    route.refuse("query.limit", "query.selectors", "query.sort", "map:instance", "flow:compose", beside=name)
 
 
 def _versions(header: str | None) -> list[str] | None:

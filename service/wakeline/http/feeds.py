@@ -11,8 +11,6 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from functools import lru_cache
 
-from msgspec import UNSET
-
 from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, LimitRange, Page
 from wakeline.http.endpoint import Endpoint, Runtime
 from wakeline.http.failures import error_reply
@@ -128,15 +126,7 @@ def _declaration(route: Route) -> FeedDeclaration:
     assert route.entity
     if route.method != "GET":
         raise route.mistake("endpoint", "a feed is read with GET. Move it there.")
-    unused = {
-        "io:input": route.input is not None,
-        "map:stream": route.stream is not None,
-        "map:instance": route.instance is not None,
-        "flow:compose": route.compose is not UNSET,
-    }
-    for key, present in unused.items():
-        if present:
-            raise route.mistake(key, "it does not apply to a feed. Remove it.")
+    route.refuse("io:input", "map:stream", "map:instance", "flow:compose", beside="a feed")
     query, limit = route.query, route.query.limit
     return FeedDeclaration(
         entity=route.entity,

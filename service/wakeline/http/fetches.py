@@ -9,7 +9,7 @@ from wakeline.http.replies import ByteStream, Reply, Whole
 from wakeline.http.requests import Request
 from wakeline.manifest import Route, choices
 from wakeline.operations import Fetcher, no_content
-from wakeline.protocol import Forbidden, InvalidInput, NotFound, Refusal, Unauthenticated
+from wakeline.protocol import OCTETS, Forbidden, InvalidInput, NotFound, Refusal, Unauthenticated
 
 _GIVEN = ("authority", "path", "parameters")
 
@@ -27,16 +27,10 @@ class FetchEndpoint(OperationEndpoint):
         for needed in operation.input.required if operation.input else ():
             if needed not in _GIVEN:
                 raise route.mistake("flow:fetch", f"{name} needs {needed}. It may take {', '.join(_GIVEN)}.")
-        if route.input is not None:
-            raise route.mistake("io:input", "a fetch reads no body. Remove it.")
+        route.refuse("io:input", beside="a fetch")
         if not isinstance(route.output, bool):
             raise route.mistake("io:output", "fetched content has no properties to list. Write true.")
-        try:
-            self._fetcher = Fetcher(route.redirects, runtime.limits.max_fetch_idle_seconds)
-        except ValueError as error:
-            raise route.mistake(
-                "flow:redirects", f"{error}. Write origins such as https://cdn.example.com."
-            ) from None
+        self._fetcher = Fetcher(route.redirects, runtime.limits.max_fetch_idle_seconds)
 
     async def start(self) -> None:
         await super().start()
@@ -59,9 +53,7 @@ class FetchEndpoint(OperationEndpoint):
                     yield chunk
 
         chunks = await self._begun(request, body())
-        return ByteStream(
-            request.status, headers.pop("content-type", "application/octet-stream"), chunks, headers
-        )
+        return ByteStream(request.status, headers.pop("content-type", OCTETS), chunks, headers)
 
     async def _locate(self, request: Request) -> Any:
         given = {

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wakeline.http.replies import ByteStream, Reply, Whole
 from wakeline.http.requests import Request
+from wakeline.protocol import OCTETS
 
 _CHUNK_BYTES = 256 * 1024
 
@@ -29,7 +30,7 @@ async def file_reply(file: Path, request: Request) -> Reply:
     headers = {"etag": etag, "cache-control": "no-cache"}
     if etag in (request.header("if-none-match") or ""):
         return Whole(304, headers=headers)
-    media_type = mimetypes.guess_type(file)[0] or "application/octet-stream"
+    media_type = mimetypes.guess_type(file)[0] or OCTETS
     content_type = f"{media_type}; charset=utf-8" if media_type.startswith("text/") else media_type
     if status.st_size <= _CHUNK_BYTES:
         return Whole(200, await asyncio.to_thread(file.read_bytes), content_type, headers)

@@ -7,8 +7,11 @@ whose first differing segment is a word wins over the one with a variable there.
 from collections.abc import Iterable
 from urllib.parse import quote, unquote_to_bytes
 
+from wakeline.http.failures import error_reply
+from wakeline.http.replies import Whole
+from wakeline.http.requests import Request
 from wakeline.manifest import Route
-from wakeline.protocol import InvalidInput
+from wakeline.protocol import InvalidInput, MethodNotAllowed
 
 _Segments = tuple[str | None, ...]
 
@@ -39,6 +42,15 @@ class Router:
                 if all(part and word in (None, part) for word, part in pairs):
                     return methods, [part for word, part in pairs if word is None]
         return None
+
+
+def methods_reply(request: Request, methods: Iterable[str]) -> Whole:
+    """The answer to a method other than those that a path has."""
+    allowed = ", ".join([*methods, "OPTIONS"])
+    if request.method == "OPTIONS":
+        return Whole(204, headers={"allow": allowed})
+    refusal = MethodNotAllowed(f"This path takes {allowed}.")
+    return error_reply(refusal, request.header("accept"), {"allow": allowed})
 
 
 def segments_of(raw_path: bytes) -> list[str]:

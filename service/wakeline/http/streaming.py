@@ -17,13 +17,15 @@ from wakeline.http.holds import Ending
 from wakeline.http.replies import ByteStream, Checkpoint, PartStream
 from wakeline.protocol import Framing, Rejection, Unauthenticated, Unavailable
 
+Send = Callable[[Any], Awaitable[None]]
+
 _FAREWELL_SECONDS = 2
 
 
 class Outflow:
     """The body of one reply. Returning before its last message makes the server abort the connection."""
 
-    def __init__(self, send: Callable[[Any], Awaitable[None]], route: str) -> None:
+    def __init__(self, send: Send, route: str) -> None:
         self._send = send
         self._route = route
         self._turn = asyncio.Lock()

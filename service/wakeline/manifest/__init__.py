@@ -5,7 +5,7 @@ from wakeline.manifest.flattening import routes_of
 from wakeline.manifest.mistakes import choices, mistake
 from wakeline.manifest.reading import load_manifest
 from wakeline.manifest.references import Code
-from wakeline.manifest.routes import Route, StreamMapping
+from wakeline.manifest.routes import Route, UploadRule
 from wakeline.manifest.starter import STARTER_ROLE, component_names, starter_files
 
 __all__ = [
@@ -19,7 +19,7 @@ __all__ = [
     "Query",
     "QueryLimit",
     "Route",
-    "StreamMapping",
+    "UploadRule",
     "choices",
     "component_names",
     "load_manifest",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from wakeline.auth import Access
 from wakeline.manifest.declarations import MapStream, Method, Query, QueryLimit
 from wakeline.manifest.mistakes import choices, mistake
-from wakeline.manifest.routes import StreamMapping
+from wakeline.manifest.routes import UploadRule
 
 _UNITS = {"": 1, "b": 1} | {
     f"{prefix}{unit}": base**power
@@ -19,7 +19,7 @@ _UNITS = {"": 1, "b": 1} | {
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]*)")
 _MEDIA_TYPE = re.compile(r"[a-z0-9][\w.+-]*/[a-z0-9][\w.+-]*", re.ASCII)
 _MEDIA_RANGE = re.compile(rf"{_MEDIA_TYPE.pattern}|([a-z]+|\*)/\*", re.ASCII)
-_ORIGIN = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?")
+_ORIGIN = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(?::(?P<port>\d{1,5}))?")
 
 
 def endpoint(method: Method, key: str) -> str:
@@ -42,7 +42,7 @@ def redirects(method: Method, key: str) -> tuple[str, ...]:
         raise mistake(f"{key}.flow:redirects", "it applies to flow:fetch alone. Remove it.")
     origins = tuple(origin.lower().removesuffix("/") for origin in method.redirects)
     for origin in origins:
-        if not _ORIGIN.fullmatch(origin):
+        if not (match := _ORIGIN.fullmatch(origin)) or int(match["port"] or 0) > 65535:
             raise mistake(
                 f"{key}.flow:redirects", f"{origin} is not an origin such as https://cdn.example.com."
             )
@@ -81,7 +81,7 @@ def query(method: Method, key: str) -> Query:
     return replace(declared, limit=QueryLimit(value=value, range=(least, most)))
 
 
-def stream(method: Method, key: str) -> StreamMapping | None:
+def upload(method: Method, key: str) -> UploadRule | None:
     if method.stream is None:
         return None
     declared = MapStream(property=method.stream) if isinstance(method.stream, str) else method.stream
@@ -90,7 +90,7 @@ def stream(method: Method, key: str) -> StreamMapping | None:
             f"{key}.flow:compose", "a route that produces bytes has no parts to compose. Remove one."
         )
     key = f"{key}.map:stream"
-    return StreamMapping(
+    return UploadRule(
         property=declared.property,
         accept=_media_types(declared.accept, _MEDIA_RANGE, f"{key}.accept"),
         produces=_media_types(declared.produces, _MEDIA_TYPE, f"{key}.produces"),

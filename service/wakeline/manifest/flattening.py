@@ -96,7 +96,7 @@ def _route(
         inputs=inputs,
         scope=scope,
         instance=method.instance,
-        stream=directives.stream(method, key),
+        upload=directives.upload(method, key),
         compose=method.compose,
         cache_seconds=directives.cache_seconds(method, verb, access, key),
     )

@@ -12,11 +12,12 @@ import msgspec
 from msgspec import Struct
 
 from wakeline.manifest.declarations import Manifest, Node
+from wakeline.manifest.expressions import read_yaml_with_expressions
 from wakeline.manifest.mistakes import choices, mistake
-from wakeline.protocol import SetupError, read_yaml
+from wakeline.protocol import SetupError
 
 _MAX_DEPTH = 64
-_QUOTE_EXPRESSIONS = " Between brackets, quote a value that holds a bracket or a comma, as in ['$[0].month']."
+_QUOTE = " Between brackets, quote a value that holds a bracket or a comma."
 _PYTHON_ONLY = {Node: "paths", Manifest: "directory"}
 _WORDS = {
     "`str`": "text",
@@ -32,13 +33,15 @@ _WORDS = {
 def load_manifest(path: str | Path) -> Manifest:
     """Raises `SetupError`, with the path of the key, on a mistake."""
     try:
-        document = read_yaml(Path(path).read_bytes(), max_depth=_MAX_DEPTH)
+        document = read_yaml_with_expressions(Path(path).read_bytes(), max_depth=_MAX_DEPTH)
     except OSError as error:
         raise SetupError(
             f"Cannot read {path}: {error.strerror}. To write a manifest, run: wakeline init"
         ) from None
+    except RecursionError:
+        raise SetupError(f"{path} is nested deeper than the limit of {_MAX_DEPTH}.") from None
     except ValueError as error:
-        hint = _QUOTE_EXPRESSIONS if "did not find expected ','" in str(error) else ""
+        hint = _QUOTE if "did not find expected ','" in str(error) else ""
         raise SetupError(f"{path} is not valid YAML: {error}.{hint}") from None
     if not isinstance(document, dict):
         raise SetupError(

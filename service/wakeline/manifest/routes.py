@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from wakeline.auth import Access
 from wakeline.changelog import Entity
@@ -12,7 +12,9 @@ from wakeline.manifest.mistakes import mistake
 from wakeline.protocol import SetupError
 
 
-class StreamMapping(Struct, frozen=True, kw_only=True):
+class UploadRule(Struct, frozen=True, kw_only=True):
+    """What `map:stream` says, in its short form or its long one."""
+
     property: str
     accept: tuple[str, ...] = ()
     """Empty where any type is taken."""
@@ -42,7 +44,7 @@ class Route(Struct, frozen=True, kw_only=True, eq=False):
     scope: Mapping[str, str]
     """Those of `inputs` that are also criteria."""
     instance: str | None
-    stream: StreamMapping | None
+    upload: UploadRule | None
     compose: Any
     """As written, or `msgspec.UNSET`."""
     cache_seconds: int | None
@@ -54,3 +56,19 @@ class Route(Struct, frozen=True, kw_only=True, eq=False):
 
     def mistake(self, key: str, remedy: str) -> SetupError:
         return mistake(f"{self.key}.{key}" if key else self.key, remedy)
+
+    def refuse(self, *keys: str, beside: str) -> None:
+        """Raises a mistake where the route has one of the keys."""
+        written = {
+            "io:input": self.input is not None,
+            "query.limit": self.query.limit is not None,
+            "query.selectors": self.query.selectors is not None,
+            "query.sort": self.query.sort is not None,
+            "map:stream": self.upload is not None,
+            "map:stream.produces": self.upload is not None and bool(self.upload.produces),
+            "map:instance": self.instance is not None,
+            "flow:compose": self.compose is not UNSET,
+        }
+        for key in keys:
+            if written[key]:
+                raise self.mistake(key, f"it does not apply to {beside}. Remove it.")

@@ -40,7 +40,7 @@ class CancelToken:
 
     def check(self) -> None:
         if self.is_cancelled:
-            raise ExecutionCancelled("The call was cancelled before it ended.")
+            raise ExecutionCancelled
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,9 @@ class Context:
     @cached_property
     def database(self) -> AsyncEngine:
         """Its queries have the service's time limit, and its writes enter history under the caller's name."""
-        if (sessions := self._dispatcher.sessions) is None:
+        if (engines := self._dispatcher.engines) is None:
             raise SetupError("An operation uses the database. Give the Executor one, as an AsyncEngine.")
-        return sessions.acting_as(self.identity.sub if self.identity else "")
+        return engines.acting_as(self.identity.sub if self.identity else "")
 
     async def execute(
         self, name: str, inputs: Mapping[str, Any] | None = None, *, instance: str | None = None

@@ -9,9 +9,10 @@ from typing import Any
 
 from wakeline.operations.chunks import checked
 from wakeline.operations.context import Call, Context
+from wakeline.operations.database_errors import as_rejections
+from wakeline.operations.engines import Engines
 from wakeline.operations.pipeline import Gate, Pipeline
 from wakeline.operations.registry import Registry
-from wakeline.operations.sessions import Sessions, blaming_the_input
 from wakeline.operations.signatures import Operation
 from wakeline.protocol import InvalidInput, NotFound, StreamingAction
 
@@ -25,7 +26,7 @@ Opening = AbstractAsyncContextManager[AsyncIterator[Any]]
 @dataclass(kw_only=True)
 class Dispatcher:
     registry: Registry
-    sessions: Sessions | None
+    engines: Engines | None
     services: Mapping[str, Any]
     middleware: Sequence[Any]
     approval: Gate | None
@@ -61,7 +62,7 @@ class Dispatcher:
         if opening is None:
             raise no_instance()
         # An operation that calls another gets the database's own error, and may handle it.
-        with nullcontext() if call.chain else blaming_the_input():
+        with nullcontext() if call.chain else as_rejections():
             async with opening(operation, call) as answers:
                 yield answers
 
@@ -69,9 +70,8 @@ class Dispatcher:
     async def _here(self, operation: Operation, call: Call) -> AsyncIterator[AsyncIterator[Any]]:
         pipeline = Pipeline(operation, Context(self, call, operation.streaming), self.middleware)
         await pipeline.admit(dict(call.inputs), self.approval)
-        timed = (
-            operation.declaration.stateful and not operation.declaration.stream
-        )  # An upload sets its own pace.
+        # An upload sets its own pace.
+        timed = operation.declaration.stateful and not operation.declaration.stream
         answers = (
             pipeline.chunks()
             if operation.streaming

@@ -9,9 +9,9 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from wakeline.auth import Identity
 from wakeline.operations.context import Call, CancelToken
 from wakeline.operations.dispatcher import Dispatcher
+from wakeline.operations.engines import Engines
 from wakeline.operations.pipeline import Gate
 from wakeline.operations.registry import Registry
-from wakeline.operations.sessions import Sessions
 from wakeline.protocol import Limits, SetupError
 
 
@@ -36,7 +36,7 @@ class Executor:
         limits = limits or Limits()
         self._dispatcher = Dispatcher(
             registry=operations if isinstance(operations, Registry) else Registry(operations),
-            sessions=Sessions(database, limits.max_query_seconds) if database else None,
+            engines=Engines(database, limits.max_query_seconds) if database else None,
             services=MappingProxyType(dict(services or {})),
             middleware=tuple(middleware),
             approval=approval,

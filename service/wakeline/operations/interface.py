@@ -1,6 +1,7 @@
 """The interface of an object that streams."""
 
 import inspect
+import re
 from collections.abc import AsyncIterator
 from types import SimpleNamespace
 from typing import Any, Literal, Protocol, get_type_hints, runtime_checkable
@@ -40,8 +41,15 @@ class _BySignature(type(Protocol)):  # type: ignore[misc]
         method = inspect.getattr_static(type(candidate), "stream", None)
         if not inspect.isfunction(method):
             return False
-        names = [name.lstrip("_") for name in inspect.signature(method).parameters]
-        return names[1:3] == ["inputs", "context"] and mismatch_of(candidate) is None
+        return any(map(_is_context, inspect.signature(method).parameters.values())) and not mismatch_of(
+            candidate
+        )
+
+
+def _is_context(parameter: inspect.Parameter) -> bool:
+    """The annotation is read as text, since it may name another library's class."""
+    annotated = re.search(r"\bContext\b", str(parameter.annotation))
+    return bool(annotated) or parameter.name.lstrip("_") in ("context", "ctx")
 
 
 @runtime_checkable

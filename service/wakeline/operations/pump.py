@@ -105,4 +105,4 @@ class Pump:
             self._failure = None
             raise failure
         if self._task.cancelled() or self._closing:
-            raise ExecutionCancelled("The call was cancelled before it ended.")
+            raise ExecutionCancelled

@@ -1,6 +1,6 @@
 """What client and server agree on: errors, limits, codecs and framings. Nothing here does I/O."""
 
-from wakeline.protocol.codecs import JSON, VALUE_TYPES, YAML, decode, encode
+from wakeline.protocol.codecs import JSON, OCTETS, VALUE_TYPES, YAML, decode, encode
 from wakeline.protocol.errors import (
     DuplicateKey,
     ExecutionCancelled,
@@ -28,12 +28,13 @@ from wakeline.protocol.framings import EVENTS, NDJSON, STREAM_TYPES, Framing, fr
 from wakeline.protocol.limits import Limits
 from wakeline.protocol.negotiation import covers, media_type_of, negotiate
 from wakeline.protocol.statuses import REJECTIONS, error_body, rejection_from, status_of
-from wakeline.protocol.yaml_text import read_yaml, write_yaml
+from wakeline.protocol.yaml_reading import read_yaml
 
 __all__ = [
     "EVENTS",
     "JSON",
     "NDJSON",
+    "OCTETS",
     "REJECTIONS",
     "STREAM_TYPES",
     "VALUE_TYPES",
@@ -71,5 +72,4 @@ __all__ = [
     "read_yaml",
     "rejection_from",
     "status_of",
-    "write_yaml",
 ]

@@ -1,16 +1,19 @@
 """Single values as JSON or YAML."""
 
+from codecs import BOM_UTF8
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from wakeline.protocol.errors import InvalidInput, UnsupportedMediaType
-from wakeline.protocol.yaml_text import read_yaml, write_yaml
+from wakeline.protocol.yaml_reading import read_yaml
+from wakeline.protocol.yaml_writing import write_yaml
 
 JSON = "application/json"
 YAML = "application/yaml"
 VALUE_TYPES = (JSON, YAML)
+OCTETS = "application/octet-stream"
 
 _exact_json = msgspec.json.Decoder(float_hook=Decimal)
 
@@ -27,22 +30,22 @@ def decode(data: bytes, media_type: str, *, max_depth: int, exact_numbers: bool 
         if media_type == YAML:
             return read_yaml(data, max_depth=max_depth, exact_numbers=exact_numbers)
         if media_type == JSON:
-            return _read_json(data, max_depth, exact_numbers)
+            return _read_json(data.removeprefix(BOM_UTF8), max_depth, exact_numbers)
+    except RecursionError:
+        raise InvalidInput(
+            f"The body is nested deeper than the limit of {max_depth}, WAKELINE_MAX_INPUT_DEPTH."
+        ) from None
     except (ValueError, ArithmeticError) as error:
         raise InvalidInput(f"The body cannot be read as {media_type}: {error}.") from None
     raise UnsupportedMediaType(f"The body is {media_type}. Send it with content-type {JSON} or {YAML}.")
 
 
 def _read_json(data: bytes, max_depth: int, exact_numbers: bool) -> Any:
-    too_deep = ValueError(f"it is nested deeper than the limit of {max_depth}")
-    try:
-        value = _exact_json.decode(data) if exact_numbers else msgspec.json.decode(data)
-    except RecursionError:
-        raise too_deep from None
+    value = _exact_json.decode(data) if exact_numbers else msgspec.json.decode(data)
     level = [value]
     for _ in range(max_depth + 1):
         nests = [item for item in level if isinstance(item, dict | list)]
         if not nests:
             return value
         level = [item for nest in nests for item in (nest.values() if isinstance(nest, dict) else nest)]
-    raise too_deep
+    raise RecursionError

@@ -123,6 +123,9 @@ class ExecutionCancelled(Rejection):
 
     code = "EXECUTION_CANCELLED"
 
+    def __init__(self, message: str = "The call was cancelled before it ended.", **rest: Any) -> None:
+        super().__init__(message, **rest)
+
 
 class Unavailable(Rejection):
     """The service cannot answer just now. Send the same request again later."""

@@ -11,7 +11,7 @@ import msgspec
 from wakeline.protocol.codecs import JSON, YAML
 from wakeline.protocol.errors import Rejection
 from wakeline.protocol.statuses import error_body
-from wakeline.protocol.yaml_text import write_yaml
+from wakeline.protocol.yaml_writing import write_yaml
 
 NDJSON = "application/x-ndjson"
 EVENTS = "text/event-stream"

@@ -9,6 +9,7 @@ from wakeline.http.call_fitting import answers_bytes
 from wakeline.http.openapi.description import Description, Json
 from wakeline.manifest import Route
 from wakeline.operations import Operation, Schema
+from wakeline.protocol import OCTETS
 
 _REFERENCE = "#/components/schemas/"
 
@@ -19,9 +20,8 @@ def describe_call(route: Route, operation: Operation, definitions: dict[str, Jso
     def json_of(schema: Schema | None, role: str) -> Json:
         if schema is None:
             return {}
-        prefix = re.sub(
-            r"[^\w.-]", "_", f"{operation.name}.{role}.", flags=re.ASCII
-        )  # Types may share a name.
+        # Types of different operations may share a name.
+        prefix = re.sub(r"[^\w.-]", "_", f"{operation.name}.{role}.", flags=re.ASCII)
         top, named = schema.describe(_REFERENCE + prefix + "{name}")
         definitions.update({prefix + name: each for name, each in named.items()})
         return top
@@ -34,12 +34,12 @@ def describe_call(route: Route, operation: Operation, definitions: dict[str, Jso
         return described
     inputs = json_of(operation.input, "input")
     described.path = inputs.get("properties", {})
-    if route.stream:
-        described.upload = route.stream.accept or ("*/*",)
+    if route.upload:
+        described.upload = route.upload.accept or ("*/*",)
     elif route.method != "GET":
         described.body = _body(inputs, route)
     if answers_bytes(route, operation):
-        described.produces = (route.stream and route.stream.produces) or ("application/octet-stream",)
+        described.produces = (route.upload and route.upload.produces) or (OCTETS,)
         described.streaming = operation.streaming
     elif route.compose is not UNSET:
         described.value = {}

@@ -38,7 +38,7 @@ def describe_entity(route: Route, binding: Binding) -> Description:
     if action == "import":
         names = ", ".join(field.property for field in binding.writable)
         described.text = f"The sheet's header names its columns: the key, and any others out of {names}."
-        described.upload = (route.stream and route.stream.accept) or ("text/csv",)
+        described.upload = (route.upload and route.upload.accept) or ("text/csv",)
         listed = _REPORT if isinstance(route.output, bool) else route.output
         described.value = object_of({name: _REPORT[name] for name in listed})
     elif action == "history":

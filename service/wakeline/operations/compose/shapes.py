@@ -35,6 +35,8 @@ class Composition:
     def _read(self, written: Any, path: str) -> _Shape:
         match written:
             case dict():
+                if misread := [name for name in map(str, written) if name.startswith(("$[", "$."))]:
+                    raise self._mistake(path, f"{misread[0]} reads as a key. Quote the whole expression.")
                 members = {str(name): self._read(value, f"{path}.{name}") for name, value in written.items()}
                 return lambda parts: {name: member(parts) for name, member in members.items()}
             case list():

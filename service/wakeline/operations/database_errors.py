@@ -1,40 +1,18 @@
-"""The database as operations see it."""
+"""What a caller is told of a database error that its operation did not handle."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, event, exc, func, select
-from sqlalchemy.ext.asyncio import AsyncEngine
+from sqlalchemy import exc
 
 from wakeline.database import driver_error
 from wakeline.protocol import DuplicateKey, InvalidInput, Refusal, Unavailable
 
-_ACTOR = "wakeline_actor"
 _UNFIT_VALUES = ("22000", "22001", "22003", "22007", "22008", "22021", "22P02", "22P05")
 
 
-class Sessions:
-    """Settings are made for each transaction: behind a pooler, a session belongs to someone else."""
-
-    def __init__(self, engine: AsyncEngine, max_query_seconds: float) -> None:
-        self._engine = engine.execution_options()  # A view, so that the engine's other users are unaffected.
-        self._timeout = str(round(max_query_seconds * 1000))
-        event.listen(self._engine.sync_engine, "begin", self._prepare)
-
-    def acting_as(self, actor: str) -> AsyncEngine:
-        return self._engine.execution_options(**{_ACTOR: actor})
-
-    def _prepare(self, connection: Connection) -> None:
-        connection.execute(
-            select(
-                func.set_config("statement_timeout", self._timeout, True),
-                func.set_config("wakeline.actor", connection.get_execution_options()[_ACTOR], True),
-            )
-        )
-
-
 @contextmanager
-def blaming_the_input() -> Iterator[None]:
+def as_rejections() -> Iterator[None]:
     """What Postgres says of the values is left out, since the operation may have read them from any row."""
     try:
         yield

@@ -1,9 +1,10 @@
 """Choosing what stands behind a route."""
 
-from wakeline.http.calls import call_endpoint
+from wakeline.http.calls import CallEndpoint
 from wakeline.http.endpoint import Endpoint, Runtime
 from wakeline.http.entities import ENTITY_ENDPOINTS
 from wakeline.http.feeds import FeedEndpoint
+from wakeline.http.fetches import FetchEndpoint
 from wakeline.manifest import Route, choices
 
 _INHERITED = ("stream", *ENTITY_ENDPOINTS)
@@ -12,8 +13,10 @@ _INHERITED = ("stream", *ENTITY_ENDPOINTS)
 def endpoint_for(route: Route, runtime: Runtime) -> Endpoint:
     """A component's own operation overrides the inherited one of its name."""
     name = route.endpoint
-    if route.fetch or f"{route.component}.{name}" in runtime.registry:
-        return call_endpoint(route, runtime)
+    if route.fetch:
+        return FetchEndpoint(route, runtime)
+    if f"{route.component}.{name}" in runtime.registry:
+        return CallEndpoint(route, runtime)
     if name not in _INHERITED:
         names = (full.rpartition(".") for full in runtime.registry)
         own = [short for component, _, short in names if component == route.component]

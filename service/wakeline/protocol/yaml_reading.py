@@ -1,0 +1,94 @@
+"""Reading YAML as the types of JSON and no others, so that `no`, `089` and `2026-01-05` stay text.
+
+Values are built straight from the parser's events. PyYAML's own loader first builds a graph of nodes,
+which takes some 200 bytes for each byte of a body such as `[1,1,1]`.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Any
+
+import yaml
+
+_WORDS = {
+    spelling: value
+    for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
+    for spelling in (word, word.title(), word.upper())
+}
+_WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]*)")
+_FRACTION = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+def read_yaml(data: bytes, *, max_depth: int, exact_numbers: bool = False) -> Any:
+    """Raises `ValueError` with the line of a mistake, and `RecursionError` past `max_depth`."""
+    try:
+        return _build(yaml.parse(data, yaml.CSafeLoader), max_depth, Decimal if exact_numbers else _finite)
+    except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has a limit of its own.
+            raise RecursionError from None
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise ValueError(f"{line}{error.problem}") from None
+    except yaml.YAMLError as error:
+        raise ValueError(str(error).splitlines()[0]) from None
+
+
+def _build(events: Iterable[Any], max_depth: int, fraction: Callable[[str], Any]) -> Any:
+    documents: list[Any] = []
+    nests: list[Any] = [documents]
+    key = None
+    for event in events:
+        if isinstance(event, yaml.CollectionEndEvent):
+            nests.pop()
+        elif not isinstance(event, yaml.NodeEvent):
+            if documents and isinstance(event, yaml.DocumentStartEvent):
+                raise _mistake(event, "a second document is not accepted")
+        elif isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None):
+            raise _mistake(event, "aliases and tags are not accepted")
+        elif key is None and isinstance(nests[-1], dict):
+            key = _key(event, nests[-1])
+        else:
+            value = _value(event, fraction)
+            if key is None:
+                nests[-1].append(value)
+            else:
+                nests[-1][key], key = value, None
+            if isinstance(event, yaml.CollectionStartEvent):
+                if len(nests) > max_depth:
+                    raise RecursionError
+                nests.append(value)
+    return documents[0] if documents else None
+
+
+def _key(event: yaml.Event, mapping: dict[str, Any]) -> str:
+    if not isinstance(event, yaml.ScalarEvent):
+        raise _mistake(event, "a key must be text")
+    if event.value in mapping:
+        raise _mistake(event, f"{event.value} appears twice")
+    return event.value
+
+
+def _value(event: yaml.Event, fraction: Callable[[str], Any]) -> Any:
+    """A collection is still empty."""
+    if not isinstance(event, yaml.ScalarEvent):
+        return {} if isinstance(event, yaml.MappingStartEvent) else []
+    text = event.value
+    if event.style:  # It is quoted, or a block.
+        return text
+    try:
+        if _WHOLE.fullmatch(text):
+            return int(text)
+        return fraction(text) if _FRACTION.fullmatch(text) else _WORDS.get(text, text)
+    except (ValueError, ArithmeticError):
+        raise _mistake(event, "the number is out of range") from None
+
+
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise OverflowError
+    return number
+
+
+def _mistake(event: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
