@@ -25,6 +25,9 @@ MANIFEST = """
           /shared:
             anonymous: true
             GET: { endpoint: stream, io:output: [id, VERSION], cache:seconds: 30 }
+          /imports:
+            anonymous: true
+            POST: { endpoint: import, io:input: [id, customer] }
           /silent:
             anonymous: true
             GET: { endpoint: stream }
@@ -160,7 +163,7 @@ async def test_a_wait_and_a_live_feed_end_when_the_credential_does(serve, monkey
     assert b'event: error\ndata: {"code":"UNAUTHENTICATED"' in live
 
 
-async def test_past_the_cap_a_stream_or_a_wait_is_refused_and_a_poll_is_not(serve):
+async def test_past_the_cap_a_stream_a_wait_or_an_import_is_refused_and_a_poll_is_not(serve):
     server = await serve(MANIFEST, max_open_streams=1)
     token = await token_of(server)
     live = await server.http.get(FEED, headers=EVENTS)
@@ -168,6 +171,7 @@ async def test_past_the_cap_a_stream_or_a_wait_is_refused_and_a_poll_is_not(serv
     for refused in (
         await server.http.get(FEED, headers=EVENTS),
         await server.http.get(FEED, params={"token": token, "wait": 5}),
+        await server.http.post("/store/orders/imports", data="id\n2"),
     ):
         assert (refused.status, refused.headers["retry-after"]) == (503, "1")
         assert "WAKELINE_MAX_OPEN_STREAMS" in (await refused.json())["message"]
@@ -255,3 +259,13 @@ async def test_a_cached_feed_shares_only_replies_that_cannot_send_a_client_in_ci
     assert await caching(token=token) == "public, max-age=0, s-maxage=30"
     assert await caching() == await caching(token="dead") == "public, max-age=0, s-maxage=1"
     assert await caching(token=token, wait="0.01") == await caching(limit="x") == "no-store"
+
+
+async def test_a_window_past_the_time_limit_is_refused_by_name(serve, sql):
+    server = await serve(MANIFEST, check=False, max_query_seconds=0.3)
+
+    async with sql.transaction():
+        await sql.execute("lock table orders")
+        response = await server.http.get(FEED)
+
+    assert (response.status, "WAKELINE_MAX_QUERY_SECONDS" in await response.text()) == (504, True)

@@ -1,8 +1,12 @@
+import json
+import random
+from contextlib import suppress
+
 import pytest
 from msgspec import UNSET, structs
 
 from tests.support.server import write_project
-from wakeline import Component, Entity, Manifest, Method, Node, Query, QueryLimit
+from wakeline import Component, Entity, Manifest, MapStream, Method, Node, Query, QueryLimit
 from wakeline.manifest import UploadRule, load_manifest, routes_of
 from wakeline.protocol import SetupError
 
@@ -199,3 +203,24 @@ def test_a_route_that_needs_a_credential_cannot_be_cached(method):
 def test_a_mistake_in_the_outline_is_told(read, text, told):
     with pytest.raises(SetupError, match=told):
         read(text)
+
+
+def test_any_value_under_any_key_is_read_or_told_as_a_mistake(read):
+    draw = random.Random(1)
+    structures = (Method, Query, QueryLimit, MapStream)
+    keys = ["/:b", "GET", *(field.encode_name for kind in structures for field in structs.fields(kind))]
+    scalars = [None, True, False, -1, 1, 0.5, "", "a", "~a", "a.b", "$[", "1KB", "text/csv", "http://a"]
+
+    def value(depth):
+        form = draw.randrange(4 if depth else 1)
+        if form < 2:
+            return draw.choice(scalars)
+        items = [value(depth - 1) for _ in range(draw.randrange(3))]
+        return items if form == 2 else {draw.choice(keys): item for item in items}
+
+    accepted = 0
+    for _ in range(400):
+        method = {"endpoint": "x", draw.choice(keys): value(2)}
+        with suppress(SetupError):
+            accepted += len(read(json.dumps({"components": {"a": {"exposition": {"/:a": {"GET": method}}}}})))
+    assert 10 < accepted < 200

@@ -32,7 +32,9 @@ components:
       /:
         anonymous: true
         /answers: { POST: { endpoint: answer, io:output: [shown] } }
-        /refunds/:amount: { POST: { endpoint: refund, io:output: true } }
+        /refunds/:amount:
+          POST: { endpoint: refund, io:output: true }
+          GET: { endpoint: refund, io:output: true, cache:seconds: 9 }
         /queries: { POST: { endpoint: query, io:output: true } }
         /rows: { POST: { endpoint: rows, io:output: true } }
 """
@@ -217,6 +219,31 @@ async def test_a_query_past_its_time_limit_is_refused_by_name(another_server):
         response = await server.http.post("/desk/queries", json={"statement": "select pg_sleep(60)"})
 
         assert (response.status, "WAKELINE_MAX_QUERY_SECONDS" in await response.text()) == (504, True)
+
+
+async def test_while_operations_hold_every_connection_a_call_is_told_to_ask_again(
+    another_server, monkeypatch
+):
+    """G11"""
+    monkeypatch.setattr("wakeline.database.pool._ACQUIRE_SECONDS", 1)
+    async with another_server(pool_size=1) as server:
+
+        def call():
+            return server.http.post("/desk/queries", json={"statement": "select 1 as one"})
+
+        async with server.service.runtime.database.engine.connect():
+            refused, ready = await call(), await server.http.get("/ready")
+
+        assert (refused.status, refused.headers["retry-after"], ready.status) == (503, "1", 200)
+        assert "WAKELINE_POOL_SIZE" in (await refused.json())["message"]
+        assert (await call()).status == 201
+
+
+async def test_a_value_is_cached_only_where_its_route_opts_in_and_a_refusal_never(server):
+    replies = [await server.http.get(f"/desk/refunds/{amount}") for amount in (99, 100)]
+    replies.append(await server.http.post("/desk/refunds/99"))
+
+    assert [reply.headers["cache-control"] for reply in replies] == ["public, max-age=9", *["no-store"] * 2]
 
 
 @pytest.mark.parametrize("path", ["queries", "rows"])

@@ -3,6 +3,7 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -189,6 +190,25 @@ async def test_a_slow_stream_is_acknowledged_and_each_part_is_sent_as_it_is_prod
         gates["slow", number].set()
         assert await next_event(response) == {"data": {"number": number}}
     assert (await next_event(response))["event"] == "done"
+
+
+async def test_a_part_comes_with_the_delimiter_that_follows_it(server):
+    gates["framed", 0].set()
+
+    async with server.http.get("/store/orders/gated/framed") as response:
+        sent = b'--cut\r\n\r\n"ACK"\r\n--cut\r\n\r\n{"number":0}\r\n--cut'
+        assert await response.content.readexactly(len(sent)) == sent
+
+
+async def test_a_stream_ends_when_its_callers_credential_does(server, monkeypatch):
+    expires_at = 2**33
+    monkeypatch.setattr("wakeline.http.holds.time", SimpleNamespace(time=lambda: expires_at - 0.05))
+    gates["expiring", 0].set()
+
+    headers = NDJSON | server.bearer("ann", exp=expires_at)
+    lines = await ndjson(await server.http.get("/store/orders/gated/expiring", headers=headers))
+
+    assert (lines[-1]["code"], "expiring" in cleaned) == ("UNAUTHENTICATED", True)
 
 
 async def test_a_generator_stays_in_one_task(server):

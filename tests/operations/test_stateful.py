@@ -51,11 +51,11 @@ async def start(context):
     return {"instance": context.instance}
 
 
-@operation(stateful=True, errors=["RUDE"])
+@operation(stateful=True, errors=["FORBIDDEN"])
 async def say(message: str, context):
     heard.append((context.instance, message))
     if message == "rude":
-        raise Refusal("RUDE", "Be kind.", details={"word": message})
+        raise Refusal("FORBIDDEN", "Be kind.", details={"word": message})
     if message == "bug":
         raise OSError("/secret/path")
     if message == "hang":

@@ -33,7 +33,7 @@ WORKER = """
 FILES = {"worker.py": WORKER}
 
 
-async def test_state_is_kept_in_one_worker_and_a_frozen_one_runs_nothing_late(serve, serve_process):
+async def test_state_is_kept_in_one_worker_through_a_freeze_and_ends_with_it(serve, serve_process, sql):
     server = await serve_process(MANIFEST, FILES, arguments=["--workers", "2"])
     hasty = await serve(MANIFEST, FILES, max_stateful_seconds=0.5)
     pids = {}
@@ -55,4 +55,15 @@ async def test_state_is_kept_in_one_worker_and_a_frozen_one_runs_nothing_late(se
         status, _ = await Session(None, hasty, instance).say("lost")
     finally:
         os.kill(pids[instance], signal.SIGCONT)
+    # The call that was given up does not run late.
     assert (status, await session.say("three")) == (504, (200, {"said": ["one", "two", "three"]}))
+
+    os.kill(pids[instance], signal.SIGKILL)
+    orphaned = Session(None, hasty, instance)
+    assert (await orphaned.say("anyone there?"))[0] == 504
+    a_minute_passes = "update wakeline.instances set expires_at = expires_at - interval '60s' where name = $1"
+    await sql.execute(a_minute_passes, instance)
+    assert (await orphaned.say("anyone there?"))[0] == 404
+
+    await serve(MANIFEST, FILES)  # Each process that announces itself also clears away.
+    assert not await sql.fetchval("select count(*) from wakeline.instances where name = $1", instance)

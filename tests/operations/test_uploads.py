@@ -4,6 +4,7 @@ import json
 import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -15,6 +16,18 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MANIFEST = """
 components:
+  store.catalog:
+    entity: { table: products }
+    operations: THIS_FILE
+    exposition:
+      /imports/:supplier:
+        anonymous: true
+        POST:
+          endpoint: import
+          io:output: [imported, rejected]
+          map:segments:
+            supplier: ~supplier
+          map:stream: sheet
   files:
     operations: THIS_FILE
     exposition:
@@ -75,6 +88,11 @@ async def checksum(supplier: str, sheet: Upload):
     return {"supplier": supplier, "sum": digest.hexdigest(), "type": sheet.type, "accept": sheet.accept}
 
 
+@operation(name="import", stream="sheet")
+async def import_sheet(supplier: str, sheet: Upload):
+    return {"imported": [f"{supplier}: {chunk.decode()}" async for chunk in sheet.stream], "problems": []}
+
+
 @operation(stream="source")
 async def thumbnail(source: Upload) -> bytes:
     thumbnails.append(source.type)
@@ -130,6 +148,12 @@ async def test_the_body_reaches_the_operation_unparsed_and_the_path_gives_the_re
         "type": "application/json",
         "accept": None,
     }
+
+
+async def test_a_components_own_operation_overrides_the_inherited_one(server):
+    response = await server.http.post("/store/catalog/imports/acme/", data="id")
+
+    assert (response.status, await response.json()) == (201, {"imported": ["acme: id"]})
 
 
 @pytest.mark.parametrize(("path", "most"), [("decimal", 1000), ("binary", 1024), ("sums", 5_000_000)])
@@ -228,6 +252,17 @@ async def test_the_parts_of_an_upload_can_be_composed(server):
     response = await server.http.post("/files/sizes/total", data=b"x" * 500_000)
 
     assert await response.json() == {"size": 500_000}
+
+
+async def test_an_upload_ends_when_its_callers_credential_does(server, monkeypatch):
+    expires_at = 2**33
+    monkeypatch.setattr("wakeline.http.bodies.time", SimpleNamespace(time=lambda: expires_at))
+
+    response = await server.http.post(
+        "/files/sums/late", data=b"x", headers=server.bearer("ann", exp=expires_at)
+    )
+
+    assert (response.status, outcomes["late"]) == (401, "broken off")
 
 
 async def test_an_upload_that_is_cut_is_never_taken_for_the_whole(server):

@@ -1,10 +1,12 @@
 """A request's body, within what its route takes: its type is checked first, and then its size."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
+from wakeline.auth import EXPIRED
 from wakeline.http.requests import Request
 from wakeline.manifest import UploadRule
 from wakeline.operations import Upload
@@ -15,6 +17,7 @@ from wakeline.protocol import (
     InvalidInput,
     SchemaViolation,
     TooLarge,
+    Unauthenticated,
     UnsupportedMediaType,
     covers,
     decode,
@@ -50,6 +53,8 @@ def read_upload(request: Request) -> Upload:
         chunks = _limited(request, request.limits.max_upload_bytes, "WAKELINE_MAX_UPLOAD_BYTES")
     else:
         chunks = _limited(request, rule.max_bytes, "which map:stream sets for this route")
+    if request.identity:
+        chunks = _until(request.identity.expires_at, chunks)
     return Upload(chunks, media_type, request.negotiate(rule.produces) if rule.produces else None)
 
 
@@ -87,6 +92,14 @@ def _limited(request: Request, max_bytes: int, source: str) -> AsyncIterator[byt
             raise InvalidInput("A body cannot be sent with an upgrade header. Set the client to HTTP/1.1.")
 
     return counted()
+
+
+async def _until(expires_at: float, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """An upload is an open stream, and so ends with its credential."""
+    async for chunk in chunks:
+        if time.time() >= expires_at:
+            raise Unauthenticated(EXPIRED)
+        yield chunk
 
 
 def _check_type(request: Request, media_type: str, patterns: tuple[str, ...]) -> None:

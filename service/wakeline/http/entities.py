@@ -93,6 +93,7 @@ class HistoryEndpoint(InheritedEndpoint):
 class ImportEndpoint(InheritedEndpoint):
     def __init__(self, route: Route, runtime: Runtime) -> None:
         super().__init__(route, runtime)
+        self._holds = runtime.holds
         known = Report.__struct_fields__
         self._output = known if isinstance(route.output, bool) else route.output
         for name in self._output:
@@ -104,7 +105,9 @@ class ImportEndpoint(InheritedEndpoint):
         call, media_type = self._begin(request)
         headers = Message()
         headers["content-type"] = request.header("content-type") or ""
-        report = await self.collection.import_sheet(call, upload.stream, headers.get_content_charset("utf-8"))
+        charset = headers.get_content_charset("utf-8")
+        with self._holds.hold(request, endless=False):  # Each upload keeps a file, so their number is capped.
+            report = await self.collection.import_sheet(call, upload.stream, charset)
         if self._route.output is False:
             return Whole(204)
         return value_reply({name: getattr(report, name) for name in self._output}, media_type, request.status)

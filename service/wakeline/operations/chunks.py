@@ -6,7 +6,8 @@ from typing import Any, get_args, get_origin
 
 from msgspec import inspect
 
-from wakeline.operations.schemas import alternatives, plain
+from wakeline.operations.schemas import alternatives
+from wakeline.operations.values import plain
 from wakeline.protocol import InvalidInput
 
 MAX_MERGE_DEPTH = 32

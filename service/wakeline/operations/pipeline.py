@@ -9,8 +9,8 @@ from typing import Any
 
 from wakeline.operations.chunks import BYTES, Yields, checked, merge
 from wakeline.operations.context import Context, Upload
-from wakeline.operations.schemas import plain
 from wakeline.operations.signatures import Operation
+from wakeline.operations.values import plain
 from wakeline.protocol import Forbidden, Refusal, SchemaViolation, TimedOut, Unauthenticated
 
 logger = logging.getLogger("wakeline")

@@ -1,7 +1,6 @@
 """Declared types: checking values against them, and describing them as JSON Schema."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -124,16 +123,3 @@ def alternatives(kind: msgspec.inspect.Type) -> list[msgspec.inspect.Type]:
     if isinstance(kind, msgspec.inspect.UnionType):
         return [each for member in kind.types for each in alternatives(member)]
     return [kind]
-
-
-def plain(value: Any) -> Any:
-    """A copy that is made of JSON's own types."""
-    return msgspec.to_builtins(value, str_keys=True, enc_hook=_as_builtin)
-
-
-def _as_builtin(value: Any) -> Any:
-    if isinstance(value, Mapping):  # Such as a row from SQLAlchemy's `mappings()`, whose keys subclass `str`.
-        return {str(name): item for name, item in value.items()}
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True)
-    raise TypeError(f"An operation answered a {type(value).__name__}, which JSON cannot carry.")

@@ -22,7 +22,8 @@ from wakeline.operations.interface import (
     mismatch_of,
     signature_of,
 )
-from wakeline.operations.schemas import Schema, plain, schema_of
+from wakeline.operations.schemas import Schema, schema_of
+from wakeline.operations.values import plain
 from wakeline.protocol import SetupError
 
 _GENERATOR_SIGNATURE = "async def NAME(...) -> AsyncIterator[T], where T is an object type, a list or bytes"

@@ -36,6 +36,8 @@ class Answer(Message, frozen=True, kw_only=True):
     items: list[bytes] | None = None
     """`None` at the end of the stream."""
     error: dict[str, Any] | None = None
+    refused: bool = False
+    """The error is the operation's own, even where its code is also one of the service's."""
 
 
 class Keep(Message, frozen=True, kw_only=True):

@@ -21,7 +21,6 @@ from wakeline.operations.context import Call, CancelToken, Upload
 from wakeline.operations.dispatcher import Dispatcher, no_instance
 from wakeline.operations.pipeline import no_answer, split_upload
 from wakeline.operations.pump import Pump
-from wakeline.operations.schemas import plain
 from wakeline.operations.signatures import Operation
 from wakeline.operations.stateful.mailbox import Mailbox
 from wakeline.operations.stateful.messages import (
@@ -36,7 +35,8 @@ from wakeline.operations.stateful.messages import (
     pack,
     unpack,
 )
-from wakeline.protocol import ExecutionCancelled, Rejection, error_body, rejection_from
+from wakeline.operations.values import plain
+from wakeline.protocol import ExecutionCancelled, Refusal, Rejection, error_body, rejection_from
 
 logger = logging.getLogger("wakeline")
 
@@ -118,7 +118,8 @@ class Relay:
         finally:
             del self._awaited[question.stream]
         if answer.error:
-            raise rejection_from(answer.error["code"], answer.error["message"], answer.error.get("details"))
+            rebuild = Refusal if answer.refused else rejection_from
+            raise rebuild(answer.error["code"], answer.error["message"], details=answer.error.get("details"))
         return answer.items
 
     async def _tell(self, recipient: str, message: Message) -> None:
@@ -171,7 +172,8 @@ class Relay:
             items = await pump.take(self._max_seconds / 4) if isinstance(question, Pull) else []
             answer = Answer(stream=question.stream, items=items)
         except Exception as error:
-            answer = Answer(stream=question.stream, error=error_body(self._explain(error)))
+            told = self._explain(error)
+            answer = Answer(stream=question.stream, error=error_body(told), refused=isinstance(told, Refusal))
         await self._tell(question.sender, answer)
 
     def _renew(self, stream: str) -> None:
