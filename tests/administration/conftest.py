@@ -17,7 +17,7 @@ from wakeline.cli import main
 EMPTY_IT = """
     select pg_terminate_backend(pid) from pg_stat_activity
     where datname = current_database() and usename = current_user and pid <> pg_backend_pid();
-    drop schema if exists public, "Odd ""Schema"" %s" cascade;
+    drop schema if exists public, kinds, sorts, "Odd ""Schema"" %s" cascade;
     create schema public;
     truncate wakeline.tables, wakeline.inbox, wakeline.changes, wakeline.seals, wakeline.lookups,
     wakeline.keys;

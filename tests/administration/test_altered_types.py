@@ -1,5 +1,7 @@
 """Types are altered with no lock on the tables that use them, and fire no trigger (G8, G9)."""
 
+import pytest
+
 from tests.support.feeds import summary
 
 MOODS = """
@@ -54,12 +56,36 @@ async def test_a_write_that_was_open_while_its_enum_was_renamed_gets_the_new_lab
     assert copy.rows("id", "mood") == [("1", "calm"), ("2", "angry")]
 
 
-async def test_criteria_go_on_working_when_their_type_is_renamed(sql, track, copy_of):
+async def test_a_label_that_was_renamed_and_renamed_back_is_not_served(sql, track, copy_of):
     await sql.execute(MOODS)
     await track("people")
-    copy = copy_of("people", output=("id",), criteria="mood==calm")
+    copy = copy_of("people", output=("id", "mood"))
     await copy.pull()
-    await sql.execute("alter type mood rename to temper; insert into people (id, mood) values (2, 'calm')")
+    await sql.execute(
+        "alter type mood rename value 'cross' to 'angry'; update people set mood = 'angry';"
+        "alter type mood rename value 'angry' to 'cross'"
+    )
+    await copy.pull()
+    assert copy.rows("mood") == [("cross",)]
+
+
+@pytest.mark.parametrize(
+    "rename",
+    [
+        "alter type kinds.mood rename to temper",
+        "alter collation kinds.plain rename to bytewise",
+        "alter schema kinds rename to sorts",
+    ],
+)
+async def test_criteria_go_on_working_when_their_type_or_collation_is_renamed(sql, track, copy_of, rename):
+    await sql.execute(
+        f"""{MOODS}; create schema kinds; alter type mood set schema kinds;
+        create collation kinds.plain from "C"; alter table people alter name type text collate kinds.plain"""
+    )
+    await track("people")
+    copy = copy_of("people", output=("id",), criteria="mood==calm;name<z")
+    await copy.pull()
+    await sql.execute(f"{rename}; insert into people values (2, 'bob', 'calm')")
     await copy.recover()
     assert copy.rows("id") == [("1",), ("2",)]
 

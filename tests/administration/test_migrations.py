@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.administration import SHOWN, THREE, equal, until_blocked, until_true
+from tests.support.administration import HOLD_THE_SEAL_LOCK, SHOWN, THREE, equal, until_blocked, until_true
 from tests.support.feeds import selected, summary
 from wakeline.changelog import read_status, tracked_tables, verify
 from wakeline.protocol import SetupError, TokenExpired
@@ -151,6 +151,40 @@ async def test_a_trigger_that_was_enabled_by_hand_fires_for_replication_again(
 async def test_a_write_between_a_migration_and_its_rollback_is_not_served_wrong(copies, sql, there, back):
     await sql.execute(f"{there}; update orders set total = 1 where id = 1; {back}")
     await copies[1].recover()
+    assert await equal(copies[1], sql)
+
+
+@pytest.mark.parametrize(
+    ("there", "back"),
+    [
+        ("add scratch_column int", "drop scratch_column"),
+        ("rename customer to customer_name", "rename customer_name to customer"),
+    ],
+)
+async def test_a_row_that_one_migration_writes_under_two_layouts_arrives_as_it_was_left(
+    copies, sql, there, back
+):
+    await sql.execute(
+        f"update orders set total = 1 where id = 1; alter table orders {there};"
+        f"update orders set total = 2 where id = 1; alter table orders {back}"
+    )
+    await copies[1].pull()
+    assert await equal(copies[1], sql)
+
+
+async def test_a_migration_that_commits_between_a_check_and_its_seal_is_not_served_wrong(
+    copies, sql, connect
+):
+    migrator = await connect()
+    await migrator.execute(f"begin; {HOLD_THE_SEAL_LOCK}")
+    await sql.execute("update orders set total = 5 where id = 2")
+    reading = asyncio.create_task(copies[1].recover())
+    await until_blocked(sql)
+    await migrator.execute(
+        "alter table orders rename status to state; update orders set total = 1 where id = 1;"
+        "alter table orders rename state to status; commit"
+    )
+    await reading
     assert await equal(copies[1], sql)
 
 

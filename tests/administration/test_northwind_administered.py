@@ -56,7 +56,7 @@ async def test_a_client_downloads_northwind_again_only_when_its_history_is_lost(
         assert "Downloaded 0 changes" in pull(empty_url)
 
     cluster = clusters.new()
-    psql(cluster.url, run_tool("pg_dump", "--no-owner", empty_url))
+    psql(cluster.url, run_tool("pg_dump", "--no-owner", "--no-acl", empty_url))
     async with serving(cluster.url):
         assert "Downloaded 0 changes" in pull(cluster.url)
 

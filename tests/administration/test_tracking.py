@@ -2,11 +2,12 @@
 
 import asyncio
 
+import asyncpg
 import pytest
 
-from tests.support.administration import THREE, connected, equal, psql, until_blocked
+from tests.support.administration import HOLD_THE_SEAL_LOCK, THREE, connected, equal, psql, until_blocked
 from tests.support.feeds import ORDERS, selected, summary
-from wakeline.changelog import untrack
+from wakeline.changelog import current_tables, track_sql, untrack
 from wakeline.protocol import SetupError
 
 UUID = "00000000-0000-0000-0000-00000000000a"
@@ -161,6 +162,36 @@ async def test_no_writer_queues_behind_a_command_that_waits_for_an_open_transact
     await in_spite_of_an_open_transaction(lambda progress: track("orders", progress=progress), 1)
     assert summary(await copy_of().pull()) == ["1@1", "2@1"]
     await in_spite_of_an_open_transaction(lambda progress: untrack(database, "orders", progress), 3)
+
+
+async def test_untrack_is_not_kept_out_by_a_server_that_waits_to_compare_the_table(orders, sql, connect):
+    operator, server = await connect(), await connect()
+    await operator.execute(f"begin; {HOLD_THE_SEAL_LOCK}")
+    comparing = asyncio.create_task(server.execute("select wakeline.reconcile(id) from wakeline.tables"))
+    await until_blocked(sql)
+    await operator.execute("select wakeline.untrack('orders'); commit", timeout=30)
+    with pytest.raises(asyncpg.PostgresError, match="no longer tracked"):
+        await comparing
+
+
+async def test_rows_that_a_policy_has_come_to_hide_fail_a_read_instead_of_going_missing(
+    sql, connect, superuser_url, track, copy_of
+):
+    administrator, role = await connect(superuser_url), await sql.fetchval("select current_user")
+    await sql.execute(
+        f"{ORDERS}; {THREE}; alter table orders enable row level security, force row level security"
+    )
+    await administrator.execute(f"alter role {role} bypassrls")
+    await track("orders", bypass_rls=True)
+    await administrator.execute(f"alter role {role} nobypassrls")
+    with pytest.raises(SetupError, match="row-level security"):
+        await copy_of().pull()
+
+
+async def test_a_table_that_was_tracked_in_sql_has_its_columns_before_any_server_has_seen_it(sql, database):
+    await sql.execute(f"create table notes (id int primary key, body text); {track_sql('notes')}")
+    (table,) = await current_tables(database)
+    assert [column.name for column in table.columns] == ["id", "body"]
 
 
 async def test_track_gets_its_turn_among_short_transactions_that_always_overlap(sql, connect, track, copy_of):

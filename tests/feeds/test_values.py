@@ -10,6 +10,11 @@ SETUP = """
     create type pair as (a bigint, b text);
     create domain cents as bigint;
     create domain feeling as mood;
+    do $$ begin
+        create collation natural_order from "und-x-icu";
+    exception when undefined_object then -- This Postgres was built without ICU.
+        create collation natural_order from "C";
+    end $$;
 """
 ODD_WRITER = """
     set timezone = 'Asia/Kathmandu'; set datestyle = 'German'; set intervalstyle = 'sql_standard';
@@ -31,7 +36,7 @@ ORDERED = {
         ("null", "null"),
         ("é", "é"),
     ],
-    'text collate "und-x-icu"': [("a", "a"), ("B", "B"), ("é", "é"), ("Z", "Z")],
+    "text collate natural_order": [("a", "a"), ("B", "B"), ("é", "é"), ("Z", "Z")],
     "char(3)": [("a", "a  "), ("b", "b  ")],
     "uuid": [("A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")],
     "date": [("0044-03-15 BC", "0044-03-15 BC"), ("2026-01-02", "2026-01-02"), ("infinity", "infinity")],
@@ -94,9 +99,11 @@ async def test_every_type_reads_the_same_both_ways_whatever_the_writers_settings
         assert read == [*(value for _, value in values), None], type_
 
 
-async def test_every_type_matches_the_same_both_ways(fill, copy_of):
+async def test_every_type_matches_the_same_both_ways(fill, sql, copy_of):
     cases = []
     for type_, values in ORDERED.items():
+        if "natural_order" in type_ and not await sql.fetchval("select 'a' < 'B' collate natural_order"):
+            continue
         last, column = len(values) - 1, COLUMNS[type_]
         quoted = "'" + values[last][0].replace("\\", "\\\\") + "'"
         cases += [

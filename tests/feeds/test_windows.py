@@ -81,11 +81,17 @@ async def test_stop_beside_a_window_token_makes_that_window_the_last(orders, sql
 async def test_a_route_with_no_limit_answers_everything_at_once(orders, sql, copy_of):
     await sql.execute("insert into orders (id) select generate_series(1, 2000)")
     copy = copy_of(limit=None)
-    assert ids(await copy.poll(stop="")) == list(range(1, 2001))
+    assert (await copy.ask(limit=5))[:2] == ("window", None)
+    assert ids(await copy.poll(stop="", limit=5)) == list(range(1, 2001))
     await sql.execute("delete from orders where id > 500")
-    assert len(await copy.poll()) == 1500
-    with pytest.raises(InvalidInput, match="takes no limit"):
-        await copy.poll(limit=5)
+    assert (await copy.ask(limit=5))[:2] == ("changes", 5)
+    assert [len(await copy.poll(limit=limit)) for limit in (5, None)] == [5, 1495]
+    for parameters, cause in (
+        ({"limit": 0}, "from 1"),
+        ({"limit": 5, "sort": "total"}, "only id or CREATED"),
+    ):
+        with pytest.raises(InvalidInput, match=cause):
+            await copy.ask(token=None, **parameters)
 
 
 async def test_with_neither_limit_nor_token_any_selector_sorts(orders, sql, copy_of):

@@ -184,6 +184,25 @@ async def test_serializable_writers_of_distinct_rows_neither_abort_nor_wait(orde
     assert len(copy.entries) == 48
 
 
+async def test_a_poll_aborts_no_writer_where_the_database_is_serializable_by_default(
+    sql, connect, track, copy_of
+):
+    """G4. The writer has a conflict of its own, which only a second one would turn into an abort."""
+    name = await sql.fetchval("select current_database()")
+    await sql.execute(
+        f"{ORDERS}; create table rates as select 1 as rate;"
+        f"alter database {name} set default_transaction_isolation = serializable"
+    )
+    await track("orders")
+    copy, writer, other = copy_of(), await connect(), await connect()
+    await copy.pull()
+    await writer.execute("begin; select * from rates")
+    await other.execute("update rates set rate = 2")
+    await copy.poll()
+    await writer.execute("insert into orders (id) values (1); commit")
+    assert summary(await copy.poll()) == ["1@1"]
+
+
 async def test_writes_to_partitions_and_moves_between_them_arrive(sql, track, copy_of):
     await sql.execute(
         ORDERS + " partition by range (id);"

@@ -12,10 +12,7 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
         then format('The capture trigger of %1$s was dropped. Run: wakeline track %1$s', name)
         when t.origin <> wakeline.origin_of(r)
             and not t.excluded <@ array(select attname::text from pg_attribute where attrelid = r)
-            and exists (
-                select from jsonb_array_elements(wakeline.columns_of(r, t.excluded)) c
-                where not t.columns @> jsonb_build_array(jsonb_build_object('name', c -> 'name'))
-            )
+            and not wakeline.names_of(wakeline.columns_of(r, t.excluded)) <@ wakeline.names_of(t.columns)
         then format(
             '%1$s was replaced by a table in which an excluded column may have another name. '
             'Run wakeline track %1$s, with --exclude for each column that must not be stored.', name)

@@ -3,8 +3,8 @@
 create function wakeline.follow_columns(t wakeline.tables, present jsonb) returns wakeline.tables
 language plpgsql as $$
 declare
-    names text[] := array(select c ->> 'name' from jsonb_array_elements(present) c);
-    known text[] := array(select c ->> 'name' from jsonb_array_elements(t.columns) c);
+    names text[] := wakeline.names_of(present);
+    known text[] := wakeline.names_of(t.columns);
     renames jsonb;
     gone text[];
 begin

@@ -6,7 +6,7 @@ declare
     last wakeline.changes;
     erased bigint[];
 begin
-    perform wakeline.seal(tracked);
+    perform wakeline.locked(tracked);
     select * into last from wakeline.changes
     where entity = wakeline.entity_of(tracked, wanted) collate "C" order by version desc limit 1;
     if not found then

@@ -6,7 +6,10 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
             'The tracked table %1$s does not exist. If it was renamed, run wakeline track with its new name; '
             'if it is gone for good, run: wakeline untrack %1$s', name)
         when c.relkind not in ('r', 'p') then format('%s is not a table. Track the tables that it reads.', name)
-        when t.schema_name = 'wakeline' then format('%s is part of the changelog. Track a table of your own.', name)
+        when t.schema_name = 'wakeline' then format(
+            '%1$s is in the schema of the changelog. Track a table of your own, named with its schema. If it is yours, '
+            'and a role named wakeline created it there, run: ALTER TABLE %1$s SET SCHEMA public; '
+            'ALTER ROLE wakeline SET search_path = public', name)
         when c.relispartition then format('%s is a partition. Track the partitioned table, %s.', name, pg_partition_root(c.oid))
         when not pg_has_role(c.relowner, 'usage') then format('%s belongs to %s. Connect as that role.', name, c.relowner::regrole)
         when c.relkind = 'r' and cardinality(members) > 1 then format(

@@ -7,28 +7,19 @@
 create function wakeline.reconcile(tracked integer, thorough boolean default false) returns bigint
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
-    t wakeline.tables := (select o from wakeline.tables o where id = tracked);
+    t wakeline.tables := wakeline.locked_with_table(tracked);
     relation oid := wakeline.relation_of(t);
     present jsonb;
     print record;
     start bigint;
+    known text[] := wakeline.names_of(t.columns);
     names text[];
     redefined text[];
     suspects text[];
     open bigint[];
     appended bigint := 0;
 begin
-    if relation is null then
-        return 0;
-    end if;
-    begin
-        -- Before the seal lock, which a migration that holds the table may be waiting for.
-        execute format('lock table %I.%I in access share mode', t.schema_name, t.table_name);
-    exception when undefined_table or invalid_schema_name then
-        return 0;
-    end;
-    t := wakeline.locked(tracked);
-    if wakeline.is_settled(t) and not thorough then
+    if relation is null or wakeline.is_settled(t) and not thorough then
         return 0;
     end if;
     t.types := wakeline.types_of(relation);
@@ -50,7 +41,13 @@ begin
     end if;
 
     present := wakeline.columns_of(relation, t.excluded);
-    names := array(select c ->> 'name' from jsonb_array_elements(present) c);
+    names := wakeline.names_of(present);
+    -- A write may have met other columns than those before and after. Only the inbox shows it: of one
+    -- transaction's images that fail to cancel, sealing may keep any.
+    thorough := thorough or exists (
+        select from wakeline.inbox, lateral (values (before), (after)) images(image)
+        where table_id = tracked and not (wakeline.has_columns(image, known) or wakeline.has_columns(image, names))
+    );
     t := wakeline.follow_columns(t, present);
     update wakeline.tables set key = t.key, lookups = t.lookups where id = tracked;
     start := wakeline.head(tracked);
@@ -64,12 +61,9 @@ begin
     from jsonb_array_elements(present) c left join jsonb_array_elements(t.columns) was on was -> 'name' = c -> 'name';
 
     -- With the same files, triggers and column types, no value can have changed unseen. But a write may
-    -- have met other columns than those before and after, or two that had swapped their names.
-    thorough := thorough or print.storage is distinct from (select storage from wakeline.tables where id = tracked) or exists (
-        select from wakeline.changes
-        where table_id = tracked and position > start
-            and (cardinality(suspects) > 1 or not (image ?& names and image - names = '{}'))
-    );
+    -- have met two columns that had swapped their names.
+    thorough := thorough or print.storage is distinct from (select storage from wakeline.tables where id = tracked)
+        or cardinality(suspects) > 1 and wakeline.head(tracked) > start;
     update wakeline.tables set
         key = wakeline.key_of(relation), relations = wakeline.tree(relation), types = t.types,
         origin = wakeline.origin_of(relation), layout = print.layout, storage = print.storage,

@@ -3,8 +3,8 @@
 from wakeline.changelog.audit import rebuild, repair, verify
 from wakeline.changelog.changelog import Changelog
 from wakeline.changelog.expressions import Sql, cast_to, comparable, from_text, stored_text, text_in
-from wakeline.changelog.follower import Follower
-from wakeline.changelog.heads import Head, Progress, Seal, Sighting, SigningKey
+from wakeline.changelog.follower import Follower, current_tables
+from wakeline.changelog.heads import Head, Seal, Sighting, SigningKey
 from wakeline.changelog.history import State, read_history
 from wakeline.changelog.keys import retire_keys, rotate_keys
 from wakeline.changelog.migrating import check_ready, migrate, migration_sql, schema_version
@@ -35,7 +35,6 @@ __all__ = [
     "Head",
     "Kind",
     "Predicate",
-    "Progress",
     "Projection",
     "Seal",
     "Shape",
@@ -49,6 +48,7 @@ __all__ = [
     "changes",
     "check_ready",
     "comparable",
+    "current_tables",
     "find_tracked",
     "forget",
     "from_text",

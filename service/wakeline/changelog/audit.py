@@ -8,7 +8,7 @@ from msgspec import Struct
 from wakeline.changelog.follower import current_table
 from wakeline.changelog.heads import Progress, reporting, seal, settle
 from wakeline.changelog.tracked import TrackedTable, find_tracked
-from wakeline.database import Connection, Database
+from wakeline.database import Connection, Database, identifier
 from wakeline.protocol import SetupError
 
 _EXAMPLES = 5
@@ -68,7 +68,7 @@ async def rebuild(
     if set(unknown) & set(table.key):
         raise SetupError(f"A migration has rewritten the key of {table.name} since then. Pick a later time.")
     declared = ", ".join(
-        f"{_quoted(column.name)} {column.declared_type}"
+        f"{identifier(column.name)} {column.declared_type}"
         + (f" collate {column.collation}" if column.collation else "")
         for column in columns
     )
@@ -89,14 +89,14 @@ async def rebuild(
             )
         await _require_reach(connection, table, at)  # Afterwards, since either may have happened meanwhile.
         await connection.execute(
-            f"alter table {target} add primary key ({', '.join(map(_quoted, table.key))})"
+            f"alter table {target} add primary key ({', '.join(map(identifier, table.key))})"
         )
     return int(done.split()[-1]), unknown
 
 
 async def _create(connection: Connection, name: str, columns: str) -> str:
     try:
-        target = ".".join(map(_quoted, await connection.fetchval("select parse_ident($1)", name)))
+        target = ".".join(map(identifier, await connection.fetchval("select parse_ident($1)", name)))
         await connection.execute(f"create table {target} ({columns})")
     except _BAD_NAME as error:
         raise SetupError(
@@ -116,7 +116,3 @@ async def _require_reach(connection: Connection, table: TrackedTable, at: dateti
         raise SetupError(
             f"The changelog of {table.name} reaches back to {earliest.isoformat()}. Pick a later time."
         )
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

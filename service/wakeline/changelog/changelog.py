@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from datetime import datetime
 from typing import Self
 
@@ -80,15 +79,21 @@ class Changelog:
     async def _keep_up(self) -> None:
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
-            # Requests and /ready tell of a database that is away, or halfway through a restore.
-            with suppress(Rejection, SetupError, asyncpg.PostgresError):
-                async with self.database.transaction() as connection:
-                    due = await connection.fetch(_DUE)
-                for id in self._behind_since.keys() - {table["id"] for table in due}:
-                    del self._behind_since[id]
-                for table in due:
-                    if table["id"] not in self._chores:
-                        self._chores[table["id"]] = asyncio.create_task(self._tend(**table))
+            try:
+                await self._start_chores()
+            except (Rejection, SetupError, asyncpg.PostgresError):
+                pass  # Requests and /ready tell of a database that is away, or halfway through a restore.
+            except Exception:  # Were this task to end, nothing would be pruned until a restart.
+                logger.exception("The upkeep of the changelog failed, and is tried again.")
+
+    async def _start_chores(self) -> None:
+        async with self.database.transaction() as connection:
+            due = await connection.fetch(_DUE)
+        for id in self._behind_since.keys() - {table["id"] for table in due}:
+            del self._behind_since[id]
+        for table in due:
+            if table["id"] not in self._chores:
+                self._chores[table["id"]] = asyncio.create_task(self._tend(**table))
 
     async def _tend(self, id: int, name: str, cutoff: datetime, behind: bool, expired: bool | None) -> None:
         try:

@@ -11,9 +11,18 @@ import asyncio
 import time
 from typing import Any
 
-from wakeline.changelog.heads import Head, Seal, Sighting, head_from, read_state, seal, settle, sight
+from wakeline.changelog.heads import (
+    Head,
+    Seal,
+    Sighting,
+    head_from,
+    read_state,
+    seal_unless_migrated,
+    settle,
+    sight,
+)
 from wakeline.changelog.shape import Entity, Shape
-from wakeline.changelog.tracked import TrackedTable, find_tracked
+from wakeline.changelog.tracked import TrackedTable, find_tracked, tracked_tables
 from wakeline.database import AWAY, Connection, Database
 from wakeline.protocol import Unavailable
 
@@ -143,7 +152,7 @@ class Follower:
     async def _check(self) -> Head:
         database = self._database
         for _ in range(_ATTEMPTS):
-            async with database.connection() as connection:
+            async with database.glance() as connection:
                 if self.table is None:
                     self._mark, self.table = None, await find_tracked(connection, self._name)
                 state = await read_state(connection, self.table.id, self._mark, database.max_query_seconds)
@@ -153,7 +162,7 @@ class Follower:
             if state and state["recovering"]:
                 raise Unavailable(AWAY)
             if state and state["settled"] and state["unsealed"]:
-                state, mark = await seal(database, self.table.id), None
+                state, mark = await seal_unless_migrated(database, self.table.id), None
             if state and not state["settled"]:
                 await settle(database, self.table.id)
             elif state and state["revision"] == self.table.revision:
@@ -181,3 +190,8 @@ def _answer(waiters: list[_Waiter], outcome: Head | Exception) -> None:
 async def current_table(database: Database, name: str) -> TrackedTable:
     """For a command: the table, once its changelog covers every commit so far."""
     return (await Follower(database, name).patient_head()).table
+
+
+async def current_tables(database: Database) -> list[TrackedTable]:
+    """Every tracked table, with the columns that it has now even if no server has seen it yet."""
+    return [await current_table(database, table.quoted) for table in await tracked_tables(database)]

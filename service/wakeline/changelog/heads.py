@@ -92,11 +92,25 @@ def head_from(state: Any, table: TrackedTable) -> Head:
     )
 
 
-async def seal(database: Database, table_id: int) -> Any:
-    """Returns the state afterwards, since a migration may have come before the writes that were sealed."""
+async def seal(database: Database, table_id: int) -> None:
     async with database.transaction(limited=False) as connection:
         await connection.execute("select wakeline.seal($1)", table_id)
-        return await read_state(connection, table_id, None)
+
+
+async def seal_unless_migrated(database: Database, table_id: int) -> Any:
+    """Returns the state afterwards.
+
+    A migration can commit between the caller's check and the seal. Its writes are then left in the inbox,
+    where `settle` looks for them, unless a gap among them has called for a whole comparison anyway.
+    """
+    async with database.transaction(limited=False) as connection:
+        await connection.execute("select wakeline.seal($1)", table_id)
+        state = await read_state(connection, table_id, None)
+        if not state["settled"] and await connection.fetchval(
+            "select storage is not null from wakeline.tables where id = $1", table_id
+        ):
+            await connection.execute("rollback and chain")
+        return state
 
 
 async def settle(

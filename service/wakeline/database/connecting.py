@@ -2,10 +2,10 @@
 
 import socket
 from typing import Any, TypeAlias
-from urllib.parse import urlsplit
 
 import asyncpg
 
+from wakeline.database.urls import driver_url
 from wakeline.protocol import SetupError
 
 Connection: TypeAlias = "asyncpg.Connection[Any] | asyncpg.pool.PoolConnectionProxy[Any]"
@@ -17,15 +17,10 @@ _PROBING = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_T
 
 class Connector:
     def __init__(self, url: str) -> None:
-        try:
-            parts = urlsplit(url)
-            known = parts.scheme.partition("+")[0] in ("postgres", "postgresql")
-        except ValueError:
-            known = False
-        if not known:
-            raise SetupError("The database must be a URL such as postgres://user:password@host:5432/name.")
-        self._url = "postgresql:" + url.partition(":")[2]
+        self._url = driver_url(url)
         self._pooled: bool | None = None
+        self.serializable = True
+        """Whether that is the default isolation level. Assumed until the first connection tells."""
 
     async def __call__(self, *_: object, **__: object) -> "asyncpg.Connection[Any]":
         if self._pooled is None:
@@ -33,7 +28,10 @@ class Connector:
             # It gives itself away by announcing a process id that is not the server's.
             probe = await self._connect(cached_statements=0)
             try:
-                self._pooled = await probe.fetchval("select pg_backend_pid()") != probe.get_server_pid()
+                ((pid, isolation),) = await probe.fetch(
+                    "select pg_backend_pid(), current_setting('default_transaction_isolation')"
+                )
+                self._pooled, self.serializable = pid != probe.get_server_pid(), isolation == "serializable"
             finally:
                 await probe.close()
         return await self._connect(cached_statements=0 if self._pooled else 256)

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import asyncpg
+from sqlalchemy import QueuePool
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from wakeline.database.connecting import Connection, Connector
@@ -17,6 +18,7 @@ from wakeline.protocol import Unavailable
 _ACQUIRE_SECONDS = 10
 _LOCK_SECONDS = 5
 _BEGIN_SECONDS = _LOCK_SECONDS + 2
+_EXHAUSTED = "Every connection of WAKELINE_POOL_SIZE is in use. Try again shortly."
 
 # Each transaction sets these for itself: behind a pooler, a session's settings belong to someone else.
 # They equal the settings of the capture function, so that a row and its image read the same.
@@ -29,6 +31,8 @@ _UNLIMITED = "set local statement_timeout = 0; set local lock_timeout = 0;"
 # The changelog can grow a thousandfold between two runs of ANALYZE, so its plans must not rest on statistics.
 _BY_INDEX = "set local enable_seqscan = off;"
 _IN_INDEX_ORDER = "set local enable_bitmapscan = off; set local enable_sort = off;"
+# Where the role has lost its right to bypass policies, the read then fails instead of missing rows.
+_EVERY_ROW = "set local row_security = off;"
 _BROKEN = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
@@ -88,7 +92,9 @@ class Database:
 
     @property
     def connections_in_use(self) -> int:
-        return self._pool.get_size() - self._pool.get_idle_size()
+        """Of both pools."""
+        operations = cast(QueuePool, self.engine.pool).checkedout() if "engine" in vars(self) else 0
+        return self._pool.get_size() - self._pool.get_idle_size() + operations
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
@@ -96,7 +102,8 @@ class Database:
         try:
             connection = await self._pool.acquire(timeout=_ACQUIRE_SECONDS)
         except _BROKEN as error:
-            raise Unavailable(AWAY) from error
+            full = isinstance(error, TimeoutError) and self._pool.get_size() == self._pool_size
+            raise Unavailable(_EXHAUSTED if full else AWAY) from error
         try:
             async with _translating():
                 yield connection
@@ -104,15 +111,12 @@ class Database:
             with suppress(*_BROKEN):  # The pool drops a broken connection.
                 await self._pool.release(connection, timeout=_ACQUIRE_SECONDS)
 
-    @asynccontextmanager
-    async def dedicated(self) -> AsyncIterator[Connection]:
-        """A connection outside the pool, for work that keeps one for long."""
-        connection = await self._open()
-        try:
-            async with _translating():
-                yield connection
-        finally:
-            connection.terminate()
+    def glance(self) -> AbstractAsyncContextManager[Connection]:
+        """For single statements, with no round trip to begin a transaction where that is harmless.
+
+        A SERIALIZABLE read of the inbox would conflict with the writers, and abort some of them (G4).
+        """
+        return self.transaction() if self._connect.serializable else self.connection()
 
     def transaction(
         self, table: str | None = None, *, limited: bool = True
@@ -126,7 +130,7 @@ class Database:
         The table is locked before the snapshot is taken, because to an older snapshot a table that
         was truncated or rewritten looks empty. Without a table, the read is of the changelog alone.
         """
-        prelude = f"lock table {table} in access share mode" if table else _IN_INDEX_ORDER
+        prelude = f"{_EVERY_ROW}lock table {table} in access share mode" if table else _IN_INDEX_ORDER
         return self._begin("repeatable read read only", table, self._limits + _BY_INDEX + prelude)
 
     @asynccontextmanager

@@ -53,5 +53,5 @@ def constant(value: str | int) -> ColumnElement[Any]:
 
 
 def identifier(name: str) -> str:
-    """Quoted only where it has to be."""
-    return _DIALECT.identifier_preparer.quote(name)
+    """Always quoted, since each release of Postgres reserves more words."""
+    return _DIALECT.identifier_preparer.quote_identifier(name)

@@ -16,11 +16,6 @@ WINDOW_ORDERS: tuple[Order, ...] = (
 )
 """Those that a token can continue. It stores the index, so none may move."""
 
-ONLY_WINDOW_ORDERS = (
-    "Beside a limit or a token, sort takes only id or CREATED, which never change for an entity: "
-    "id, id:desc, CREATED or CREATED:desc."
-)
-
 
 def parse_order(text: str) -> Order:
     order: dict[str, bool] = {}

@@ -9,6 +9,7 @@ from wakeline.feeds.messages import LimitRange
 from wakeline.protocol import InvalidInput, Limits
 
 _KNOWN = frozenset(("criteria", "sort", "limit", "token", "stop", "wait"))
+_LARGEST_LIMIT = 10**12 - 1
 _WHOLE = re.compile(r"\d{1,12}", re.ASCII)
 _SECONDS = re.compile(r"\d{1,12}(\.\d{1,20})?", re.ASCII)
 
@@ -42,14 +43,10 @@ def read_parameters(query: Mapping[str, str], limit: LimitRange | None, limits: 
 def _limit(text: str | None, declared: LimitRange | None) -> int | None:
     if text is None:
         return declared.value if declared else None
-    if declared is None:
+    least, most = (declared.least, declared.most) if declared else (1, _LARGEST_LIMIT)
+    if not _WHOLE.fullmatch(text) or not least <= int(text) <= most:
         raise InvalidInput(
-            "This feed answers in one reply, and takes no limit.", details={"parameter": "limit"}
-        )
-    if not _WHOLE.fullmatch(text) or not declared.least <= int(text) <= declared.most:
-        raise InvalidInput(
-            f"limit must be a whole number from {declared.least} to {declared.most}.",
-            details={"parameter": "limit"},
+            f"limit must be a whole number from {least} to {most}.", details={"parameter": "limit"}
         )
     return int(text)
 

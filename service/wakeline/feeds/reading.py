@@ -7,7 +7,7 @@ from wakeline.changelog import Changelog, Head
 from wakeline.feeds import tokens
 from wakeline.feeds.indexes import index_changes
 from wakeline.feeds.messages import FeedDeclaration, FeedReply, FeedRequest, Page
-from wakeline.feeds.order import ONLY_WINDOW_ORDERS, WINDOW_ORDERS
+from wakeline.feeds.order import WINDOW_ORDERS
 from wakeline.feeds.parameters import read_parameters
 from wakeline.feeds.sharing import SharedSteps
 from wakeline.feeds.steps import Moved, Stepper, another_history, refusal
@@ -19,6 +19,10 @@ _PAGE = 1000
 """The most parts that a request holds in memory (G11)."""
 _PAGE_BYTES = 256 * 1024
 _ATTEMPTS = 4
+_ONLY_WINDOW_ORDERS = (
+    "Beside a limit or a token, sort takes only id or CREATED, which never change for an entity: "
+    "id, id:desc, CREATED or CREATED:desc."
+)
 
 
 class Source:
@@ -60,8 +64,10 @@ class Reading:
             self.head = head
             try:
                 selection = await self._select()
-                if selection.order not in WINDOW_ORDERS and (token is not None or self._request.live):
-                    raise InvalidInput(ONLY_WINDOW_ORDERS, details={"parameter": "sort"})
+                if selection.order not in WINDOW_ORDERS and (
+                    token is not None or self.asked.limit or self._request.live
+                ):
+                    raise InvalidInput(_ONLY_WINDOW_ORDERS, details={"parameter": "sort"})
                 if token is None:
                     await selection.view.check(self._source.database, selection)
                     return await self._from(Bookmark(head.seal.position, head.seal, ()), selection)
@@ -78,11 +84,13 @@ class Reading:
         return self._selection
 
     async def _from(self, bookmark: Bookmark, selection: Selection) -> FeedReply:
-        head, limit = self.head, self.asked.limit
+        head = self.head
+        # A route that declares no limit has one window, whatever the client asks for.
+        limit = self.asked.limit if bookmark.cursor is None or self._source.declaration.limit else None
         if bookmark.cursor is None and bookmark.position == head.seal.position:
             return FeedReply("changes", limit, Page(b"", 0, _token(bookmark, selection, head)), None)
         if selection.order in WINDOW_ORDERS:
-            pages = self._pages(bookmark, selection, head)
+            pages = self._pages(bookmark, selection, head, limit)
         else:
             file, end = await self._source.stepper.spool(selection, head, bookmark, _PAGE)
             pages = _spooled(file, _token(end, selection, head))
@@ -94,9 +102,9 @@ class Reading:
         )
 
     async def _pages(
-        self, bookmark: Bookmark, selection: Selection, head: Head
+        self, bookmark: Bookmark, selection: Selection, head: Head, limit: int | None
     ) -> AsyncGenerator[Page, None]:
-        left = self.asked.limit
+        left = limit
         while True:
             count = _PAGE if left is None else min(left, _PAGE)
             step = await self._source.steps.step(selection, head, bookmark, count)

@@ -10,7 +10,7 @@ from wakeline.criteria import EVERYTHING, Criteria, all_of, equals, parse_criter
 from wakeline.database import Database
 from wakeline.feeds.changes import ChangeReader
 from wakeline.feeds.messages import FeedDeclaration
-from wakeline.feeds.order import ONLY_WINDOW_ORDERS, WINDOW_ORDERS, Order, parse_order
+from wakeline.feeds.order import WINDOW_ORDERS, Order, parse_order
 from wakeline.feeds.tokens import Binding, digest
 from wakeline.feeds.windows import WindowReader
 from wakeline.protocol import InvalidInput, Limits, SetupError
@@ -63,8 +63,6 @@ class View:
         asked = self._asked(criteria)
         order = parse_order(sort) if sort else self.order
         self._require_selectors(dict(order).keys() - {"id"} - dict(self.order).keys(), "sort")
-        if order not in WINDOW_ORDERS and self.declaration.limit:
-            raise InvalidInput(ONLY_WINDOW_ORDERS, details={"parameter": "sort"})
         predicate = Predicate(
             self.shape, all_of(*(equals(*each) for each in variables), self.criteria, asked)
         )
