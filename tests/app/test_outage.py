@@ -43,8 +43,8 @@ async def test_a_server_answers_503_while_the_database_is_away_and_then_carries_
                     refused = await each.http.get(path, params=query)
                     assert (refused.status, refused.headers["retry-after"]) == (503, "1")
                     assert (await refused.json())["code"] == "UNAVAILABLE"
-                assert (await each.http.get("/health")).headers["vary"] == "accept"
-                assert (await each.http.get("/health")).status == 200
+                alive = await each.http.get("/health")
+                assert (alive.status, alive.headers["vary"]) == (200, "accept")
             assert "Cause: " in caplog.text
 
             await asyncio.to_thread(cluster.start)

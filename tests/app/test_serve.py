@@ -64,6 +64,7 @@ async def test_metrics_count_requests_parts_expired_tokens_and_waiting_clients(s
 async def test_workers_continue_each_others_tokens_and_sum_their_metrics(serve_process, sql):
     """G9. The log holds neither token nor credential, and SIGTERM ends a live feed in good order."""
     server = await serve_process(MANIFEST, arguments=["--workers", "2", "--access-log"])
+    assert server.url.startswith("http://127.0.0.1:")
     headers = server.bearer("ann", "staff")
     token = (await ndjson(await server.http.get(FEED, headers=headers | NDJSON)))[-2]["chunk"]
     await until(lambda: answers(server))

@@ -76,7 +76,8 @@ def test_the_feed_is_read_in_windows_and_then_gives_only_changes(curl, psql):
     placed = place_order(psql)
     psql(f"update orders set status = 'cancelled' where id = '{cancelled}'")
     (added, removed), _ = read(curl, f"{FEED}?token={token}&limit=100")
-    assert added["entry"].items() > {"id": placed, "status": "pending", "total": 4200, "VERSION": 1}.items()
+    order = {"id": placed, "customer": "Quay Café", "status": "pending", "total": 4200, "VERSION": 1}
+    assert added == {"entry": order}
     assert removed == {"removed": cancelled}
 
 

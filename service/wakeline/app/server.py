@@ -23,7 +23,7 @@ from wakeline.app.metrics import SHARED_FOLDER
 from wakeline.app.service import check_manifest
 from wakeline.app.settings import Settings
 from wakeline.app.standalone import create_app
-from wakeline.http import GRACE_SECONDS
+from wakeline.http import GRACE_SECONDS, HttpProtocol
 from wakeline.manifest import load_manifest
 from wakeline.protocol import SetupError
 
@@ -76,6 +76,7 @@ def server_config(application: Callable[[], Litestar], **options: Any) -> uvicor
         application,
         factory=True,
         lifespan="on",
+        http=HttpProtocol,
         ws="none",
         access_log=False,  # Its lines hold the query, and so the token.
         proxy_headers=False,

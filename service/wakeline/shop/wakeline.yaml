@@ -11,9 +11,18 @@ components:
         auth:role: staff
         GET:
           endpoint: stream
+          io:output: [id, customer, status, total, VERSION]
+          query:
+            criteria: status!=cancelled
+            limit: { value: 100, range: [1, 500] }
+      /newest: # The back office's list, which shows when each order was placed.
+        auth:role: staff
+        GET:
+          endpoint: stream
           io:output: [id, customer, status, total, CREATED, VERSION]
           query:
             criteria: status!=cancelled
+            sort: CREATED:desc
             limit: { value: 100, range: [1, 500] }
       /:
         auth:role: staff

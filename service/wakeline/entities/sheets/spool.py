@@ -54,7 +54,9 @@ class Sheet:
             remedy = (
                 "Give every column a cell" if len(cells) < width else "Quote any cell that holds a separator"
             )
-            reason = f"The row has {len(cells)} cells and the header {width}. {remedy}."
+            reason = (
+                f"The row has {len(cells)} cell{'s' * (len(cells) > 1)} and the header {width}. {remedy}."
+            )
             return self.report.reject(Problem(line, None, reason))
         fields, problems, undecided = [str(line)], [], False
         for place, column in self._header.columns.items():

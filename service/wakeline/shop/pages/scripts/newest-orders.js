@@ -17,7 +17,7 @@ const SPARE = 50;
  */
 export function followNewestOrders(client, show, onFailure) {
   /** @type {import("/_wakeline/client/index.js").Feed<Order>} */
-  const feed = client.feed("/store/orders/feed/", { sort: "CREATED:desc", limit: SHOWN + SPARE, stop: true });
+  const feed = client.feed("/store/orders/newest/", { limit: SHOWN + SPARE, stop: true });
   const everHeld = new Set();
   const unsubscribe = feed.subscribe(() => {
     const { entries, syncedAt } = feed.getSnapshot();
