@@ -10,7 +10,7 @@ x-wakeline: &wakeline
   security_opt: ["no-new-privileges:true"]
 
 x-database: &database
-  WAKELINE_DATABASE_URL: postgres://wakeline@postgres/wakeline
+  WAKELINE_DATABASE_URL: postgres://app@postgres/app
   # Not in the URL, where some characters would need escaping.
   PGPASSWORD: &password "${POSTGRES_PASSWORD:?set it to a random text, as from openssl rand -hex 32}"
 
@@ -25,7 +25,7 @@ services:
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
       # Over TCP, because the server that sets up a new database listens on its socket alone.
-      test: [CMD, pg_isready, --host=127.0.0.1, --username=wakeline]
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=app]
       interval: 2s
       retries: 30
 
@@ -52,11 +52,12 @@ services:
 
 configs:
   # Wakeline's trigger runs with the rights of whoever migrated, so that must not be the superuser.
+  # Nor is the role named wakeline: Postgres would then create its tables in the schema of that name.
   owner:
     content: |
       \getenv password OWNER_PASSWORD
-      create role wakeline login password :'password';
-      create database wakeline owner wakeline;
+      create role app login password :'password';
+      create database app owner app;
 
 volumes:
   postgres:
