@@ -113,7 +113,9 @@ async def _create_collection(http, url):
         for path in ("/v1/buckets/shop", "/v1/buckets/shop/collections/orders"):
             while True:
                 try:
-                    await http.put(url + path, headers={"authorization": "Basic YTpi"}, raise_for_status=True)
+                    await http.put(
+                        url + path, json={}, headers={"authorization": "Basic YTpi"}, raise_for_status=True
+                    )
                     break
                 except aiohttp.ClientConnectionError:
                     await asyncio.sleep(0.2)
