@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from tests.support.administration import HOLD_THE_SEAL_LOCK, SHOWN, THREE, equal, until_blocked, until_true
-from tests.support.feeds import selected, summary
-from wakeline.changelog import read_status, tracked_tables, verify
+from tests.support.feeds import Copy, make_feed, selected, summary
+from wakeline.changelog import Changelog, read_status, tracked_tables, verify
+from wakeline.database import Database
 from wakeline.protocol import SetupError, TokenExpired
 
 NARROW = ("id", "status", "VERSION")
@@ -263,6 +264,23 @@ async def test_a_migration_in_progress_delays_no_other_table(copies, sql, connec
     assert summary(await notes.pull()) == ["1@1"]
     await migrator.execute("insert into orders (id) values (7); commit")
     assert summary(await first_read) == ["7@1"]
+
+
+async def test_comparisons_of_many_tables_leave_connections_to_the_others(sql, connect, track, database_url):
+    """G4. The comparisons last for as long as the test holds their seal locks."""
+    for table in ("a", "b", "notes"):
+        await sql.execute(f"create table {table} (id int primary key); insert into {table} values (1)")
+        await track(table)
+    await sql.execute("alter table a add note text; alter table b add note text")
+    slow = await connect()
+    await slow.execute(f"begin; {HOLD_THE_SEAL_LOCK} where table_name <> 'notes'")
+    async with Database(database_url, pool_size=2) as database, Changelog(database) as changelog:
+        migrated = asyncio.gather(*(Copy(make_feed(changelog, table)).pull() for table in "ab"))
+        await until_blocked(sql)
+        for _ in range(3):
+            await changelog.follow("notes").head()
+        await slow.execute("commit")
+        assert [summary(parts) for parts in await migrated] == [["1@1"], ["1@1"]]
 
 
 async def test_a_migration_that_cannot_have_touched_a_value_reads_no_row(orders, sql):

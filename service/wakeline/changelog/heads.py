@@ -117,12 +117,12 @@ async def settle(
     database: Database, table_id: int, *, thorough: bool = False, progress: Progress | None = None
 ) -> int:
     """Accounts for what happened behind the trigger's back. Returns how many changes that took."""
-    async with database.transaction(limited=False) as connection:
-        await connection.execute("select wakeline.attach($1)", table_id)
-    async with database.transaction(limited=False) as connection:
-        with reporting(connection, progress):
-            appended: int = await connection.fetchval("select wakeline.reconcile($1, $2)", table_id, thorough)
-    return appended
+    async with database.long_work:
+        async with database.transaction(limited=False) as connection:
+            await connection.execute("select wakeline.attach($1)", table_id)
+        async with database.transaction(limited=False) as connection:
+            with reporting(connection, progress):
+                return int(await connection.fetchval("select wakeline.reconcile($1, $2)", table_id, thorough))
 
 
 @contextmanager

@@ -49,9 +49,10 @@ class Database:
             f"set local lock_timeout = {_LOCK_SECONDS * 1000};"
         )
         # Queries on a locked table keep their connections, so no table may take all of them (G4).
-        self._shares: defaultdict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(max(1, pool_size // 2))
-        )
+        half = max(1, pool_size // 2)
+        self._shares: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(half))
+        self.long_work = asyncio.Semaphore(half)
+        """Held around work that may keep a connection for minutes, on however many tables at once."""
         self.max_query_seconds = max_query_seconds
         self.standby = (
             Database(standby_url, pool_size=pool_size, max_query_seconds=max_query_seconds)
