@@ -50,6 +50,15 @@ test("stop is sent only with a request that has no token", async (t) => {
   assert.deepEqual(server.queries(), [first, { sort, token: "1" }, first, { sort, token: "2" }]);
 });
 
+test("a trailing slash names the same feed, and a token in its URL is refused", async (t) => {
+  const server = await scripted(t, [window([a], "1"), changes([], "2")]);
+  const [client, copy] = [new Client(server.url), new MemoryCopy()];
+  await client.feed("/feed/", { copy }).sync();
+
+  assert.deepEqual(held(client.feed("/feed", { copy })), ["a@1"]);
+  assert.throws(() => client.feed("/feed/?token=2"), /Take token out/);
+});
+
 test("follow waits only once it has caught up, and an abort closes the connection", async (t) => {
   const server = await scripted(t, [window([a], "1"), changes([], "2"), changes([b, c], "3"), changes([], "4")]);
   const feed = new Client(server.url).feed("/feed/");

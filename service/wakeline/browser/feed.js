@@ -2,9 +2,9 @@
 
 import { afterExpiry, afterReply, isCaughtUp, resume } from "./bookmark.js";
 import { MemoryCopy } from "./copy.js";
-import { Rejection } from "./errors.js";
 import { readReply } from "./reply.js";
-import { delayMs, isPassing, pause } from "./retry.js";
+import { delayMs, isExpiry, isPassing, pause } from "./retry.js";
+import { Source } from "./source.js";
 
 /**
  * @typedef {object} FeedOptions
@@ -28,7 +28,6 @@ import { delayMs, isPassing, pause } from "./retry.js";
 /** @typedef {import("./bookmark.js").Reply} Reply */
 /** @typedef {{signal?: AbortSignal}} Abortable */
 
-const WAIT_SECONDS = 25;
 const LEAST_EMPTY_WAIT_MS = 1000;
 const ATTEMPTS = 5;
 
@@ -36,9 +35,7 @@ const ATTEMPTS = 5;
 export class Feed {
   #transport;
   #copy;
-  #url;
   #source;
-  #stop;
   #loaded = false;
   #downloadedBytes = 0;
   /** @type {Set<() => void>} */
@@ -55,23 +52,10 @@ export class Feed {
    * @param {string} path
    * @param {FeedOptions} options
    */
-  constructor(transport, path, { copy = new MemoryCopy(), criteria, sort, limit, stop = false }) {
+  constructor(transport, path, { copy = new MemoryCopy(), ...query }) {
     this.#transport = transport;
     this.#copy = copy;
-    this.#url = transport.url(path);
-    const query = this.#url.searchParams;
-    for (const [name, value] of Object.entries({ criteria, sort, limit })) {
-      if (value !== undefined) query.set(name, String(value));
-    }
-    this.#stop = stop || (query.get("stop") ?? "false") !== "false";
-    query.delete("stop");
-
-    // A token is not bound to the limit. After `stop` the copy is: the limit chose its entries.
-    const source = new URL(this.#url);
-    if (this.#stop) source.searchParams.set("stop", "true");
-    else source.searchParams.delete("limit");
-    source.searchParams.sort();
-    this.#source = source.href;
+    this.#source = new Source(transport.url(path), query);
   }
 
   /**
@@ -90,7 +74,7 @@ export class Feed {
    * @returns {Snapshot<T>}
    */
   getSnapshot = () => {
-    const { shown, syncedAt } = resume(this.#copy.bookmark, this.#source);
+    const { shown, syncedAt } = resume(this.#copy.bookmark, this.#source.name);
     return (this.#snapshot ??= Object.freeze({
       entries: /** @type {readonly T[]} */ (this.#copy.entries(shown)),
       status: [...this.#reads.values()][0] ?? (this.#error ? "failed" : "idle"),
@@ -116,7 +100,7 @@ export class Feed {
    * @returns {Promise<boolean>} Whether there may be another.
    */
   async nextWindow({ signal } = {}) {
-    const bookmark = () => resume(this.#copy.bookmark, this.#source);
+    const bookmark = () => resume(this.#copy.bookmark, this.#source.name);
     await this.#read({ until: () => bookmark().shown === bookmark().filling, attempts: ATTEMPTS, signal });
     return !bookmark().windowsRead;
   }
@@ -194,16 +178,13 @@ export class Feed {
    */
   async #step(wait, signal) {
     const base = this.#copy.bookmark;
-    const bookmark = resume(base, this.#source);
-    const url = new URL(this.#url);
-    if (bookmark.token) url.searchParams.set("token", bookmark.token);
-    else if (this.#stop) url.searchParams.set("stop", "true");
-    if (wait && bookmark.windowsRead) url.searchParams.set("wait", String(WAIT_SECONDS));
+    const bookmark = resume(base, this.#source.name);
+    const url = this.#source.url(bookmark, wait);
 
     const onBytes = (/** @type {number} */ count) => (this.#downloadedBytes += count);
     try {
       const reply = await readReply(this.#transport, url, { signal, onBytes });
-      const next = afterReply(bookmark, reply, { stop: this.#stop, now: Date.now() });
+      const next = afterReply(bookmark, reply, { stop: this.#source.stop, now: Date.now() });
       return (await this.#commit(base, next, reply.changes)) ? reply : null;
     } catch (error) {
       if (isExpiry(error)) await this.#commit(base, afterExpiry(bookmark), []);
@@ -232,9 +213,4 @@ export class Feed {
     // Each on its own, so that a listener that throws is reported and stops no other.
     for (const listener of this.#listeners) queueMicrotask(() => this.#listeners.has(listener) && listener());
   }
-}
-
-/** @param {unknown} error */
-function isExpiry(error) {
-  return error instanceof Rejection && (error.status === 410 || error.code === "TOKEN_EXPIRED");
 }

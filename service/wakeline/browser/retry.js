@@ -8,6 +8,11 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const PASSING_STATUSES = [408, 429, 500, 502, 503, 504];
 const PASSING_CODES = ["EXECUTION_CANCELLED", "INTERNAL", "TIMED_OUT", "UNAUTHENTICATED", "UNAVAILABLE"];
 
+/** @param {unknown} error */
+export function isExpiry(error) {
+  return error instanceof Rejection && (error.status === 410 || error.code === "TOKEN_EXPIRED");
+}
+
 /**
  * Whether the same request may succeed later. A credential that runs out in the middle of a
  * stream counts, since the next request asks for a new one.
