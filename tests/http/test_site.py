@@ -1,3 +1,7 @@
+import asyncio
+import json
+from contextlib import closing
+
 import pytest
 import yaml
 from yarl import URL
@@ -76,6 +80,26 @@ async def test_a_malformed_request_is_told_what_is_wrong(server):
         response = await get(server, path)
         assert (response.status, response.headers["content-type"]) == (status, "application/json"), path
         assert told in (await response.json())["message"], path
+
+
+async def test_a_request_that_cannot_be_parsed_gets_an_error_like_any_other(server):
+    expected = {
+        b"criteria=" + b"x" * 70_000: "WAKELINE_MAX_CRITERIA_BYTES",
+        b"criteria=a b": "Percent-encode",
+    }
+
+    for query, told in expected.items():
+        reader, writer = await asyncio.open_connection(*server.listener.getsockname())
+        with closing(writer):
+            writer.write(b"GET /orders/feed?%b HTTP/1.1\r\nhost: localhost\r\n\r\n" % query)
+            head, _, body = (await reader.read()).partition(b"\r\n\r\n")
+        assert (head[:12], told in json.loads(body)["message"]) == (b"HTTP/1.1 400", True)
+
+
+async def test_a_header_on_several_lines_is_one_list(server):
+    lines = [("accept", "application/yaml"), ("accept", "text/html")]
+
+    assert (await server.http.get("/orders/feed", headers=lines)).content_type == "multipart/yaml"
 
 
 async def test_an_error_comes_in_the_type_that_was_asked_for(server):

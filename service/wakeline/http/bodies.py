@@ -114,5 +114,4 @@ def _media_type(request: Request) -> str:
 
 
 def _length(request: Request) -> int:
-    """As declared. A length that was sent twice has been found equal by the server."""
-    return int(request.raw_headers.get(b"content-length", b"0").partition(b",")[0])
+    return int(request.header("content-length") or 0)
