@@ -114,6 +114,15 @@ async def test_init_serves_tables_and_columns_of_any_name(run, database_url, sql
         assert path in checked.stdout
 
 
+async def test_init_sees_a_table_that_no_server_has_looked_at(run, database_url, sql, tmp_path):
+    await sql.execute(ORDERS)
+    await sql.execute((await run("track", "orders", "--sql")).stdout)
+    await sql.execute("alter table orders rename total to amount")
+
+    assert (await run("init", database_url=database_url)).exit_code == 0
+    assert "[id, customer, status, amount, placed_at, VERSION]" in (tmp_path / "wakeline.yaml").read_text()
+
+
 async def test_init_needs_a_tracked_table_and_overwrites_nothing(run, database_url, sql, track, tmp_path):
     assert "wakeline track TABLE" in (await run("init", database_url=database_url)).stderr
     await sql.execute(ORDERS)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import rich_click as click
 
-from wakeline.changelog import Entity, Shape, tracked_tables
+from wakeline.changelog import Entity, Shape, current_tables
 from wakeline.cli.credential import development_credential
 from wakeline.cli.group import SETTINGS_FILE
 from wakeline.cli.options import database_option, run_on
@@ -33,7 +33,7 @@ def command(directory: Path, database: str) -> None:
     """
     tables = {
         table.name: Shape(Entity(table=table.name), table).properties
-        for table in run_on(database, tracked_tables)
+        for table in run_on(database, current_tables)
     }
     if not tables:
         raise SetupError("No table is tracked, so there is nothing to serve. Run: wakeline track TABLE")
