@@ -44,12 +44,8 @@ def stored_text(value: Sql, column: Column) -> Sql:
     if column.kind in ("integer", "bigint", "decimal", "boolean", "text", "uuid", "date", "enum"):
         return cast(value, Text)
     if column.kind in ("timestamp", "timestamptz"):
-        return iso_text(value)
+        return func.btrim(cast(func.to_json(value), Text), constant('"'))
     return func.to_jsonb(value).op("#>>", return_type=Text)(constant("{}"))
-
-
-def iso_text(moment: Sql) -> Sql:
-    return func.btrim(cast(func.to_json(moment), Text), constant('"'))
 
 
 def text_in(image: Sql, column: Column) -> Sql:

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from sqlalchemy import FromClause, and_, bindparam, case, exists, func, or_, select, true
 
@@ -13,7 +14,7 @@ from wakeline.changelog.projection import Projection
 from wakeline.changelog.schema import changes
 from wakeline.changelog.shape import Shape
 from wakeline.changelog.tracked import Column
-from wakeline.database import Database, Statement, constant
+from wakeline.database import Database, Statement, by_column, constant
 
 _BATCH = 500
 
@@ -44,8 +45,8 @@ async def read_history(
         predicate.on_image(_current(earlier, predicate.columns)),
     )
     deleted = change.c.image.is_(None)
-    statement = Statement(
-        select(*projection.columns, change.c.version, change.c.at, change.c.actor, deleted)
+    states = (
+        select(*projection.columns, change.c.version, change.c.at, change.c.actor, deleted.label("deleted"))
         .where(
             change.c.entity
             == func.wakeline.entity_of(constant(shape.table.id), cast_to(bindparam("id"), "text")),
@@ -57,16 +58,20 @@ async def read_history(
         .order_by(change.c.version)
         .limit(constant(_BATCH))
     )
-    after = 0
+    statement, after = Statement(by_column(states)), 0
     while True:
         async with database.snapshot() as connection:
-            rows = await statement.fetch(connection, id=id, after=after, **predicate.values)
-        if rows:
-            pairs = zip(rows, projection.entities(rows), strict=True)
-            yield [State(row[-4], row[-3], row[-2], None if row[-1] else entity) for row, entity in pairs]
-        if len(rows) < _BATCH:
+            arrays = await statement.fetchrow(connection, id=id, after=after, **predicate.values)
+        facts = map(msgspec.json.decode, arrays[-4:])
+        batch = [
+            State(version, datetime.fromisoformat(at), actor, None if gone else entity)
+            for entity, version, at, actor, gone in zip(projection.entities(arrays), *facts, strict=True)
+        ]
+        if batch:
+            yield batch
+        if len(batch) < _BATCH:
             return
-        after = rows[-1][-4]
+        after = batch[-1].version
 
 
 def _current(change: FromClause, columns: Sequence[Column]) -> Sql:

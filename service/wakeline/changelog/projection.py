@@ -1,10 +1,10 @@
 """Entities as clients see them, selected from rows or from images.
 
-Postgres hands over each property as a plain value or as finished JSON, and msgspec writes the
-entities. That is nearly twice as fast as building each entity's JSON in Postgres.
+Postgres hands over one JSON array for each property, and msgspec deals them out into entities. Rows
+would cost an object each, and whole entities in JSON are slow for Postgres to build.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -14,7 +14,6 @@ from wakeline.changelog.expressions import (
     Sql,
     cast_to,
     epoch_milliseconds,
-    iso_text,
     json_in,
     stored_text,
     text_in,
@@ -25,11 +24,13 @@ from wakeline.changelog.tracked import Column
 from wakeline.database import constant
 
 _Selected = tuple[Sql, bool]
-"""An expression, and whether it gives finished JSON."""
+"""An expression, and whether its text is JSON. That stays text, as it may nest too deep to decode."""
+
+_decode_raw = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Projection:
-    """Put `columns` first in a statement, and hand its rows to `entities`. An output of `None` is all."""
+    """Select `columns` first, `by_column`, and hand the row to `entities`. An output of `None` is all."""
 
     def __init__(
         self,
@@ -50,6 +51,7 @@ class Projection:
         chosen = [selected(name) for name in names.values()]
         self.columns = [value.label(label) for label, (value, _) in zip(names, chosen, strict=True)]
         self._finished = [finished for _, finished in chosen]
+        self._names = list(names.values())
         self._entity = _builder(names)
 
     @classmethod
@@ -79,14 +81,21 @@ class Projection:
             ),
         )
 
-    def entities(self, rows: Sequence[Any]) -> Iterator[object]:
-        if not (rows and self._finished):
-            return (self._entity() for _ in rows)
-        columns: list[Iterable[Any]] = [
-            [None if text is None else msgspec.Raw(text) for text in values] if finished else values
-            for values, finished in zip(zip(*rows, strict=True), self._finished, strict=False)
+    def entities(self, arrays: Sequence[str], versions: list[int] | None = None) -> Iterator[object]:
+        """`versions` takes the place of those that were selected."""
+        if not self._names:
+            return (self._entity() for _ in _decode_raw(arrays[0]))
+        columns = [
+            versions if versions and name == "VERSION" else _values(array, finished)
+            for name, finished, array in zip(self._names, self._finished, arrays, strict=False)
         ]
         return map(self._entity, *columns)
+
+
+def _values(array: str, finished: bool) -> list[Any]:
+    if finished:
+        return [None if text is None else msgspec.Raw(text) for text in msgspec.json.decode(array)]
+    return _decode_raw(array)
 
 
 def _builder(names: dict[str, str]) -> Callable[..., object]:
@@ -100,8 +109,8 @@ def _from_row(value: Sql, column: Column) -> _Selected:
     match column.kind:
         case "integer" | "boolean":
             return cast_to(value, column.type), False
-        case "timestamp":
-            return iso_text(cast_to(value, "timestamptz")), False
+        case "timestamp" | "timestamptz":
+            return cast_to(value, "timestamptz"), False
         case "float":
             return cast(func.to_jsonb(value), Text), True
         case "json" | "array":
@@ -114,7 +123,7 @@ def _from_image(image: Sql, column: Column) -> _Selected:
         case "integer" | "boolean":
             return value_in(image, column), False
         case "timestamp":
-            return iso_text(cast_to(text_in(image, column), "timestamptz")), False
+            return cast_to(text_in(image, column), "timestamptz"), False
         case "float" | "json" | "array":
             return _presented(json_in(image, column), column)
     return text_in(image, column), False

@@ -81,9 +81,14 @@ class Shape:
         ]
         return reduce(lambda left, right: left.concat(constant("_")).concat(right), escaped)
 
+    @property
+    def has_short_ids(self) -> bool:
+        """Then an entity is the table's id, a colon and the id, all in ASCII."""
+        return all(column.kind in _SHORT for column in self.key) and len(self.key) < 20
+
     def entity_of(self, id: Sql) -> Sql:
         """What the changes of the entity with this id are indexed by."""
-        if all(column.kind in _SHORT for column in self.key) and len(self.key) < 20:
+        if self.has_short_ids:
             return constant(f"{self.table.id}:").op("||", return_type=Text)(id)  # Saves a call for each row.
         return func.wakeline.entity_of(constant(self.table.id), id, type_=Text).collate("C")
 

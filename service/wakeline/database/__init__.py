@@ -3,7 +3,7 @@
 from wakeline.database.connecting import Connection
 from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, setup_error, translate
 from wakeline.database.pool import Database
-from wakeline.database.statements import Statement, Statements, constant, identifier
+from wakeline.database.statements import Statement, Statements, by_column, constant, identifier
 
 __all__ = [
     "AWAY",
@@ -12,6 +12,7 @@ __all__ = [
     "Database",
     "Statement",
     "Statements",
+    "by_column",
     "constant",
     "driver_error",
     "identifier",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from sqlalchemy import ClauseElement, ColumnElement, literal_column
+from sqlalchemy import ClauseElement, ColumnElement, SelectBase, Text, cast, func, literal_column, select
 from sqlalchemy.dialects.postgresql.asyncpg import dialect
 
 from wakeline.database.connecting import Connection
@@ -41,6 +41,14 @@ class Statements:
                 del self._by_form[next(iter(self._by_form))]
             self._by_form[form] = Statement(build(*arguments))
         return self._by_form[form]
+
+
+def by_column(statement: SelectBase) -> SelectBase:
+    """One row, with a JSON array under each column's name. Nothing in between could change the order."""
+    columns = statement.subquery("rows").c
+    return select(
+        *(func.coalesce(cast(func.json_agg(c), Text), constant("[]")).label(c.name) for c in columns)
+    )
 
 
 def constant(value: str | int) -> ColumnElement[Any]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from sqlalchemy import FromClause, bindparam, column, func, literal_column, null, select
 
 from wakeline.changelog import Predicate, Projection, Shape, cast_to
-from wakeline.database import Connection, Statement, constant
+from wakeline.database import Connection, Statement, by_column, constant
 from wakeline.entities.binding import Values
 from wakeline.entities.fields import Field
 
@@ -31,15 +31,20 @@ class Statements:
         version = func.wakeline.version_of(constant(shape.table.id), id)
         self._projection = Projection.of_row(shape, output, rows, version)
         self._read = Statement(
-            select(*self._projection.columns, version).select_from(rows).where(self._selected)
+            by_column(
+                select(*self._projection.columns, version.label("version"))
+                .select_from(rows)
+                .where(self._selected)
+            )
         )
         self.lock = Statement(select(id).where(self._selected).with_for_update(key_share=True))
         self.delete = Statement(rows.delete().where(self._selected))
         self.update = lru_cache(maxsize=64)(self._update)
 
     async def read(self, connection: Connection, predicate: Predicate) -> Found | None:
-        rows = await self._read.fetch(connection, **predicate.values)
-        return Found(next(self._projection.entities(rows)), rows[0][-1]) if rows else None
+        arrays = await self._read.fetchrow(connection, **predicate.values)
+        versions = msgspec.json.decode(arrays["version"])
+        return Found(next(self._projection.entities(arrays)), versions[0]) if versions else None
 
     def _update(self, fields: tuple[Field, ...], reset: tuple[Field, ...]) -> Statement:
         values: dict[str, Any] = {field.column.name: literal_column("default") for field in reset}

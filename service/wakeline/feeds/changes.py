@@ -10,9 +10,9 @@ by one that is sent, so a limit may cut the list anywhere and nothing is lost.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
+from msgspec.json import decode
 from sqlalchemy import FromClause, Select, and_, bindparam, case, func, select, true
 
 from wakeline.changelog import (
@@ -26,8 +26,8 @@ from wakeline.changelog import (
     stored_text,
     text_in,
 )
-from wakeline.database import Connection, Statements, constant
-from wakeline.feeds.parts import Entry, Removed, lines_of
+from wakeline.database import Connection, Statements, by_column, constant
+from wakeline.feeds.parts import Entry, Part, Removed
 
 _STRETCH = 50_000
 """The most positions that one statement scans, which keeps it inside the time limit."""
@@ -42,30 +42,32 @@ class ChangeReader:
 
     async def read(
         self, connection: Connection, predicate: Predicate, after: int, head: int, count: int
-    ) -> list[Any]:
-        """Up to `count` rows, each with its `position`."""
+    ) -> tuple[list[Part], list[int]]:
+        """Up to `count` parts, and the position of each."""
         indexed = next(
             (name for name in predicate.equalities if self._table.lookups.get(name, head) <= after), None
         )
-        build = partial(self._look_up, predicate, indexed) if indexed else partial(self._scan, predicate)
-        statement = self._statements.get((predicate.form, indexed), build)
-        rows: list[Any] = []
-        while len(rows) < count and after < head:
+        statement = self._statements.get(
+            (predicate.form, indexed),
+            lambda: by_column(self._look_up(predicate, indexed) if indexed else self._scan(predicate)),
+        )
+        parts: list[Part] = []
+        positions: list[int] = []
+        while len(parts) < count and after < head:
             until = head if indexed else min(head, after + _STRETCH)
-            rows += await statement.fetch(
-                connection, after=after, until=until, head=head, count=count - len(rows), **predicate.values
+            arrays = await statement.fetchrow(
+                connection, after=after, until=until, head=head, count=count - len(parts), **predicate.values
             )
+            pairs = zip(self._projection.entities(arrays), decode(arrays["removed"]), strict=True)
+            parts += [Entry(entity) if removed is None else Removed(removed) for entity, removed in pairs]
+            positions += decode(arrays["position"])
             after = until
-        return rows
+        return parts, positions
 
     async def touched(self, connection: Connection, column: Column, after: int, head: int) -> set[str]:
         """The texts that a column held before or after any of these changes."""
         statement = self._statements.get(column.name, self._held, column)
         return {text for row in await statement.fetch(connection, after=after, until=head) for text in row}
-
-    def lines(self, rows: Sequence[Any]) -> bytes:
-        pairs = zip(rows, self._projection.entities(rows), strict=True)
-        return lines_of([Entry(entity) if row[-1] is None else Removed(row[-1]) for row, entity in pairs])
 
     def _scan(self, predicate: Predicate) -> Select[Any]:
         position = self._change.c.position

@@ -25,7 +25,9 @@ class Crowds:
         self._stepper = stepper
         self._touched: dict[tuple[Head, Bookmark, str], asyncio.Task[set[str]] | None] = {}
 
-    async def step(self, selection: Selection, head: Head, bookmark: Bookmark, count: int) -> Step:
+    async def steps(
+        self, selection: Selection, head: Head, bookmark: Bookmark, count: int, most: int
+    ) -> list[Step]:
         near = bookmark.cursor is None and head.seal.position - bookmark.position <= _MOST_CHANGES
         if near and (tenant := _tenant(selection)):
             column, text = tenant
@@ -38,8 +40,8 @@ class Crowds:
                     self._stepper.touched(selection, head, bookmark, column)
                 )
                 if text not in await touched:
-                    return Step(b"", 0, Bookmark(head.seal.position, head.seal, None))
-        return await self._stepper.step(selection, head, bookmark, count)
+                    return [Step((), Bookmark(head.seal.position, head.seal, None))]
+        return await self._stepper.steps(selection, head, bookmark, count, most)
 
 
 def _tenant(selection: Selection) -> tuple[Column, str] | None:

@@ -1,6 +1,7 @@
 """The parts of a feed's reply, as lines of JSON."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -16,5 +17,8 @@ class Removed(Struct, gc=False):
     removed: str
 
 
-def lines_of(parts: Iterable[Entry | Removed]) -> bytes:
-    return _encode_lines(list(parts))[:-1]
+Part: TypeAlias = Entry | Removed
+
+
+def lines_of(parts: Iterable[Part]) -> bytes:
+    return _encode_lines(parts)[:-1]

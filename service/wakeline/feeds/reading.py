@@ -108,13 +108,13 @@ class Reading:
         while True:
             count = _PAGE if left is None else min(left, _PAGE)
             step = await self._source.steps.step(selection, head, bookmark, count)
-            bookmark, left = step.bookmark, left and left - step.count
-            if step.count < count or left == 0:
+            bookmark, left = step.bookmark, left and left - len(step.parts)
+            if len(step.parts) < count or left == 0:
                 break
-            yield Page(step.lines, step.count, None)
+            yield Page(step.lines, len(step.parts), None)
         if self.asked.stop:
             bookmark = Bookmark(bookmark.position, bookmark.witness, None)
-        yield Page(step.lines, step.count, _token(bookmark, selection, head))
+        yield Page(step.lines, len(step.parts), _token(bookmark, selection, head))
 
 
 def _resumed(token: str, selection: Selection, head: Head) -> Bookmark:

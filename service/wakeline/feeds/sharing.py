@@ -1,7 +1,7 @@
 """Steps that several requests want, and those that one is about to want.
 
 A step is determined by its selection, its head and its bookmark. So clients that wake at one commit
-share one read, and while a client digests a full reply, its next one can be read: that is used only
+share one read, and while a client digests a full reply, its next ones can be read: they are used only
 if the head has not moved by the time it asks.
 """
 
@@ -16,42 +16,57 @@ from wakeline.feeds.tokens import Bookmark
 from wakeline.feeds.view import Selection
 
 _Key: TypeAlias = tuple[Selection, Head, Bookmark, int]
+_Read: TypeAlias = asyncio.Task[list[Step]]
 
 _SMALLEST_AHEAD = 500
 """Smaller windows are mostly a list that someone scrolls through."""
-_MOST_AHEAD = 8
+_AHEAD_BYTES = 1_000_000
+_MOST_STEPS = 8
+_MOST_CLIENTS = 4
 _KEPT_SECONDS = 2
 
 
 class SharedSteps:
     def __init__(self, stepper: Stepper) -> None:
         self._crowds = Crowds(stepper)
-        self._running: dict[_Key, asyncio.Task[Step]] = {}
-        self._expected: OrderedDict[_Key, asyncio.Task[Step] | None] = OrderedDict()
+        self._running: dict[_Key, _Read] = {}
+        self._expected: OrderedDict[_Key, tuple[list[Step], _Read | None]] = OrderedDict()
+        """The steps that are ready from there on, and the read of those after them."""
 
     async def step(self, selection: Selection, head: Head, bookmark: Bookmark, count: int) -> Step:
         key = (selection, head, bookmark, count)
         # Reading ahead pays only for a client that comes back to this process, on a quiet table.
         came_back = key in self._expected
-        step = await asyncio.shield(self._expected.pop(key, None) or self._start(key))
-        if step.count == count >= _SMALLEST_AHEAD:
-            self._expect((selection, head, step.bookmark, count), read=came_back)
+        ready, coming = self._expected.pop(key, ([], None))
+        if not ready:
+            if coming is None or _failed(coming):
+                coming = self._start(key, 1)
+            ready, coming = await asyncio.shield(coming), None
+        step, last = ready[0], ready[-1]
+        if len(step.parts) == count >= _SMALLEST_AHEAD:
+            if came_back and coming is None and len(last.parts) == count:
+                most = max(1, min(_MOST_STEPS, _AHEAD_BYTES // len(step.lines)))
+                coming = self._start((selection, head, last.bookmark, count), most)
+            self._expect((selection, head, step.bookmark, count), ready[1:], coming)
         return step
 
-    def _start(self, key: _Key) -> "asyncio.Task[Step]":
-        def finished(task: "asyncio.Task[Step]") -> None:
+    def _start(self, key: _Key, most: int) -> _Read:
+        def finished(read: _Read) -> None:
             del self._running[key]
-            if not task.cancelled() and task.exception():
-                self._expected.pop(key, None)
+            _failed(read)  # Nobody may ever ask for it, and asyncio logs a failure that nobody saw.
 
         if key not in self._running:
-            self._running[key] = asyncio.create_task(self._crowds.step(*key))
+            self._running[key] = asyncio.create_task(self._crowds.steps(*key, most))
             self._running[key].add_done_callback(finished)
         return self._running[key]
 
-    def _expect(self, key: _Key, *, read: bool) -> None:
+    def _expect(self, key: _Key, ready: list[Step], coming: _Read | None) -> None:
         if key not in self._expected:
-            self._expected[key] = self._start(key) if read else None
+            self._expected[key] = ready, coming
             asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._expected.pop, key, None)
-            if len(self._expected) > _MOST_AHEAD:
+            if len(self._expected) > _MOST_CLIENTS:
                 self._expected.popitem(last=False)
+
+
+def _failed(read: _Read) -> bool:
+    return read.done() and (read.cancelled() or read.exception() is not None)

@@ -1,15 +1,17 @@
 """One step of a feed: from a bookmark to the next, inside one snapshot that is known to be fit for it."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from tempfile import SpooledTemporaryFile
 from typing import IO, TypeVar
 
 import asyncpg
-from msgspec import Struct
 
 from wakeline.changelog import Column, Follower, Head, Seal, Sighting
 from wakeline.database import Connection, Database
+from wakeline.feeds.parts import Part, lines_of
 from wakeline.feeds.tokens import Bookmark, expired
 from wakeline.feeds.view import Selection
 from wakeline.protocol import InvalidInput, Rejection, SetupError, Unavailable
@@ -27,10 +29,15 @@ class Moved(Unavailable):
         super().__init__("The table is being migrated. Try again shortly.")
 
 
-class Step(Struct, frozen=True):
-    lines: bytes
-    count: int
+@dataclass(eq=False)
+class Step:
+    parts: Sequence[Part]
     bookmark: Bookmark
+
+    @cached_property
+    def lines(self) -> bytes:
+        """Made on demand, so that Postgres can be at work on the next steps meanwhile."""
+        return lines_of(self.parts)
 
 
 class Stepper:
@@ -39,31 +46,35 @@ class Stepper:
         self._follower = follower
         self._standby_rests_until = 0.0
 
-    async def step(self, selection: Selection, head: Head, bookmark: Bookmark, count: int) -> Step:
-        """Fewer parts than `count` means that the windows are read, or the changes up to `head`."""
-        view, predicate, cursor = selection.view, selection.predicate, bookmark.cursor
+    async def steps(
+        self, selection: Selection, head: Head, start: Bookmark, count: int, most: int
+    ) -> list[Step]:
+        """Up to `most` steps. One with fewer than `count` parts ends the windows, or reaches `head`."""
+        view, predicate, order, cursor = selection.view, selection.predicate, selection.order, start.cursor
+        wanted, until = count * most, head.seal.position
         if cursor is None:
             try:
-                rows, _ = await self._read(
+                (parts, positions), _ = await self._read(
                     selection,
                     head,
-                    bookmark,
-                    lambda on, _: view.changes.read(
-                        on, predicate, bookmark.position, head.seal.position, count
-                    ),
+                    start,
+                    lambda on, _: view.changes.read(on, predicate, start.position, until, wanted),
                 )
             except asyncpg.DataError:
                 raise expired("A column's type has changed since the token was issued.") from None
-            position = rows[-1]["position"] if len(rows) == count else head.seal.position
-            return Step(view.changes.lines(rows), len(rows), Bookmark(position, head.seal, None))
-        (rows, after), witness = await self._read(
+            end = Bookmark(until, head.seal, None)
+            return _cut(parts, count, most, lambda last: Bookmark(positions[last], head.seal, None), end)
+        (parts, cursors), witness = await self._read(
             selection,
             head,
-            bookmark,
-            lambda on, unsealed: view.windows.read(on, predicate, selection.order, cursor, count, unsealed),
+            start,
+            lambda on, unsealed: view.windows.read(on, predicate, order, cursor, wanted, unsealed),
         )
-        bookmark = Bookmark(bookmark.position, witness, after if len(rows) == count else None)
-        return Step(view.windows.lines(rows), len(rows), bookmark)
+
+        def bookmark_at(last: int) -> Bookmark:
+            return Bookmark(start.position, witness, tuple(column[last] for column in cursors))
+
+        return _cut(parts, count, most, bookmark_at, Bookmark(start.position, witness, None))
 
     async def touched(self, selection: Selection, head: Head, bookmark: Bookmark, column: Column) -> set[str]:
         """The texts that a column held before or after any change from `bookmark` to `head`."""
@@ -83,10 +94,10 @@ class Stepper:
         async def fill(connection: Connection, unsealed: bool) -> None:
             file.seek(0)
             file.truncate()
-            async for rows in windows.read_sorted(
+            async for parts in windows.read_sorted(
                 connection, selection.predicate, selection.order, count, unsealed
             ):
-                file.write(windows.lines(rows) + b"\n")
+                file.write(lines_of(parts) + b"\n")
 
         try:
             _, witness = await self._read(selection, head, start, fill)
@@ -134,6 +145,14 @@ class Stepper:
         if sealed.boot != seen.boot or sealed.table.id != head.table.id:
             raise Moved
         return result, sealed.seal
+
+
+def _cut(
+    parts: list[Part], count: int, most: int, bookmark_at: Callable[[int], Bookmark], end: Bookmark
+) -> list[Step]:
+    full = len(parts) // count
+    steps = [Step(parts[n * count : (n + 1) * count], bookmark_at((n + 1) * count - 1)) for n in range(full)]
+    return steps if full == most else [*steps, Step(parts[full * count :], end)]
 
 
 def refusal(selection: Selection, bookmark: Bookmark, horizon: int, forgotten: int) -> Rejection | None:

@@ -3,12 +3,14 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, Select, Text, bindparam, case, cast, func, select, tuple_
+from msgspec.json import decode
+from sqlalchemy import Select, SelectBase, Text, bindparam, cast, func, select, tuple_
 
-from wakeline.changelog import Predicate, Projection, Shape, Sql, cast_to, changes, comparable, from_text
-from wakeline.database import Connection, Statement, Statements, constant
+from wakeline.changelog import Predicate, Projection, Shape, Sql, comparable, from_text
+from wakeline.database import Connection, Statement, Statements, by_column, constant
 from wakeline.feeds.order import Order
-from wakeline.feeds.parts import Entry, lines_of
+from wakeline.feeds.parts import Entry, Part
+from wakeline.feeds.versions import VersionReader, version_of
 
 Cursor = tuple[str | None, ...]
 
@@ -16,11 +18,9 @@ Cursor = tuple[str | None, ...]
 class WindowReader:
     def __init__(self, shape: Shape, output: Sequence[str]) -> None:
         self._shape = shape
-        self._projection = Projection.of_row(shape, output, shape.rows, _version(shape))
-        self._columns = list(self._projection.columns)
-        if "id" not in output:
-            self._columns.append(shape.id_of(shape.rows).label("id"))
-        self._id_at = [*output, "id"].index("id")
+        self._output = output
+        self._projection = Projection.of_row(shape, output, shape.rows, constant(0))
+        self._versions = VersionReader(shape) if "VERSION" in output else None
         self._statements = Statements()
 
     async def read(
@@ -31,9 +31,11 @@ class WindowReader:
         cursor: Cursor,
         count: int,
         unsealed: bool,
-    ) -> tuple[list[Any], Cursor]:
-        """Up to `count` rows after `cursor`, which is empty at first, and the cursor after them."""
-        rows: list[Any] = []
+    ) -> tuple[list[Part], list[list[Any]]]:
+        """Up to `count` parts after `cursor`, which is empty at first, and the columns of their cursors."""
+        parts: list[Part] = []
+        moments: list[str | None] = []
+        ids: list[str] = []
         after = cursor
         for dated in self._stretches(order, cursor):
             statement = self._statements.get(
@@ -46,34 +48,46 @@ class WindowReader:
             )
             keyset = [*after[:-1], *self._shape.key_of(after[-1] or "")] if after else []
             values = {f"k{n}": text for n, text in enumerate(each for each in keyset if each is not None)}
-            rows += await statement.fetch(
-                connection, count=count - len(rows), unsealed=unsealed, **predicate.values, **values
+            arrays = await statement.fetchrow(
+                connection, count=count - len(parts), **predicate.values, **values
             )
-            if len(rows) == count:
-                last = rows[-1]
-                return rows, (last[-1], last[self._id_at]) if dated is not None else (last[self._id_at],)
+            found = decode(arrays[self._output.index("id") if "id" in self._output else "id"])
+            adjacent = dated is None and not predicate.equalities
+            versions = (
+                await self._versions.read(connection, found, unsealed, adjacent) if self._versions else None
+            )
+            parts += map(Entry, self._projection.entities(arrays, versions))
+            ids += found
+            if dated is not None:
+                moments += decode(arrays["moment"])
+            if len(parts) == count:
+                break
             after = ()
-        return rows, cursor
+        return parts, [ids] if order[0][0] == "id" else [moments, ids]
 
     async def read_sorted(
         self, connection: Connection, predicate: Predicate, order: Order, count: int, unsealed: bool
-    ) -> AsyncIterator[list[Any]]:
-        """The whole collection in any order, `count` rows at a time. NULL is least."""
+    ) -> AsyncIterator[list[Part]]:
+        """The whole collection in any order, `count` parts at a time. NULL is least."""
+        shape, id = self._shape, self._shape.id_of(self._shape.rows)
+        projection = Projection.of_row(shape, self._output, shape.rows, version_of(shape, id))
+        texts = [
+            func.coalesce(cast(func.to_json(c), Text), constant("null"))
+            for c in projection.columns or [id.label("id")]
+        ]
         terms = [
             value.desc().nulls_last() if descending else value.asc().nulls_first()
             for name, descending in order
             for column in self._shape.columns_behind(name)
             for value in [comparable(self._shape.rows.c[column.name], column)]
         ]
-        statement = Statement(self._matching(predicate).order_by(*terms))
+        statement = Statement(self._matching(predicate, texts).order_by(*terms))
         cursor = await connection.cursor(
             statement.sql, *statement.arguments(unsealed=unsealed, **predicate.values)
         )
         while rows := await cursor.fetch(count):
-            yield rows
-
-    def lines(self, rows: Sequence[Any]) -> bytes:
-        return lines_of(map(Entry, self._projection.entities(rows)))
+            arrays = [f"[{','.join(column)}]" for column in zip(*rows, strict=True)]
+            yield list(map(Entry, projection.entities(arrays)))
 
     def _stretches(self, order: Order, cursor: Cursor) -> Sequence[bool | None]:
         """By CREATED, the rows without one are read apart, since an index keeps them at the other end."""
@@ -86,39 +100,23 @@ class WindowReader:
         present = bool(cursor) and cursor[0] is not None
         return stretches[stretches.index(present) :] if cursor and present in stretches else stretches
 
-    def _matching(self, predicate: Predicate) -> Select[Any]:
-        return select(*self._columns).select_from(self._shape.rows).where(predicate.on_row(self._shape.rows))
+    def _matching(self, predicate: Predicate, columns: Sequence[Sql]) -> Select[Any]:
+        return select(*columns).select_from(self._shape.rows).where(predicate.on_row(self._shape.rows))
 
-    def _window(self, predicate: Predicate, order: Order, dated: bool | None, continued: bool) -> Select[Any]:
+    def _window(self, predicate: Predicate, order: Order, dated: bool | None, continued: bool) -> SelectBase:
         rows, descending = self._shape.rows, order[0][1]
-        statement, columns = self._matching(predicate), list(self._shape.key)
+        statement, columns = self._matching(predicate, self._projection.columns), list(self._shape.key)
+        if "id" not in self._output:
+            statement = statement.add_columns(self._shape.id_of(rows).label("id"))
         if dated is not None:
             created = self._shape.moments["CREATED"]
             moment = rows.c[created.name]
-            statement = statement.add_columns(cast(moment, Text).label("cursor"))
+            statement = statement.add_columns(cast(moment, Text).label("moment"))
             statement = statement.where(moment.is_not(None) if dated else moment.is_(None))
             columns = [created, *columns] if dated else columns
         keys = [comparable(rows.c[column.name], column) for column in columns]
         if continued:
             last = tuple_(*(from_text(bindparam(f"k{n}"), column) for n, column in enumerate(columns)))
             statement = statement.where(tuple_(*keys) < last if descending else tuple_(*keys) > last)
-        return statement.order_by(*(key.desc() if descending else key for key in keys)).limit(
-            bindparam("count")
-        )
-
-
-def _version(shape: Shape) -> Sql:
-    """The entity's last sealed version, and one more for each unsealed transaction that changed it."""
-    id = shape.id_of(shape.rows)
-    last = changes.alias("wakeline_last")
-    sealed = (
-        select(last.c.version)
-        .where(last.c.entity == shape.entity_of(id))
-        .order_by(last.c.version.desc())
-        .limit(constant(1))
-        .correlate(shape.rows)
-        .scalar_subquery()
-    )
-    pending = select(func.wakeline.pending_counts(constant(shape.table.id))).scalar_subquery()
-    ahead = case((cast_to(bindparam("unsealed"), "boolean"), cast(pending.op("->>")(id), BigInteger)))
-    return func.greatest(constant(1), func.coalesce(sealed, constant(0)) + func.coalesce(ahead, constant(0)))
+        statement = statement.order_by(*(key.desc() if descending else key for key in keys))
+        return by_column(statement.limit(bindparam("count")))

@@ -1,0 +1,60 @@
+"""The VERSION of each entity in a window. The table does not hold it, so it comes from the changelog."""
+
+from msgspec.json import decode
+from sqlalchemy import BigInteger, Text, bindparam, case, cast, func, select
+
+from wakeline.changelog import Shape, Sql, cast_to, changes
+from wakeline.database import Connection, Statement, by_column, constant
+
+_FEWEST_TO_SCAN = 100
+_SCANNED_PER_ID = 3
+"""A look-up costs about as much as scanning eight entries of the index."""
+
+
+class VersionReader:
+    def __init__(self, shape: Shape) -> None:
+        self._can_scan = shape.has_short_ids
+        given = func.unnest(cast_to(bindparam("ids"), "text[]")).table_valued("id").render_derived("given")
+        self._look_up = Statement(
+            by_column(select(version_of(shape, given.c.id.collate("C")).label("version")).select_from(given))
+        )
+        first, last = (shape.entity_of(cast_to(bindparam(name), "text")) for name in ("first", "last"))
+        scanned = (
+            select(changes.c.entity, changes.c.version)
+            .where(changes.c.entity.between(first, last))
+            .order_by(changes.c.entity, changes.c.version)
+            .limit(bindparam("most"))
+            .subquery()
+        )
+        later = scanned.c.version > constant(1)
+        id = func.split_part(scanned.c.entity, constant(":"), constant(2))
+        self._scan = Statement(
+            select(func.count(), cast(func.json_object_agg(id, scanned.c.version).filter(later), Text))
+        )
+
+    async def read(self, connection: Connection, ids: list[str], unsealed: bool, adjacent: bool) -> list[int]:
+        """`adjacent` says that few other ids may lie between these. Then one scan of the index finds all."""
+        if adjacent and self._can_scan and not unsealed and len(ids) >= _FEWEST_TO_SCAN:
+            most = len(ids) * _SCANNED_PER_ID
+            scanned, later = await self._scan.fetchrow(connection, first=min(ids), last=max(ids), most=most)
+            if scanned < most:
+                versions = decode(later or "{}")  # Of the values under one key, the last stays.
+                return [versions.get(id, 1) for id in ids]
+        row = await self._look_up.fetchrow(connection, ids=ids, unsealed=unsealed)
+        return decode(row["version"], type=list[int])
+
+
+def version_of(shape: Shape, id: Sql) -> Sql:
+    """The entity's last sealed version, and one more for each unsealed transaction that changed it."""
+    last = changes.alias("wakeline_last")
+    sealed = (
+        select(last.c.version)
+        .where(last.c.entity == shape.entity_of(id))
+        .order_by(last.c.version.desc())
+        .limit(constant(1))
+        .correlate_except(last)
+        .scalar_subquery()
+    )
+    pending = select(func.wakeline.pending_counts(constant(shape.table.id))).scalar_subquery()
+    ahead = case((cast_to(bindparam("unsealed"), "boolean"), cast(pending.op("->>")(id), BigInteger)))
+    return func.greatest(constant(1), func.coalesce(sealed, constant(0)) + func.coalesce(ahead, constant(0)))
