@@ -23,8 +23,10 @@ _COMPONENT = """
     exposition:
       /feed: {{ anonymous: true, GET: {{ endpoint: stream, io:output: true, query: {limit} }} }}
       /staff: {{ auth:role: staff, GET: {{ endpoint: stream, io:output: true, query: {limit} }} }}
+      /all: {{ anonymous: true, GET: {{ endpoint: stream, io:output: true, query: {{ selectors: [] }} }} }}
+"""
+_BY_CUSTOMER = """\
       /of/:customer: {{ anonymous: true, GET: {{ endpoint: stream, io:output: true, query: {limit} }} }}
-      /all: {{ anonymous: true, GET: {{ endpoint: stream, io:output: true }} }}
 """
 
 
@@ -64,9 +66,10 @@ class Stage:
         await self.sql.execute("vacuum analyze")
         await self.sql.execute("checkpoint")
 
-    def serve(self, *tables):
-        limit = "{ limit: { value: 1000, range: [1, 1000] } }"
-        manifest = "components:" + "".join(_COMPONENT.format(table=table, limit=limit) for table in tables)
+    def serve(self, *tables, by_customer=True):
+        limit = "{ limit: { value: 1000, range: [1, 1000] }, selectors: [] }"
+        component = _COMPONENT + _BY_CUSTOMER * by_customer
+        manifest = "components:" + "".join(component.format(table=table, limit=limit) for table in tables)
         return serving_process(self.folder, manifest, self.url)
 
 

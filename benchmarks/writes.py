@@ -11,12 +11,15 @@ from wakeline.embedded import find_binaries
 async def run(stage):
     await stage.create("written", ROWS)
     await stage.create("untracked", ROWS, tracked=False)
+    firsts = count(ROWS + 1, ROWS)
+    async with stage.serve("written", by_customer=False) as server:
+        await single_rows(stage, server, "Single-row writes, 16 writers, while the server seals")
+        await bulk(stage, server, "A 100,000-row insert, until it can be synced", firsts)
     async with stage.serve("written") as server:
-        await single_rows(stage, server)
-        await bulk(stage, server)
+        await bulk(stage, server, "The same, with changes indexed by customer", firsts)
 
 
-async def single_rows(stage, server):
+async def single_rows(stage, server, work):
     def rate_on(table):
         script = stage.folder / f"{table}.sql"
         script.write_text(
@@ -35,12 +38,10 @@ async def single_rows(stage, server):
         return measure
 
     ours, limit = await medians(5, rate_on("written"), rate_on("untracked"))
-    report("Single-row writes, 16 writers, while the server seals", ours, "untracked", limit, per_second)
+    report(work, ours, "untracked", limit, per_second)
 
 
-async def bulk(stage, server):
-    firsts = count(ROWS + 1, ROWS)
-
+async def bulk(stage, server, work, firsts):
     async def until_synced(token):
         await stage.sql.execute(insert_orders("written", ROWS, next(firsts)))
         assert (await fetch(server, "/written/feed", token, limit=1))[0] == 1
@@ -55,4 +56,4 @@ async def bulk(stage, server):
         return await timed(stage.sql.execute(insert_orders("untracked", ROWS, next(firsts))))
 
     ours, limit = await medians(5, tracked, untracked)
-    report("A 100,000-row insert, until it can be synced", ours, "untracked", limit, milliseconds)
+    report(work, ours, "untracked", limit, milliseconds)

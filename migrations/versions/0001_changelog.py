@@ -62,7 +62,8 @@ def upgrade() -> None:
     )
     # Giving back the empty end of the inbox would lock writers out. The replica identity lets rows be
     # deleted where a publication covers all tables.
-    op.execute("alter table wakeline.inbox set (vacuum_truncate = false), replica identity full")
+    op.execute("alter table wakeline.inbox set (vacuum_truncate = false, toast.vacuum_truncate = false)")
+    op.execute("alter table wakeline.inbox replica identity full")
     op.create_table(
         "changes",
         required("position", sa.BigInteger),
@@ -81,6 +82,7 @@ def upgrade() -> None:
         "seals",
         required("position", sa.BigInteger),
         required("stamp", sa.BigInteger),
+        required("superseded", sa.BigInteger),
         required("at", TIME),
         required("table_id", sa.Integer),
         sa.Column("snapshot", sa.Text),

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.feeds import summary
+from wakeline.feeds import FeedRequest
 from wakeline.protocol import InvalidInput
 
 MOMENTS = """
@@ -51,6 +52,49 @@ async def test_a_limit_of_several_pages_is_one_reply(orders, sql, copy_of):
     await sql.execute("update orders set total = 1")
     assert [len(await copy.poll()) for _ in range(4)] == [2500, 2500, 200, 0]
     assert set(copy.rows("total", "VERSION")) == {("1", 2)}
+
+
+@pytest.mark.parametrize("sort", ["id", "id:desc", "CREATED", "CREATED:desc"])
+@pytest.mark.parametrize("rows", [6000, 6250])
+async def test_replies_that_were_read_ahead_are_cut_like_any_other(orders, sql, copy_of, sort, rows):
+    """G6, G10"""
+    await sql.execute(
+        "insert into orders (id, placed_at) select n, case when n % 3 > 0 then now() - n * interval '1s' end"
+        f" from generate_series(1, {rows}) n"
+    )
+    copy = copy_of(created="placed_at", query={"sort": sort, "limit": 500})
+    whole = await copy_of(created="placed_at", limit=None, query={"sort": sort}).pull()
+    for expected in (ids(whole), None):
+        replies = [ids(await copy.poll()) for _ in range(13)]
+        assert [len(reply) for reply in replies] == [500] * 12 + [rows - 6000]
+        got = [id for reply in replies for id in reply]
+        assert got == expected if expected else sorted(got) == list(range(1, rows + 1))
+        await sql.execute("update orders set total = total + 1")
+
+
+@pytest.mark.parametrize("criteria", ["", "status==open"])
+async def test_windows_have_the_versions_that_changes_have(orders, sql, copy_of, criteria):
+    """G7, among negative ids, ids of several lengths, deleted ones, and ids with a long history."""
+    follower = copy_of(criteria=criteria)
+    await follower.pull()
+    await sql.execute("insert into orders (id, status) select generate_series(-200, 1500), 'open'")
+    await sql.execute("delete from orders where id % 10 = 0")
+    await sql.execute("update orders set status = 'closed' where id % 7 = 0 or id between 200 and 700")
+    for turn in range(2, 12):
+        await sql.execute(f"update orders set total = total + 1 where id % {turn * 5} = 1 or id > 1300")
+    await follower.pull()
+    copy = copy_of(criteria=criteria)
+    await copy.pull()
+    assert copy.entries == follower.entries
+    assert {1, 2, 11} <= {version for (version,) in copy.rows("VERSION")}
+
+
+async def test_json_of_any_depth_is_served(sql, track, copy_of):
+    await sql.execute("create table notes (id int primary key, body jsonb)")
+    await track("notes")
+    await sql.execute("insert into notes values (1, (repeat('[', 3000) || repeat(']', 3000))::jsonb)")
+    reply = await copy_of("notes").feed.open(FeedRequest(("feed",), {}, {}))
+    assert b"[" * 3000 in reply.first.lines
 
 
 async def test_a_window_that_was_read_ahead_is_not_served_after_a_commit(orders, sql, copy_of):

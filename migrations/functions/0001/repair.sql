@@ -40,5 +40,5 @@ begin
         returning 1
     )
     select verdict.rewritten, (select count(*) from inserted) into redefined, appended from verdict;
-    perform wakeline.conclude(t, start, start + appended, null);
+    perform wakeline.conclude(t, start, start + appended, null, start);
 end $$

@@ -7,25 +7,32 @@
 create function wakeline.seal(tracked integer, out head bigint, out stamp bigint)
 language plpgsql set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off
-set jit = off set work_mem = '64MB' set plan_cache_mode = force_generic_plan as $$
+set enable_memoize = off set jit = off set work_mem = '64MB' set plan_cache_mode = force_generic_plan as $$
 declare
     t wakeline.tables := wakeline.locked(tracked);
     start bigint := wakeline.head(tracked);
     appended bigint;
     gap boolean;
     seen text;
+    repeats boolean;
+    superseded bigint;
 begin
     if wakeline.has_unsealed(tracked) then
         with removed as (
-            delete from wakeline.inbox i using wakeline.unsealed_xids(tracked) r
-            where i.table_id = tracked and i.xid between r.low and r.high
+            -- Joined plainly, the planner may read the table's whole inbox and test the ranges afterwards.
+            delete from wakeline.inbox i using wakeline.unsealed_xids(tracked) r, lateral (
+                select w.ctid from wakeline.inbox w where w.table_id = tracked and w.xid between r.low and r.high offset 0
+            ) unsealed
+            where i.ctid = unsealed.ctid
             returning i.relation <> all(t.relations) or wakeline.id_of(coalesce(i.after, i.before), t.key) is null as gap
         ), numbered as (
-            select p.*, known.version as known, row_number() over (partition by p.entity order by p.turn) as nth,
+            select p.*, known.version as known, known.position as known_at,
+                row_number() over (partition by p.entity order by p.turn) as nth,
                 first_value(p.before is not null) over (partition by p.entity order by p.turn) as existed
             from (select *, wakeline.entity_of(tracked, id) collate "C" as entity from wakeline.pending(tracked, t.key)) p
             left join lateral (
-                select c.version from wakeline.changes c where c.entity = p.entity order by c.version desc limit 1
+                select c.version, c.position from wakeline.changes c
+                where c.entity = p.entity order by c.version desc limit 1
             ) known on true
         ), versions as (
             select turn, seq, id, entity, coalesce(known, existed::integer) + nth as version, at, actor, after as image
@@ -40,10 +47,11 @@ begin
             from versions
             returning 1
         )
-        select (select count(*) from inserted), (select bool_or(removed.gap) from removed), pg_current_snapshot()::text
-        into appended, gap, seen;
+        select (select count(*) from inserted), (select bool_or(removed.gap) from removed), pg_current_snapshot()::text,
+            bool_or(nth > 1 or existed and known is null), coalesce(max(known_at), 0)
+        into appended, gap, seen, repeats, superseded from numbered;
 
-        perform wakeline.conclude(t, start, start + appended, seen);
+        perform wakeline.conclude(t, start, start + appended, seen, case when repeats then start + appended else superseded end);
         if gap then
             update wakeline.tables set layout = null, storage = null where id = tracked;
         end if;

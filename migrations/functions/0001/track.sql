@@ -68,7 +68,7 @@ begin
     if wakeline.head(t.id) is null then
         -- Capture begins only now, which may be long after the call.
         update wakeline.tables set tracked_at = clock_timestamp() where id = t.id;
-        perform wakeline.conclude(t, 0, 0, null);
+        perform wakeline.conclude(t, 0, 0, null, 0);
     end if;
     return t.id;
 end $$

@@ -12,7 +12,7 @@ from wakeline.changelog.predicates import Predicate
 from wakeline.changelog.projection import Projection
 from wakeline.changelog.pruning import forget, prune
 from wakeline.changelog.retention import parse_duration
-from wakeline.changelog.schema import changes, lookups, metadata
+from wakeline.changelog.schema import changes, lookups, metadata, seals
 from wakeline.changelog.shape import Entity, Shape
 from wakeline.changelog.status import TableStatus, read_status
 from wakeline.changelog.tracked import (
@@ -67,6 +67,7 @@ __all__ = [
     "retire_keys",
     "rotate_keys",
     "schema_version",
+    "seals",
     "skip_wakeline_schema",
     "stored_text",
     "text_in",

@@ -78,6 +78,8 @@ seals = Table(
     metadata,
     *_required(position=BigInteger, stamp=BigInteger, at=_TIME, table_id=Integer, boot=Text),
     *_optional(snapshot=Text),
+    # As of this seal, every change after that position is its entity's last, which spares a look-up.
+    *_required(superseded=BigInteger),
     PrimaryKeyConstraint("table_id", "position"),
 )
 

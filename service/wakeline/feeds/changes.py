@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.json import decode
-from sqlalchemy import FromClause, Select, and_, bindparam, case, func, select, true
+from sqlalchemy import FromClause, Select, and_, bindparam, case, func, or_, select, true
 
 from wakeline.changelog import (
     Column,
@@ -23,6 +23,7 @@ from wakeline.changelog import (
     Sql,
     changes,
     lookups,
+    seals,
     stored_text,
     text_in,
 )
@@ -100,7 +101,10 @@ class ChangeReader:
     def _sent(self, predicate: Predicate) -> Select[Any]:
         change = self._change
         matches = predicate.on_image(change.c.image)
-        is_last = ~_has_later(change, lambda _: true())
+        superseded = select(seals.c.superseded).where(
+            seals.c.table_id == constant(self._table.id), seals.c.position == bindparam("head")
+        )
+        is_last = or_(change.c.position > superseded.scalar_subquery(), ~_has_later(change, lambda _: true()))
         stays_out = ~_has_later(change, predicate.on_image)
         # With no criteria, only a deletion does not match, and what it deleted did.
         removes = case((_previous(change, predicate.on_image), stays_out)) if predicate.columns else stays_out

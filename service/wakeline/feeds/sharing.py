@@ -6,8 +6,8 @@ if the head has not moved by the time it asks.
 """
 
 import asyncio
-from collections import OrderedDict
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 from wakeline.changelog import Head
 from wakeline.feeds.crowds import Crowds
@@ -26,28 +26,35 @@ _MOST_CLIENTS = 4
 _KEPT_SECONDS = 2
 
 
+class _Expected(NamedTuple):
+    returns: int = 0
+    """How many times in a row the client has come back to this process, and found the same head."""
+    ready: Sequence[Step] = ()
+    coming: _Read | None = None
+
+
 class SharedSteps:
     def __init__(self, stepper: Stepper) -> None:
         self._crowds = Crowds(stepper)
         self._running: dict[_Key, _Read] = {}
-        self._expected: OrderedDict[_Key, tuple[list[Step], _Read | None]] = OrderedDict()
-        """The steps that are ready from there on, and the read of those after them."""
+        self._expected: dict[_Key, _Expected] = {}
 
     async def step(self, selection: Selection, head: Head, bookmark: Bookmark, count: int) -> Step:
         key = (selection, head, bookmark, count)
-        # Reading ahead pays only for a client that comes back to this process, on a quiet table.
-        came_back = key in self._expected
-        ready, coming = self._expected.pop(key, ([], None))
+        returns, ready, coming = self._expected.pop(key, _Expected())
         if not ready:
             if coming is None or _failed(coming):
                 coming = self._start(key, 1)
             ready, coming = await asyncio.shield(coming), None
-        step, last = ready[0], ready[-1]
-        if len(step.parts) == count >= _SMALLEST_AHEAD:
-            if came_back and coming is None and len(last.parts) == count:
-                most = max(1, min(_MOST_STEPS, _AHEAD_BYTES // len(step.lines)))
+        step, last, has_room = ready[0], ready[-1], len(self._expected) < _MOST_CLIENTS
+        if len(step.parts) == count >= _SMALLEST_AHEAD and (has_room or len(ready) > 1 or coming):
+            # No more is read ahead than the client has already used, which bounds the waste if it leaves.
+            if returns and has_room and coming is None and len(last.parts) == count:
+                most = min(returns, _MOST_STEPS, _AHEAD_BYTES // len(step.lines) or 1)
                 coming = self._start((selection, head, last.bookmark, count), most)
-            self._expect((selection, head, step.bookmark, count), ready[1:], coming)
+            key = (selection, head, step.bookmark, count)
+            self._expected.setdefault(key, _Expected(returns + 1, ready[1:], coming))
+            asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._expected.pop, key, None)
         return step
 
     def _start(self, key: _Key, most: int) -> _Read:
@@ -59,13 +66,6 @@ class SharedSteps:
             self._running[key] = asyncio.create_task(self._crowds.steps(*key, most))
             self._running[key].add_done_callback(finished)
         return self._running[key]
-
-    def _expect(self, key: _Key, ready: list[Step], coming: _Read | None) -> None:
-        if key not in self._expected:
-            self._expected[key] = ready, coming
-            asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._expected.pop, key, None)
-            if len(self._expected) > _MOST_CLIENTS:
-                self._expected.popitem(last=False)
 
 
 def _failed(read: _Read) -> bool:
