@@ -10,7 +10,7 @@ demo: .venv/with-demo
 	@exec $(BIN)/wakeline demo $(ARGS)
 
 test: .venv/with-test $(if $(shell command -v npm),tests/node_modules/.installed)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/with-test .venv/with-lint tests/node_modules/.installed
 	$(BIN)/ruff check .
