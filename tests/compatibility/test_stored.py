@@ -1,0 +1,67 @@
+"""What each release stored is opened by this one."""
+
+import gzip
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.compatibility.write_release import read_on
+from tests.support.postgres import run_tool
+from tests.support.wire import multipart
+from wakeline.changelog import migrate
+from wakeline.client import Client, SqliteCopy
+
+LIVE_ORDERS = {"1", "2", "4", "5", "6", "7", "8", "10"}
+
+
+@pytest.fixture(params=["release-0.1"])
+def release(request):
+    return Path(__file__).with_name(request.param)
+
+
+@pytest.fixture
+async def server(release, empty_url, serve):
+    dump = gzip.decompress((release / "database.sql.gz").read_bytes()).decode()
+    run_tool("psql", "--set=ON_ERROR_STOP=1", empty_url, input=dump)
+    await migrate(empty_url)
+    return await serve((release / "wakeline.yaml").read_text(), database_url=empty_url)
+
+
+async def test_its_tokens_lead_to_right_copies_without_a_new_start(release, server):
+    """G9"""
+    for reader in json.loads((release / "readers.json").read_text()):
+        fresh, kept = {}, reader["entries"]
+        assert kept
+        whole, _ = await read_on(server, reader["url"], fresh, None)
+        sent, _ = await read_on(server, reader["url"], kept, reader["token"])
+        assert kept == fresh and 0 < sent <= whole, reader["url"]
+
+
+async def test_its_history_is_whole(server):
+    states = (await multipart(await server.http.get("/orders/9/history")))[1:-1]
+    assert [(state["entry"]["status"], state["actor"]) for state in states] == [
+        ("pending", None),
+        ("cancelled", "a clerk"),
+    ]
+
+
+async def test_its_sqlite_copy_downloads_only_the_changes(release, server, tmp_path):
+    file = shutil.copy(release / "copy.sqlite", tmp_path)
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("update bookmark set source = replace(source, 'SERVICE', ?)", [server.url])
+    async with Client(server.url) as client:
+        with SqliteCopy(file) as copy:
+            feed = client.feed("/orders/feed", copy=copy)
+            assert feed.count() == 10
+            await feed.sync()
+            assert {entry["id"] for entry in feed.entries()} == LIVE_ORDERS
+            assert (feed.downloaded_parts, feed.get("1")["total"], feed.get("1")["VERSION"]) == (3, "99", 2)
+
+
+async def test_its_routes_are_there(server):
+    for path in ("/health", "/ready", "/metrics", "/openapi.json", "/docs", "/_wakeline/client/index.js"):
+        assert (await server.http.get(path)).status == 200, path
