@@ -66,6 +66,9 @@ async def catching_up(stage, server):
     _, token = await read_on(server, FEED)
     await stage.sql.execute("update orders set total = total + 1")
 
+    async def windows():
+        return (await read_on(server, FEED))[0]
+
     async def changes():
         return (await read_on(server, FEED, token))[0]
 
@@ -73,6 +76,13 @@ async def catching_up(stage, server):
     await stage.rest()
     ours, limit = await medians(7, rate_of(changes), lambda: copy_rate(stage))
     report("Catching up on 100,000 changed rows", ours, "COPY", limit, per_second)
+    await stage.sql.execute("update orders set total = total + 1")
+    await stage.sql.execute("update orders set total = total + 1 where id % 2 = 0")
+    await changes()
+    await stage.rest()
+    first, later, limit = await medians(7, rate_of(windows), rate_of(changes), lambda: copy_rate(stage))
+    report("First read, where each row has 3 or 4 versions", first, "COPY", limit, per_second)
+    report("Catching up on 250,000 changes to those rows", later, "COPY", limit, per_second)
 
 
 def request_rate(url, *options):

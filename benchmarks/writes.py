@@ -16,6 +16,7 @@ async def run(stage):
         await single_rows(stage, server, "Single-row writes, 16 writers, while the server seals")
         await bulk(stage, server, "A 100,000-row insert, until it can be synced", firsts)
     async with stage.serve("written") as server:
+        await fetch(server, "/written/of/nobody")  # The first request for a feed makes its index.
         await bulk(stage, server, "The same, with changes indexed by customer", firsts)
 
 
