@@ -1,20 +1,21 @@
 """The VERSION of each entity in a window. The table does not hold it, so it comes from the changelog."""
 
-from msgspec.json import decode
+from msgspec.json import decode, encode
 from sqlalchemy import BigInteger, Text, bindparam, case, cast, func, select
 
 from wakeline.changelog import Shape, Sql, cast_to, changes
 from wakeline.database import Connection, Statement, by_column, constant
 
 _FEWEST_TO_SCAN = 100
-_SCANNED_PER_ID = 3
+_SCANNED_PER_ID = 6
 """A look-up costs about as much as scanning eight entries of the index."""
 
 
 class VersionReader:
     def __init__(self, shape: Shape) -> None:
         self._can_scan = shape.has_short_ids
-        given = func.unnest(cast_to(bindparam("ids"), "text[]")).table_valued("id").render_derived("given")
+        ids = cast_to(cast_to(bindparam("ids"), "text"), "json")  # asyncpg is slow to encode an array.
+        given = func.json_array_elements_text(ids).table_valued("id").render_derived("given")
         self._look_up = Statement(
             by_column(select(version_of(shape, given.c.id.collate("C")).label("version")).select_from(given))
         )
@@ -40,7 +41,7 @@ class VersionReader:
             if scanned < most:
                 versions = decode(later or "{}")  # Of the values under one key, the last stays.
                 return [versions.get(id, 1) for id in ids]
-        row = await self._look_up.fetchrow(connection, ids=ids, unsealed=unsealed)
+        row = await self._look_up.fetchrow(connection, ids=encode(ids).decode(), unsealed=unsealed)
         return decode(row["version"], type=list[int])
 
 
