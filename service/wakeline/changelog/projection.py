@@ -26,7 +26,8 @@ from wakeline.database import constant
 _Selected = tuple[Sql, bool]
 """An expression, and whether its text is JSON. That stays text, as it may nest too deep to decode."""
 
-_decode_raw = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_NOTHING = ""
+"""Stands in an empty output, so that there is still a column to count the entities by."""
 
 
 class Projection:
@@ -41,18 +42,22 @@ class Projection:
         select: Callable[[Column], _Selected],
     ) -> None:
         def selected(name: str) -> _Selected:
+            if name == _NOTHING:
+                return constant(0), False
             if name in given:
                 return given[name], False
             if name in shape.moments:
                 return epoch_milliseconds(moment(shape.moments[name])), False
             return select(shape.columns[name])
 
-        names = {f"p{n}": name for n, name in enumerate(shape.properties if output is None else output)}
+        wanted = dict.fromkeys(shape.properties if output is None else output or [_NOTHING])
+        names = {f"p{n}": name for n, name in enumerate(wanted)}
         chosen = [selected(name) for name in names.values()]
         self.columns = [value.label(label) for label, (value, _) in zip(names, chosen, strict=True)]
         self._finished = [finished for _, finished in chosen]
         self._names = list(names.values())
-        self._entity = _builder(names)
+        self.entity = _builder(names)
+        """Makes one from a value of each column."""
 
     @classmethod
     def of_row(cls, shape: Shape, output: Sequence[str] | None, row: FromClause, version: Sql) -> Self:
@@ -81,24 +86,21 @@ class Projection:
             ),
         )
 
-    def entities(self, arrays: Sequence[str], versions: list[int] | None = None) -> Iterator[object]:
-        """`versions` takes the place of those that were selected."""
-        if not self._names:
-            return (self._entity() for _ in _decode_raw(arrays[0]))
-        columns = [
-            versions if versions and name == "VERSION" else _values(array, finished)
-            for name, finished, array in zip(self._names, self._finished, arrays, strict=False)
-        ]
-        return map(self._entity, *columns)
+    def values(self, arrays: Sequence[str]) -> dict[str, list[Any]]:
+        return dict(zip(self._names, map(_values, arrays, self._finished), strict=True))
+
+    def entities(self, arrays: Sequence[str]) -> Iterator[object]:
+        return map(self.entity, *self.values(arrays).values())
 
 
 def _values(array: str, finished: bool) -> list[Any]:
-    if finished:
-        return [None if text is None else msgspec.Raw(text) for text in msgspec.json.decode(array)]
-    return _decode_raw(array)
+    values: list[Any] = msgspec.json.decode(array)
+    return [None if text is None else msgspec.Raw(text) for text in values] if finished else values
 
 
 def _builder(names: dict[str, str]) -> Callable[..., object]:
+    if _NOTHING in names.values():
+        return lambda _: {}
     try:
         return msgspec.defstruct("Entity", list(names), rename=names, gc=False)
     except ValueError:  # A struct takes no name that JSON must escape.

@@ -28,7 +28,7 @@ from wakeline.changelog import (
     text_in,
 )
 from wakeline.database import Connection, Statements, by_column, constant
-from wakeline.feeds.parts import Entry, Part, Removed
+from wakeline.feeds.parts import Parts
 
 _STRETCH = 50_000
 """The most positions that one statement scans, which keeps it inside the time limit."""
@@ -43,7 +43,7 @@ class ChangeReader:
 
     async def read(
         self, connection: Connection, predicate: Predicate, after: int, head: int, count: int
-    ) -> tuple[list[Part], list[int]]:
+    ) -> tuple[Parts, list[int]]:
         """Up to `count` parts, and the position of each."""
         indexed = next(
             (name for name in predicate.equalities if self._table.lookups.get(name, head) <= after), None
@@ -52,15 +52,14 @@ class ChangeReader:
             (predicate.form, indexed),
             lambda: by_column(self._look_up(predicate, indexed) if indexed else self._scan(predicate)),
         )
-        parts: list[Part] = []
+        parts = Parts(self._projection.entity)
         positions: list[int] = []
         while len(parts) < count and after < head:
             until = head if indexed else min(head, after + _STRETCH)
             arrays = await statement.fetchrow(
                 connection, after=after, until=until, head=head, count=count - len(parts), **predicate.values
             )
-            pairs = zip(self._projection.entities(arrays), decode(arrays["removed"]), strict=True)
-            parts += [Entry(entity) if removed is None else Removed(removed) for entity, removed in pairs]
+            parts.add(self._projection.values(arrays).values(), decode(arrays["removed"]))
             positions += decode(arrays["position"])
             after = until
         return parts, positions

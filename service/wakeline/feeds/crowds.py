@@ -8,6 +8,7 @@ import asyncio
 import re
 
 from wakeline.changelog import Column, Head
+from wakeline.feeds.parts import Parts
 from wakeline.feeds.steps import Step, Stepper
 from wakeline.feeds.tokens import Bookmark
 from wakeline.feeds.view import Selection
@@ -40,7 +41,7 @@ class Crowds:
                     self._stepper.touched(selection, head, bookmark, column)
                 )
                 if text not in await touched:
-                    return [Step((), Bookmark(head.seal.position, head.seal, None))]
+                    return [Step(Parts(), Bookmark(head.seal.position, head.seal, None))]
         return await self._stepper.steps(selection, head, bookmark, count, most)
 
 

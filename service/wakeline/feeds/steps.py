@@ -1,7 +1,7 @@
 """One step of a feed: from a bookmark to the next, inside one snapshot that is known to be fit for it."""
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from tempfile import SpooledTemporaryFile
@@ -11,7 +11,7 @@ import asyncpg
 
 from wakeline.changelog import Column, Follower, Head, Seal, Sighting
 from wakeline.database import Connection, Database
-from wakeline.feeds.parts import Part, lines_of
+from wakeline.feeds.parts import Parts
 from wakeline.feeds.tokens import Bookmark, expired
 from wakeline.feeds.view import Selection
 from wakeline.protocol import InvalidInput, Rejection, SetupError, Unavailable
@@ -31,13 +31,13 @@ class Moved(Unavailable):
 
 @dataclass(eq=False)
 class Step:
-    parts: Sequence[Part]
+    parts: Parts
     bookmark: Bookmark
 
     @cached_property
     def lines(self) -> bytes:
         """Made on demand, so that Postgres can be at work on the next steps meanwhile."""
-        return lines_of(self.parts)
+        return self.parts.lines()
 
 
 class Stepper:
@@ -97,7 +97,7 @@ class Stepper:
             async for parts in windows.read_sorted(
                 connection, selection.predicate, selection.order, count, unsealed
             ):
-                file.write(lines_of(parts) + b"\n")
+                file.write(parts.lines() + b"\n")
 
         try:
             _, witness = await self._read(selection, head, start, fill)
@@ -148,7 +148,7 @@ class Stepper:
 
 
 def _cut(
-    parts: list[Part], count: int, most: int, bookmark_at: Callable[[int], Bookmark], end: Bookmark
+    parts: Parts, count: int, most: int, bookmark_at: Callable[[int], Bookmark], end: Bookmark
 ) -> list[Step]:
     full = len(parts) // count
     steps = [Step(parts[n * count : (n + 1) * count], bookmark_at((n + 1) * count - 1)) for n in range(full)]

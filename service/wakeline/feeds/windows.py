@@ -9,7 +9,7 @@ from sqlalchemy import Select, SelectBase, Text, bindparam, cast, func, select, 
 from wakeline.changelog import Predicate, Projection, Shape, Sql, comparable, from_text
 from wakeline.database import Connection, Statement, Statements, by_column, constant
 from wakeline.feeds.order import Order
-from wakeline.feeds.parts import Entry, Part
+from wakeline.feeds.parts import Parts
 from wakeline.feeds.versions import VersionReader, version_of
 
 Cursor = tuple[str | None, ...]
@@ -31,9 +31,9 @@ class WindowReader:
         cursor: Cursor,
         count: int,
         unsealed: bool,
-    ) -> tuple[list[Part], list[list[Any]]]:
+    ) -> tuple[Parts, list[list[Any]]]:
         """Up to `count` parts after `cursor`, which is empty at first, and the columns of their cursors."""
-        parts: list[Part] = []
+        parts = Parts(self._projection.entity)
         moments: list[str | None] = []
         ids: list[str] = []
         after = cursor
@@ -51,12 +51,12 @@ class WindowReader:
             arrays = await statement.fetchrow(
                 connection, count=count - len(parts), **predicate.values, **values
             )
-            found = decode(arrays[self._output.index("id") if "id" in self._output else "id"])
-            adjacent = dated is None and not predicate.equalities
-            versions = (
-                await self._versions.read(connection, found, unsealed, adjacent) if self._versions else None
-            )
-            parts += map(Entry, self._projection.entities(arrays, versions))
+            columns = self._projection.values(arrays)
+            found = columns["id"] if "id" in columns else decode(arrays["id"])
+            if self._versions:
+                adjacent = dated is None and not predicate.equalities
+                columns["VERSION"] = await self._versions.read(connection, found, unsealed, adjacent)
+            parts.add(columns.values())
             ids += found
             if dated is not None:
                 moments += decode(arrays["moment"])
@@ -67,14 +67,11 @@ class WindowReader:
 
     async def read_sorted(
         self, connection: Connection, predicate: Predicate, order: Order, count: int, unsealed: bool
-    ) -> AsyncIterator[list[Part]]:
+    ) -> AsyncIterator[Parts]:
         """The whole collection in any order, `count` parts at a time. NULL is least."""
         shape, id = self._shape, self._shape.id_of(self._shape.rows)
         projection = Projection.of_row(shape, self._output, shape.rows, version_of(shape, id))
-        texts = [
-            func.coalesce(cast(func.to_json(c), Text), constant("null"))
-            for c in projection.columns or [id.label("id")]
-        ]
+        texts = [func.coalesce(cast(func.to_json(c), Text), constant("null")) for c in projection.columns]
         terms = [
             value.desc().nulls_last() if descending else value.asc().nulls_first()
             for name, descending in order
@@ -87,7 +84,7 @@ class WindowReader:
         )
         while rows := await cursor.fetch(count):
             arrays = [f"[{','.join(column)}]" for column in zip(*rows, strict=True)]
-            yield list(map(Entry, projection.entities(arrays)))
+            yield Parts(projection.entity, list(projection.values(arrays).values()), [None] * len(rows))
 
     def _stretches(self, order: Order, cursor: Cursor) -> Sequence[bool | None]:
         """By CREATED, the rows without one are read apart, since an index keeps them at the other end."""
