@@ -54,7 +54,10 @@ class SharedSteps:
                 coming = self._start((selection, head, last.bookmark, count), most)
             key = (selection, head, step.bookmark, count)
             self._expected.setdefault(key, _Expected(returns + 1, ready[1:], coming))
-            asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._expected.pop, key, None)
+            loop = asyncio.get_running_loop()
+            loop.call_later(_KEPT_SECONDS, self._expected.pop, key, None)
+            if len(ready) > 1:
+                loop.call_soon(lambda: ready[1].lines)  # Encoded while the client digests this one.
         return step
 
     def _start(self, key: _Key, most: int) -> _Read:
