@@ -5,6 +5,8 @@ from datetime import timedelta
 
 import asyncpg
 import pytest
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from tests.support.feeds import ORDERS, selected, summary
 from wakeline.changelog import prune, tracked_tables, verify
@@ -36,6 +38,29 @@ async def test_a_transaction_that_is_open_across_the_first_window_arrives(orders
     assert summary(await copy.pull()) == ["2@1"]
     await slow.execute("commit")
     assert summary(await copy.poll()) == ["1@1"]
+
+
+async def test_an_orm_writes_as_before_and_its_writes_arrive(orders, connect, copy_of):
+    class Base(DeclarativeBase):
+        pass
+
+    class Order(Base):
+        __tablename__ = "orders"
+        id: Mapped[int] = mapped_column(primary_key=True)
+        status: Mapped[str]
+
+    copy, engine = copy_of(), create_async_engine("postgresql+asyncpg://", async_creator=connect)
+    await copy.pull()
+    async with AsyncSession(engine) as session:
+        kept, dropped = Order(id=1, status="pending"), Order(id=2, status="pending")
+        session.add_all([kept, dropped])
+        await session.commit()
+        assert sorted(summary(await copy.poll())) == ["1@1", "2@1"]
+        kept.status = "approved"
+        await session.delete(dropped)
+        await session.commit()
+    await engine.dispose()
+    assert sorted(summary(await copy.poll())) == ["-2", "1@2"]
 
 
 @pytest.mark.parametrize("poll_between", [True, False])
