@@ -7,17 +7,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.link import Link
+from tests.support.chromium import launch
 from tests.support.postgres import run_tool
 
 PACKAGES = Path(__file__).parents[1] / "node_modules"
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-FLAGS = [
-    "--disable-gpu",
-    "--disable-software-rasterizer",
-    # Each window would otherwise load the address bar's own pages, which cost more than the shop's.
-    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 expect.set_options(timeout=30_000)
 
@@ -48,13 +41,7 @@ def packages():
 @pytest.fixture(scope="module")
 def chromium():
     with sync_playwright() as playwright:
-        programs = (*BROWSERS, playwright.chromium.executable_path)
-        program = next(filter(None, map(shutil.which, programs)), None)
-        if not program:
-            pytest.skip(
-                "no browser was found: install chromium, or run .venv/bin/playwright install chromium"
-            )
-        browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
+        browser = launch(playwright)
         yield browser
         browser.close()
 

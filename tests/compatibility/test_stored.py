@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.compatibility.write_release import read_on
+from tests.compatibility.write_release import OPEN_BROWSER_FEED, read_on
+from tests.support.chromium import page_at
 from tests.support.postgres import run_tool
 from tests.support.wire import multipart
 from wakeline.changelog import migrate
@@ -60,6 +61,20 @@ async def test_its_sqlite_copy_downloads_only_the_changes(release, server, tmp_p
             await feed.sync()
             assert {entry["id"] for entry in feed.entries()} == LIVE_ORDERS
             assert (feed.downloaded_parts, feed.get("1")["total"], feed.get("1")["VERSION"]) == (3, "99", 2)
+
+
+async def test_its_browser_copy_opens_whole_and_goes_on_from_its_token(release, server):
+    stored = (release / "indexeddb.json").read_text().replace("SERVICE", server.url)
+    async with page_at(f"{server.url}/health", storage_state=json.loads(stored)) as page:
+        await page.evaluate(OPEN_BROWSER_FEED)
+        await page.evaluate("feed.sync({ signal: AbortSignal.abort() }).catch(() => {})")
+        assert await page.evaluate("feed.getSnapshot().entries.length") == 10
+        replies = []
+        page.on("response", lambda reply: replies.append(("token=" in reply.url, reply.status)))
+        await page.evaluate("feed.sync()")
+        entries = await page.evaluate("feed.getSnapshot().entries")
+    assert {entry["id"] for entry in entries} == LIVE_ORDERS
+    assert set(replies) == {(True, 200)}
 
 
 async def test_its_routes_are_there(server):

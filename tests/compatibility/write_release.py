@@ -1,4 +1,4 @@
-"""Writes into a new folder what the users of this release store: a database, tokens and a SQLite copy.
+"""Writes into a new folder what the users of this release store: a database, tokens and clients' copies.
 
 Run it once for each new format, on the oldest supported Postgres, whose dump every newer one reads.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import asyncpg
 
+from tests.support.chromium import page_at
 from tests.support.database import create_database, drop_database
 from tests.support.postgres import any_postgres, run_tool
 from tests.support.server import serving
@@ -66,6 +67,10 @@ READERS = [
     ("/lines/feed", 1),
 ]
 """Each one's URL, and how many replies it has had."""
+OPEN_BROWSER_FEED = """async () => {
+    const { Client, IndexedDbCopy } = await import("/_wakeline/client/index.js");
+    window.feed = new Client("/").feed("/orders/feed", { copy: new IndexedDbCopy("orders") });
+}"""
 
 
 async def parts_of(server, url, token):
@@ -104,6 +109,14 @@ async def stored_by_clients(server, folder, scratch):
         file.execute("vacuum into ?", [str(folder / "copy.sqlite")])
 
 
+async def stored_by_a_browser(server, folder):
+    async with page_at(f"{server.url}/health") as page:
+        await page.evaluate(OPEN_BROWSER_FEED)
+        await page.evaluate("feed.sync()")
+        stored = json.dumps(await page.context.storage_state(indexed_db=True))
+    (folder / "indexeddb.json").write_text(stored.replace(server.url, "SERVICE") + "\n")
+
+
 async def write(folder, url, scratch):
     await migrate(url)
     sql = await asyncpg.connect(url)
@@ -113,6 +126,7 @@ async def write(folder, url, scratch):
         await track(database, "lines", retention="forever")
     async with serving(scratch, MANIFEST, url) as server:
         await stored_by_clients(server, folder, scratch)
+        await stored_by_a_browser(server, folder)
         await sql.execute(SEALED)
         await parts_of(server, "/orders/feed", None)
     await sql.execute(UNSEALED)
