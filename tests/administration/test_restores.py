@@ -1,5 +1,6 @@
 """Backups, dumps and failovers on real clusters (G8, G9)."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
@@ -139,7 +140,10 @@ async def test_an_older_dump_restored_under_a_running_server_is_another_history(
         }.items():
             with pytest.raises(SetupError, match=complaint):
                 await older.poll()
-            run_tool("pg_restore", "--section", section, "--dbname", empty_url, tmp_path / "dump")
+            # In a thread, since it may wait for a lock that the server, on this event loop, has to give up.
+            await asyncio.to_thread(
+                run_tool, "pg_restore", "--section", section, "--dbname", empty_url, tmp_path / "dump"
+            )
 
         assert await older.pull() == []
         psql(empty_url, PAST_EVERY_TOKEN)
@@ -160,9 +164,9 @@ async def test_one_restored_table_converges_by_its_differences(
 
     script = run_tool("pg_restore", "--clean", "--file=-", tmp_path / "dump")
     rows, create, trigger = script.partition("CREATE TRIGGER")
-    psql(database_url, rows)
+    await asyncio.to_thread(psql, database_url, rows)
     sent = await copy.pull() if looked_at_midway else []
-    psql(database_url, create + trigger.partition("\\unrestrict")[0])
+    await asyncio.to_thread(psql, database_url, create + trigger.partition("\\unrestrict")[0])
     await sql.execute("update orders set total = 0 where id = 2")
 
     assert sorted(summary(sent + await copy.pull())) == ["-4", "1@3", "2@2"]
