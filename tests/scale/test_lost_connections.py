@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import asyncpg
 import pytest
@@ -88,3 +88,21 @@ async def test_a_write_is_not_late_for_reusing_a_transaction_id_that_a_crash_too
         again = await connect(cluster.url)
         assert await again.fetchval("insert into orders values (1) returning pg_current_xact_id()") == lost
         assert summary(await copy.pull()) == ["1@1"]
+
+
+async def test_a_server_that_freezes_while_it_seals_holds_up_the_others_only_for_a_while(
+    database, database_url, sql, monkeypatch
+):
+    await sql.execute(ORDERS)
+    await log.track(database, "orders")
+    await sql.execute("insert into orders (id) values (1)")
+
+    async with Database(database_url) as other, log.Changelog(other) as changelog, AsyncExitStack() as held:
+        with monkeypatch.context() as patch:
+            patch.setattr("wakeline.database.pool._IDLE_SECONDS", 1)
+            frozen = await held.enter_async_context(database.transaction(limited=False))
+        await frozen.execute("select wakeline.seal(id) from wakeline.tables")
+
+        assert summary(await Copy(make_feed(changelog)).pull()) == ["1@1"]
+        with pytest.raises(Unavailable):
+            await held.aclose()

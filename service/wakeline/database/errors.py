@@ -8,7 +8,7 @@ from wakeline.protocol import Rejection, SetupError, TimedOut, Unavailable
 # Class WK is raised by the functions of the wakeline schema, with a message for the operator.
 _OWN_MISTAKE = "WK001"
 _NOT_MIGRATED = ("3F000", "42P01", "42883")
-_AWAY = ("08", "28", "3D", "53", "57P", "58", "25006")
+_AWAY = ("08", "28", "3D", "53", "57P", "58", "25006", "25P03")
 _BUSY = ("40001", "40P01", "55P03")
 _CANCELLED = "57014"
 

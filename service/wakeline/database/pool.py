@@ -18,6 +18,8 @@ from wakeline.protocol import Unavailable
 _ACQUIRE_SECONDS = 10
 _LOCK_SECONDS = 5
 _BEGIN_SECONDS = _LOCK_SECONDS + 2
+# No transaction waits for a client. One that idles belongs to a frozen server, and must give up its locks.
+_IDLE_SECONDS = 30
 _EXHAUSTED = "Every connection of WAKELINE_POOL_SIZE is in use. Try again shortly."
 
 # Each transaction sets these for itself: behind a pooler, a session's settings belong to someone else.
@@ -136,13 +138,14 @@ class Database:
 
     @asynccontextmanager
     async def _begin(self, isolation: str, table: str | None, prelude: str) -> AsyncIterator[Connection]:
+        idle = f"set local idle_in_transaction_session_timeout = {round(_IDLE_SECONDS * 1000)};"
         share = self._shares[table] if table else None
         if share:
             await _take(share)
         try:
             async with self.connection() as connection:
                 try:
-                    await _greet(connection, f"begin isolation level {isolation}; {_SETTINGS}{prelude}")
+                    await _greet(connection, f"begin isolation level {isolation}; {_SETTINGS}{idle}{prelude}")
                     yield connection
                     await connection.execute("commit")
                 except BaseException:
