@@ -1,4 +1,4 @@
-# Postgres, the migration and the service. docs/containers.md has the steps.
+# Postgres, the migration and the service. docs/guides/containers.md has the steps.
 
 name: wakeline
 

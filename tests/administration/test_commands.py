@@ -113,7 +113,7 @@ async def test_a_bad_option_gets_a_message(orders, wakeline):
 
 
 def test_every_command_and_option_is_explained_in_its_help_and_named_in_the_docs():
-    page = (ROOT / "docs/commands.md").read_text()
+    page = (ROOT / "docs/reference/commands.md").read_text()
     for name in main.list_commands(None):
         command = main.get_command(None, name)
         for each in getattr(command, "commands", {name: command}).values():

@@ -138,6 +138,6 @@ async def test_a_role_that_may_create_no_schema_is_given_one_and_can_remove_it(
     await wakeline("migrate", url=empty_url)
     await wakeline("track", "orders", url=empty_url)
 
-    psql(empty_url, example("docs/operating.md", "removal"))
+    psql(empty_url, example("docs/guides/operating.md", "removal"))
     assert "wakeline" not in run_tool("pg_dump", empty_url)
     assert psql(empty_url, "delete from orders where id = 1; select count(*) from orders") == "2\n"

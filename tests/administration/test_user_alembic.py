@@ -64,7 +64,7 @@ def alembic(tmp_path):
     (tmp_path / "env.py").write_text(ENV)
     (tmp_path / "versions/a.py").write_text(CREATE)
     (tmp_path / "versions/b.py").write_text(
-        'revision, down_revision = "b", "a"\n' + example("docs/operating.md", "alembic")
+        'revision, down_revision = "b", "a"\n' + example("docs/guides/operating.md", "alembic")
     )
     (tmp_path / "versions/c.py").write_text(ODD)
 

@@ -136,7 +136,7 @@ async def test_init_needs_a_tracked_table_and_overwrites_nothing(run, database_u
 
 
 async def test_the_guides_manifest_checks_and_serves_and_its_mistake_is_told_as_shown(check, serve):
-    manifest = example("docs/manifest.md", "orders")
+    manifest = example("docs/reference/manifest.md", "orders")
     checked = await check(manifest, jwt_secret=SECRET)
     mistaken = await check(manifest.replace("io:output: true", "io:ouput: true"))
     server = await serve(manifest)
@@ -146,7 +146,7 @@ async def test_the_guides_manifest_checks_and_serves_and_its_mistake_is_told_as_
     bobs = await ndjson(await server.http.get("/store/orders/of/bob", headers=staff | NDJSON))
 
     assert (checked.exit_code, "GET    /store/orders/feed" in checked.stdout) == (0, True)
-    assert (mistaken.exit_code, mistaken.stderr) == (1, example("docs/manifest.md", "mistake"))
+    assert (mistaken.exit_code, mistaken.stderr) == (1, example("docs/reference/manifest.md", "mistake"))
     assert bobs[0]["chunk"]["entry"] == {"total": 9, **await created.json()}
 
 

@@ -11,7 +11,7 @@ from tests.support.docs import example
 from tests.support.server import write_project
 from tests.support.wire import NDJSON
 
-GUIDE = "docs/fastapi.md"
+GUIDE = "docs/guides/fastapi.md"
 
 
 @pytest.fixture

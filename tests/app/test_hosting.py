@@ -77,7 +77,7 @@ async def test_the_guide_guards_one_route_by_its_opt_and_lists_it_in_the_applica
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WAKELINE_DATABASE_URL", database_url)
     guide = {}
-    exec(example("docs/mounting.md", "guarded"), guide)
+    exec(example("docs/guides/mounting.md", "guarded"), guide)
 
     async with serving_app(guide["app"]) as server:
         http = server.http
@@ -206,7 +206,7 @@ async def test_the_guides_function_makes_a_caller_of_the_applications_user(mount
                 auth:anyone: true
                 GET: { endpoint: stream, map:claims: { customer: company }, io:output: [id] }
     """
-    plugins = mounted(manifest, {"login.py": example("docs/mounting.md", "authenticate")})
+    plugins = mounted(manifest, {"login.py": example("docs/guides/mounting.md", "authenticate")})
 
     async with serving_app(Litestar(plugins=plugins, middleware=[Login])) as server:
         lines = await ndjson(await server.http.get("/orders/", headers=NDJSON | {"cookie": "company=bob"}))

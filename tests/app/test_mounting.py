@@ -27,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("logging_left_alone")
 def module_from(monkeypatch, name):
     module = types.ModuleType(f"mounting_{name}")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    exec(example("docs/mounting.md", name), vars(module))
+    exec(example("docs/guides/mounting.md", name), vars(module))
     return module
 
 

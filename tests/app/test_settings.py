@@ -54,7 +54,7 @@ def test_a_bad_setting_is_named_with_its_remedy(read, variables, told):
 
 def test_every_setting_is_documented():
     documented = set(
-        re.findall(r"^\| `WAKELINE_(\w+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+        re.findall(r"^\| `WAKELINE_(\w+)`", (ROOT / "docs/reference/settings.md").read_text(), re.MULTILINE)
     )
     fields = {*Settings.__struct_fields__, *Limits.__struct_fields__} - {"limits"}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.support.docs import example
 
-PAGE = "docs/browser-client.md"
+PAGE = "docs/reference/browser-client.md"
 
 
 def install_client(folder, packages):

@@ -89,7 +89,7 @@ def test_a_copy_that_is_deleted_under_an_open_tab_is_read_again(tab, psql):
 
 def test_the_first_example_does_what_the_page_says(device, demo, psql):
     page = device().new_page()
-    html = example("docs/browser-client.md", "page")
+    html = example("docs/reference/browser-client.md", "page")
     page.route("**/example.html", lambda route: route.fulfill(content_type="text/html", body=html))
     page.goto(f"{demo.url}/example.html")
     expect(page.locator("output")).to_have_text(f"{count(psql)} products, live")

@@ -14,8 +14,8 @@ from tests.support.docs import example
 from tests.support.postgres import run_tool
 from tests.support.server import WAKELINE, bearer
 
-PAGE = "docs/python-client.md"
-REPLICA_PAGE = "docs/python-replica.md"
+PAGE = "docs/reference/python-client.md"
+REPLICA_PAGE = "docs/guides/python-replica.md"
 
 
 async def run_python(page, name, **names):

@@ -333,14 +333,14 @@ async def test_slow_uploads_hold_no_connection_and_cut_ones_change_nothing(start
 
 
 async def test_the_imports_page_runs_as_printed(serve, sql, track):
-    await sql.execute(example("docs/imports.md", "table"))
+    await sql.execute(example("docs/guides/imports.md", "table"))
     await track("products")
-    server = await serve(example("docs/imports.md", "manifest"))
-    sheet, acme = example("docs/imports.md", "sheet"), server.bearer("ann", org_id="acme")
+    server = await serve(example("docs/guides/imports.md", "manifest"))
+    sheet, acme = example("docs/guides/imports.md", "sheet"), server.bearer("ann", org_id="acme")
 
     report = await server.http.post("/products/of/acme/imports/", data=sheet, headers=acme)
 
-    assert await report.json() == json.loads(example("docs/imports.md", "report"))
+    assert await report.json() == json.loads(example("docs/guides/imports.md", "report"))
 
 
 @pytest.mark.skipif(not NORTHWIND.exists(), reason="the Northwind files are not beside the checkout")

@@ -1,4 +1,4 @@
-"""The examples of docs/writes.md."""
+"""The examples of docs/guides/writes.md."""
 
 import json
 
@@ -9,7 +9,7 @@ from tests.support.wire import multipart
 
 
 def shown(name):
-    return example("docs/writes.md", name)
+    return example("docs/guides/writes.md", name)
 
 
 @pytest.fixture

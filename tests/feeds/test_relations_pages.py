@@ -23,10 +23,10 @@ ROWS = """
 
 @pytest.fixture
 async def server(sql, track, serve):
-    await sql.execute(example("docs/relations.md", "tables") + ROWS)
+    await sql.execute(example("docs/guides/relations.md", "tables") + ROWS)
     for table in "customers", "memberships", "products", "orders", "lines":
         await track(table)
-    return await serve(example("docs/relations.md", "manifest"))
+    return await serve(example("docs/guides/relations.md", "manifest"))
 
 
 async def test_the_pages_show_what_is_answered(server, sql):
@@ -35,14 +35,16 @@ async def test_the_pages_show_what_is_answered(server, sql):
         return [json.loads(line)["chunk"] for line in lines.splitlines()[:-1]]
 
     async def answered_as_shown(name, token=""):
-        request, _, *shown = example("docs/live-lists.md", name).replace(", …", "").splitlines()
+        request, _, *shown = example("docs/guides/live-lists.md", name).replace(", …", "").splitlines()
         *parts, last = await parts_of(request.removeprefix("GET ").replace("T1", token))
         ids = [{"entry": {"id": part["entry"]["id"]}} if "entry" in part else part for part in parts]
         assert ids == [json.loads(line) for line in shown[:-1]]
         return last["token"]
 
     assert server.warnings == []
-    assert (await parts_of("/orders/mine/"))[0]["entry"] == json.loads(example("docs/relations.md", "entry"))
+    assert (await parts_of("/orders/mine/"))[0]["entry"] == json.loads(
+        example("docs/guides/relations.md", "entry")
+    )
     token = await answered_as_shown("first")
     await sql.execute("delete from orders where id = 3")
     await answered_as_shown("next", token)
@@ -60,4 +62,6 @@ async def test_a_client_of_the_first_release_takes_an_entry_again_at_its_version
 
     with closing(sqlite3.connect(tmp_path / "copy.db")) as copy:
         ((entry,),) = copy.execute("select data from entries where id = '1'")
-    assert json.loads(entry) == json.loads(example("docs/relations.md", "entry").replace("Kettle", "Pot"))
+    assert json.loads(entry) == json.loads(
+        example("docs/guides/relations.md", "entry").replace("Kettle", "Pot")
+    )

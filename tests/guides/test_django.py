@@ -1,4 +1,4 @@
-"""docs/django.md, with the real Django and SimpleJWT."""
+"""docs/guides/django.md, with the real Django and SimpleJWT."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from tests.support.docs import example
 from tests.support.server import WAKELINE, environment, running_server, write_project
 from tests.support.wire import multipart
 
-PAGE = "docs/django.md"
+PAGE = "docs/guides/django.md"
 SECRET_KEY = "django-insecure-q#4$k!(x=8@w^z&2_e)m+7*u%v-0n1b5r3t6y9c"
 SETTINGS = """
     SECRET_KEY = {secret!r}

@@ -9,7 +9,7 @@ from tests.support.docs import example
 from tests.support.server import bearer
 from tests.support.wire import NDJSON, ndjson
 
-MANIFEST = example("docs/access.md", "rules")
+MANIFEST = example("docs/guides/access.md", "rules")
 
 
 @pytest.fixture(autouse=True)

@@ -217,9 +217,9 @@ async def test_describe_tells_the_kinds_of_properties_and_who_is_calling(server)
 
 
 async def test_the_protocol_pages_example_is_answered_as_it_says(server):
-    body = json.loads(example("docs/protocol.md", "several"))
+    body = json.loads(example("docs/reference/protocol.md", "several"))
     lines = await ndjson(await server.http.post("/_wakeline/feeds", json=body, headers=NDJSON))
-    shown = example("docs/protocol.md", "several-parts").splitlines()
+    shown = example("docs/reference/protocol.md", "several-parts").splitlines()
     for line, expected in zip(lines[:-1], shown, strict=True):
         assert re.fullmatch(re.escape(expected).replace("…", ".+"), json.dumps(line["chunk"]))
 

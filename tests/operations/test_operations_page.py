@@ -1,4 +1,4 @@
-"""The examples of docs/operations.md."""
+"""The examples of docs/guides/operations.md."""
 
 import hashlib
 
@@ -10,7 +10,7 @@ from tests.support.wire import NDJSON
 
 
 def shown(name):
-    return example("docs/operations.md", name)
+    return example("docs/guides/operations.md", name)
 
 
 async def test_the_reports_stream_compose_and_take_an_upload(serve, sql):

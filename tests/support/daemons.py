@@ -16,7 +16,7 @@ import pytest
 
 from tests.support.docs import example
 
-PAGE = "docs/scaling.md"
+PAGE = "docs/guides/scaling.md"
 
 # What Debian's nginx.conf would hold around a site, with every path moved into the folder.
 _AROUND_THE_SITE = """
