@@ -1,15 +1,15 @@
-"""The operations that an entity inherits beside its feed: get, writes, history and import."""
+"""The operations that an entity inherits beside its feed: get, writes and history."""
 
 from wakeline.entities.collection import Collection
 from wakeline.entities.entity_call import EntityCall
+from wakeline.entities.fields import Field, Values
 from wakeline.entities.inherited import ACTIONS, inherited_operation, routeless_operations
-from wakeline.entities.numeric_range import BOUNDS
+from wakeline.entities.numeric_range import BOUNDS, fit_number
 from wakeline.entities.plan import Action, EntityPlan, EntityRules
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.reads import history
-from wakeline.entities.sheets import Report
+from wakeline.entities.statements import encoded, given, refused_value
 from wakeline.entities.values import NUMBER
-from wakeline.entities.writes import import_sheet
 
 __all__ = [
     "ACTIONS",
@@ -20,10 +20,14 @@ __all__ = [
     "EntityCall",
     "EntityPlan",
     "EntityRules",
+    "Field",
     "Preconditions",
-    "Report",
+    "Values",
+    "encoded",
+    "fit_number",
+    "given",
     "history",
-    "import_sheet",
     "inherited_operation",
+    "refused_value",
     "routeless_operations",
 ]

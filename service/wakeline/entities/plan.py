@@ -8,7 +8,6 @@ from msgspec import Struct
 from wakeline.changelog import Entity
 from wakeline.criteria import EVERYTHING, Criteria, all_of, equals, properties_of
 from wakeline.entities.fields import Field, Values, fields_of
-from wakeline.entities.sheets import Layout
 from wakeline.entities.values import checked, wrong_property
 from wakeline.protocol import InvalidInput, SetupError
 from wakeline.relations import Node, Scope
@@ -48,13 +47,14 @@ class EntityPlan:
         node.check_nesting(rules.output or ())
         self.tables = [each.shape.table.quoted for each in (node, *node.below())]
         self._fields = fields_of(shape, self._input)
+        self.fields = tuple(self._fields.values())
         self.properties = {name: field.property for name, field in self._fields.items()}
         """By column."""
         self.key = tuple(self._fields[part.name] for part in shape.key)
         self.selects_one = rules.action not in ("create", "import")
         self._scoped = self._behind(*rules.scope)
-        self._given = self._behind(*rules.given)
-        self.writable = tuple(field for field in self._behind(*self._input) if field not in self._given)
+        self.given = self._behind(*rules.given)
+        self.writable = tuple(field for field in self._behind(*self._input) if field not in self.given)
         self._required = {
             field: field.property if field.property in self._input else "id"
             for field in self.writable
@@ -70,7 +70,7 @@ class EntityPlan:
         return "this route's scope" + (f", which is set by {' and '.join(names)}" if names else "")
 
     def warnings(self) -> list[str]:
-        written = (*self.writable, *self._given)
+        written = (*self.writable, *self.given)
         return [
             f"{name} needs a value, and no caller can give one. Add it to io:input, or give it a default."
             for name, field in self._fields.items()
@@ -110,7 +110,7 @@ class EntityPlan:
                     raise wrong_property(name, "is not one that can be written")
                 continue
             for field, part in zip(fields, self._parts(name, value, len(fields)), strict=True):
-                if field not in self._given:
+                if field not in self.given:
                     part = checked(name, part, field.column)
                     if str(values.setdefault(field, part)) != str(part):
                         raise wrong_property(field.property, "is given under two names. Give one of them")
@@ -121,10 +121,6 @@ class EntityPlan:
             if not (field.column.generated or (self.selects_one and field in self._scoped)):
                 values[field] = text
         return values
-
-    def layout(self) -> Layout:
-        refused = (field for field in self._fields.values() if field not in (*self.writable, *self._given))
-        return Layout(taken=self.writable, refused=tuple(refused), overridden=self._given)
 
     def _behind(self, *names: str) -> tuple[Field, ...]:
         found: list[Field] = []
@@ -159,7 +155,7 @@ class EntityPlan:
 
     def _check_import_key(self) -> None:
         """A route whose sheets have no key only inserts, so the table must make what the path lacks."""
-        from_sheet = [field for field in self.key if field not in self._given]
+        from_sheet = [field for field in self.key if field not in self.given]
         if not from_sheet:
             raise SetupError("an import takes each row's key from the sheet. Take it out of the path.")
         only_inserts = not any(field in self.writable for field in from_sheet)

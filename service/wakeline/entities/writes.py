@@ -5,15 +5,12 @@ that statement sees whoever held the lock before. So of racing writes with one e
 The scope is checked in the statement that takes the lock, and again after every trigger has run.
 """
 
-from collections.abc import AsyncIterator
 from functools import partial
 
 from wakeline.criteria import equals
 from wakeline.database import Connection
 from wakeline.entities.entity_call import EntityCall, no_entity
-from wakeline.entities.importing import Import
-from wakeline.entities.sheets import Report, read_sheet
-from wakeline.entities.statements import Found, insert, refused_value
+from wakeline.entities.statements import Found, insert
 from wakeline.operations import ScopeCheck
 from wakeline.protocol import Refusal, Rejection, StaleVersion
 from wakeline.relations import Scope
@@ -58,21 +55,6 @@ async def delete(call: EntityCall) -> Found:
             raise await _unwritten(call, connection, scope)
     call.transaction.note_write(call.plan.shape.table.quoted, call.plan.properties, None)
     return found
-
-
-async def import_sheet(call: EntityCall, upload: AsyncIterator[bytes], charset: str) -> Report:
-    plan, values, collection = call.plan, call.plan.values(call.inputs), call.collection
-    async with call.snapshot() as connection:
-        if refused := await refused_value(connection, values):
-            raise refused
-    async with (
-        read_sheet(upload, charset, plan.layout()) as sheet,
-        collection.importing,
-        call.step(values) as connection,
-    ):
-        scope = await call.scope(connection)
-        await Import(connection, plan, scope, values, sheet).run(collection.database.max_query_seconds)
-        return sheet.report
 
 
 async def _locked(call: EntityCall, connection: Connection) -> tuple[Scope, Found]:

@@ -5,11 +5,7 @@ from typing import Any
 
 import msgspec
 
-from wakeline.entities import (
-    EntityCall,
-    Report,
-    import_sheet,
-)
+from wakeline.entities import EntityCall
 from wakeline.http.endpoints.base import Runtime
 from wakeline.http.endpoints.inherited import InheritedEndpoint
 from wakeline.http.endpoints.transactional import (
@@ -17,6 +13,7 @@ from wakeline.http.endpoints.transactional import (
 )
 from wakeline.http.replies import Reply
 from wakeline.http.requests import Request, read_upload
+from wakeline.imports import Report, import_sheet
 from wakeline.manifest import Route, choices
 from wakeline.operations import Context, exactly
 

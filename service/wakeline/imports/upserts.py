@@ -27,10 +27,9 @@ from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Shape, Sql, cast_to
 from wakeline.database import Connection, Statement, constant
-from wakeline.entities.fields import Field, Values
-from wakeline.entities.rejected_rows import BadRow
-from wakeline.entities.staging import StagingTable
-from wakeline.entities.statements import encoded, given
+from wakeline.entities import Field, Values, encoded, given
+from wakeline.imports.rejected_rows import BadRow
+from wakeline.imports.staging import StagingTable
 from wakeline.relations import Scope
 
 

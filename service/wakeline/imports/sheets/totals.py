@@ -6,8 +6,8 @@ from copy import deepcopy
 from decimal import Decimal
 from typing import Self
 
-from wakeline.entities.sheets.header import Header
-from wakeline.entities.sheets.numbers import NUMBER_KINDS, spelling_of
+from wakeline.imports.sheets.header import Header
+from wakeline.imports.sheets.numbers import NUMBER_KINDS, spelling_of
 
 _LABEL = re.compile(
     r"\b(?:(?:sub|grand)?total[se]?|totaal|totaux|totalt|sum|summa|suma|soma|somme|razem|celkem|yhteensä"

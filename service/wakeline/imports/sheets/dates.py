@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime
 
-from wakeline.entities.sheets.notation import Notation
+from wakeline.imports.sheets.notation import Notation
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {

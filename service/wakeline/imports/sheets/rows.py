@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from msgspec import Struct
 
-from wakeline.entities.sheets.header import HEAD_CHARACTERS, HEAD_LINES, Header, Layout, find_header
+from wakeline.imports.sheets.header import HEAD_CHARACTERS, HEAD_LINES, Header, Layout, find_header
 from wakeline.protocol import InvalidInput, TooLarge
 
 _ROW_CHARACTERS = 1024 * 1024

@@ -4,11 +4,10 @@ import re
 import unicodedata
 from datetime import UTC, time
 
-from wakeline.entities.fields import Field
-from wakeline.entities.numeric_range import fit_number
-from wakeline.entities.sheets.dates import read_moment
-from wakeline.entities.sheets.notation import Notation
-from wakeline.entities.sheets.numbers import read_number
+from wakeline.entities import Field, fit_number
+from wakeline.imports.sheets.dates import read_moment
+from wakeline.imports.sheets.notation import Notation
+from wakeline.imports.sheets.numbers import read_number
 
 _BOOLEANS = {
     **dict.fromkeys(

@@ -8,13 +8,13 @@ from typing import IO
 
 import msgspec
 
-from wakeline.entities.sheets.cells import read_cell
-from wakeline.entities.sheets.header import Header, Layout
-from wakeline.entities.sheets.notation import Notation, Undecided
-from wakeline.entities.sheets.report import MOST_PROBLEMS, Problem, Report, shown
-from wakeline.entities.sheets.rows import Row, open_rows
-from wakeline.entities.sheets.text import decoded
-from wakeline.entities.sheets.totals import Totals
+from wakeline.imports.sheets.cells import read_cell
+from wakeline.imports.sheets.header import Header, Layout
+from wakeline.imports.sheets.notation import Notation, Undecided
+from wakeline.imports.sheets.report import MOST_PROBLEMS, Problem, Report, shown
+from wakeline.imports.sheets.rows import Row, open_rows
+from wakeline.imports.sheets.text import decoded
+from wakeline.imports.sheets.totals import Totals
 
 _MEMORY_BYTES = 256 * 1024
 _BATCH_BYTES = 512 * 1024

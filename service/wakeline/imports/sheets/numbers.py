@@ -8,8 +8,8 @@ from functools import lru_cache
 from msgspec import Struct
 
 from wakeline.changelog import Column
-from wakeline.entities.fields import Field
-from wakeline.entities.sheets.notation import Notation
+from wakeline.entities import Field
+from wakeline.imports.sheets.notation import Notation
 
 NUMBER_KINDS = ("integer", "bigint", "decimal", "float")
 

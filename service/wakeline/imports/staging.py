@@ -10,7 +10,7 @@ from sqlalchemy.types import NullType
 
 from wakeline.changelog import Sql
 from wakeline.database import Connection, constant
-from wakeline.entities.fields import Field
+from wakeline.entities import Field
 
 _NAME = "wakeline_sheet"
 # The context of an error is in the server's language, but names the table and then the column.

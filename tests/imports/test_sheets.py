@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wakeline.changelog import Column
-from wakeline.entities.fields import Field
-from wakeline.entities.sheets import MOST_PROBLEMS, Layout, read_sheet
+from wakeline.entities import Field
+from wakeline.imports.sheets import MOST_PROBLEMS, Layout, read_sheet
 from wakeline.protocol import InvalidInput, Rejection, TooLarge, UnsupportedMediaType
 
 SPECTRUM = Path(__file__).parents[3] / "shared/data/csv-spectrum"

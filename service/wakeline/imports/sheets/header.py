@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from wakeline.entities.fields import Field
+from wakeline.entities import Field
 from wakeline.protocol import InvalidInput
 
 HEAD_LINES = 50

@@ -1,21 +1,40 @@
 """Writing a sheet's rows into the table, all but those that it refuses."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 import asyncpg
 
 from wakeline.database import Connection, translate
-from wakeline.entities.fields import Values
-from wakeline.entities.plan import EntityPlan
-from wakeline.entities.rejected_rows import BadRow, Bisection, OutOfTime
-from wakeline.entities.sheets import MOST_PROBLEMS, Problem, Sheet
-from wakeline.entities.staging import StagingTable
-from wakeline.entities.upserts import Upserts
+from wakeline.entities import EntityCall, EntityPlan, Values, refused_value
+from wakeline.imports.rejected_rows import BadRow, Bisection, OutOfTime
+from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Problem, Report, Sheet, read_sheet
+from wakeline.imports.staging import StagingTable
+from wakeline.imports.upserts import Upserts
 from wakeline.operations import Violation, is_about_other_rows, is_violation, row_violation, value_violation
 from wakeline.protocol import Refusal
 from wakeline.relations import Scope
 
 _BATCH_ROWS = 2500
+
+
+async def import_sheet(call: EntityCall, upload: AsyncIterator[bytes], charset: str) -> Report:
+    plan, values, collection = call.plan, call.plan.values(call.inputs), call.collection
+    async with call.snapshot() as connection:
+        if refused := await refused_value(connection, values):
+            raise refused
+    async with (
+        read_sheet(upload, charset, _layout(plan)) as sheet,
+        collection.importing,
+        call.step(values) as connection,
+    ):
+        scope = await call.scope(connection)
+        await Import(connection, plan, scope, values, sheet).run(collection.database.max_query_seconds)
+        return sheet.report
+
+
+def _layout(plan: EntityPlan) -> Layout:
+    refused = (field for field in plan.fields if field not in (*plan.writable, *plan.given))
+    return Layout(taken=plan.writable, refused=tuple(refused), overridden=plan.given)
 
 
 class Import:

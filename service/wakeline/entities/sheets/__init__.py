@@ -1,7 +1,0 @@
-"""CSV sheets as people save them, read into rows that Postgres can take."""
-
-from wakeline.entities.sheets.header import Layout
-from wakeline.entities.sheets.report import MOST_PROBLEMS, Problem, Report
-from wakeline.entities.sheets.sheet import Sheet, read_sheet
-
-__all__ = ["MOST_PROBLEMS", "Layout", "Problem", "Report", "Sheet", "read_sheet"]
