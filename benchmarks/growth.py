@@ -7,7 +7,7 @@ from benchmarks.reads import seal
 from benchmarks.sockets import sockets_to, until_waiting
 from benchmarks.stage import ORDERS_A_CUSTOMER, ROWS, fetch, read_on
 from benchmarks.streaming_memory import megabytes
-from wakeline.changelog import track
+from wakeline.admin import track
 from wakeline.database import Database
 
 SIZES = {"large": 10 * ROWS, "usual": ROWS}

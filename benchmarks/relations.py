@@ -9,7 +9,8 @@ from benchmarks.streaming_memory import megabytes
 from tests.support.queries import recorded_queries
 from tests.support.server import serving, serving_process
 from tests.support.wire import until
-from wakeline.changelog import Changelog, track
+from wakeline.admin import track
+from wakeline.changelog import Changelog
 from wakeline.database import Database
 from wakeline.embedded import find_binaries
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import asyncpg
 
 from tests.support.server import serving_process
-from wakeline.changelog import migrate, track
+from wakeline.admin import migrate, track
 from wakeline.database import Database
 from wakeline.embedded import embedded_postgres
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from tests.support.database import create_database, drop_database
 from tests.support.postgres import any_postgres
 from tests.support.server import serving_process
-from wakeline.changelog import migrate
+from wakeline.admin import migrate
 
 MOST_GROWTH_MB = 50
 BLOCK = random.Random(0).randbytes(1024 * 1024)

@@ -6,7 +6,8 @@ from statistics import median
 
 from benchmarks.figures import medians, milliseconds, per_second, report, row, timed
 from benchmarks.stage import ROWS, fetch, insert_orders, output_of
-from wakeline.changelog import Changelog, track
+from wakeline.admin import track
+from wakeline.changelog import Changelog
 from wakeline.database import Database
 from wakeline.embedded import find_binaries
 

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from tests.support.administration import connected, owned_database
 from tests.support.database import with_database
 from tests.support.server import environment
-from wakeline.changelog import migrate
+from wakeline.admin import migrate
 from wakeline.cli import main
 
 EMPTY_IT = """

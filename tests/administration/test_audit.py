@@ -4,7 +4,8 @@ import asyncio
 
 from tests.support.administration import THREE, equal, until_blocked
 from tests.support.feeds import ORDERS, selected, summary
-from wakeline.changelog import rebuild, repair, tracked_tables, verify
+from wakeline.admin import rebuild, repair, verify
+from wakeline.changelog import tracked_tables
 
 EVERY_KIND = r"""
     create type mood as enum ('calm', 'cross');

@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.administration import HOLD_THE_SEAL_LOCK, THREE, equal, until_blocked
 from tests.support.feeds import ORDERS, Copy, make_feed, selected, summary
-from wakeline.changelog import Changelog, check_ready, migrate, rebuild, repair, track, tracked_tables, verify
+from wakeline.admin import check_ready, migrate, rebuild, repair, track, verify
+from wakeline.changelog import Changelog, tracked_tables
 from wakeline.database import Database
 from wakeline.protocol import SetupError, Unavailable
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.feeds import summary
-from wakeline.changelog import track_sql
+from wakeline.admin import track_sql
 from wakeline.protocol import InvalidInput, SetupError
 
 USERS = """

@@ -8,7 +8,8 @@ import pytest
 from tests.support.administration import HOLD_THE_SEAL_LOCK, THREE, equal, until_blocked, until_true
 from tests.support.feeds import selected, summary
 from tests.support.queries import recorded_queries
-from wakeline.changelog import Entity, rebuild, repair, sealer, tracked_tables, verify
+from wakeline.admin import rebuild, repair, verify
+from wakeline.changelog import Entity, sealer, tracked_tables
 
 TABLE = """
     create type mood as enum ('calm', 'cross');

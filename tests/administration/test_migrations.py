@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.administration import HOLD_THE_SEAL_LOCK, SHOWN, THREE, equal, until_blocked, until_true
 from tests.support.feeds import Copy, make_feed, selected, summary
-from wakeline.changelog import Changelog, read_status, tracked_tables, verify
+from wakeline.admin import read_status, verify
+from wakeline.changelog import Changelog, tracked_tables
 from wakeline.database import Database
 from wakeline.protocol import SetupError, TokenExpired
 

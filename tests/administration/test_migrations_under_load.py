@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.administration import SHOWN, equal
 from tests.support.feeds import ORDERS, selected
-from wakeline.changelog import tracked_tables, verify
+from wakeline.admin import verify
+from wakeline.changelog import tracked_tables
 from wakeline.protocol import TokenExpired, Unavailable
 
 NARROW = ("id", "status", "VERSION")

@@ -4,7 +4,8 @@ from tests.support.administration import THREE, connected, equal, psql, until_tr
 from tests.support.database import create_database
 from tests.support.feeds import ORDERS, Copy, make_feed, selected, summary
 from tests.support.postgres import run_tool
-from wakeline.changelog import Changelog, forget, migrate, track, tracked_tables, verify
+from wakeline.admin import migrate, track, verify
+from wakeline.changelog import Changelog, forget, tracked_tables
 from wakeline.database import Database
 
 SECRETS = """

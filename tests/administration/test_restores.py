@@ -8,7 +8,8 @@ import pytest
 from tests.support.administration import THREE, connected, equal, psql, until_true
 from tests.support.feeds import ORDERS, Copy, make_feed, summary
 from tests.support.postgres import run_tool
-from wakeline.changelog import Changelog, migrate, track, tracked_tables, verify
+from wakeline.admin import migrate, track, verify
+from wakeline.changelog import Changelog, tracked_tables
 from wakeline.database import Database
 from wakeline.protocol import SetupError, TokenExpired, Unavailable
 

@@ -15,7 +15,8 @@ from tests.support.docs import ROOT, example
 from tests.support.feeds import ORDERS, selected
 from tests.support.postgres import run_tool
 from tests.support.server import WAKELINE, environment
-from wakeline.changelog import metadata, migrate
+from wakeline.admin import migrate
+from wakeline.changelog import metadata
 from wakeline.operations.stateful.tables import metadata as stateful_metadata
 from wakeline.operations.stored_replies import metadata as replies_metadata
 

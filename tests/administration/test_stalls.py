@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.administration import HOLD_THE_SEAL_LOCK, THREE
 from tests.support.wire import until
-from wakeline.changelog import read_status
+from wakeline.admin import read_status
 
 MANIFEST = """
     components:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.administration import HOLD_THE_SEAL_LOCK, THREE, connected, equal, psql, until_blocked
 from tests.support.feeds import ORDERS, selected, summary
-from wakeline.changelog import current_tables, repair, track_sql, untrack
+from wakeline.admin import current_tables, repair, track_sql, untrack
 from wakeline.protocol import SetupError
 
 UUID = "00000000-0000-0000-0000-00000000000a"

@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.administration import HOLD_THE_SEAL_LOCK, until_blocked
 from tests.support.feeds import selected, summary
-from wakeline.changelog import Entity, tracked_tables, verify
+from wakeline.admin import verify
+from wakeline.changelog import Entity, tracked_tables
 
 TABLE = "create table t (id int primary key, n int, z int); insert into t values (1, 0, 0)"
 VERSION = "select wakeline.version_of(id, '1') from wakeline.tables"

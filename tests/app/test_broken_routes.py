@@ -6,8 +6,8 @@ from tests.support.administration import HOLD_THE_SEAL_LOCK
 from tests.support.server import write_project
 from tests.support.wire import NDJSON, ndjson, until
 from wakeline import Settings, SetupError
+from wakeline.admin import read_status, track_sql
 from wakeline.app import check_manifest
-from wakeline.changelog import read_status, track_sql
 from wakeline.manifest import load_manifest
 
 MANIFEST = """

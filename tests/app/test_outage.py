@@ -4,7 +4,7 @@ import asyncpg
 
 from tests.support.server import serving
 from tests.support.wire import NDJSON, ndjson
-from wakeline.changelog import migrate, track
+from wakeline.admin import migrate, track
 from wakeline.database import Database
 
 MANIFEST = """

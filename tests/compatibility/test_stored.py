@@ -13,7 +13,7 @@ from tests.compatibility.write_release import OPEN_BROWSER_FEED, OPEN_BROWSER_RE
 from tests.support.chromium import page_at
 from tests.support.postgres import run_tool
 from tests.support.wire import multipart
-from wakeline.changelog import migrate
+from wakeline.admin import migrate
 from wakeline.client import Client, SqliteCopy
 
 LIVE_ORDERS = {"1", "2", "4", "5", "6", "7", "8", "10"}

@@ -8,7 +8,7 @@ from tests.support.administration import connected, until_blocked, until_true
 from tests.support.feeds import ORDERS, selected
 from tests.support.server import SECRET, environment, running_server, write_project
 from tests.support.wire import NDJSON, ndjson
-from wakeline.changelog import migrate
+from wakeline.admin import migrate
 
 MANIFEST = """
     components:

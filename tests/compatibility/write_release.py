@@ -20,7 +20,7 @@ from tests.support.database import create_database, drop_database
 from tests.support.postgres import any_postgres, run_tool
 from tests.support.server import serving
 from tests.support.wire import multipart
-from wakeline.changelog import migrate, track
+from wakeline.admin import migrate, track
 from wakeline.client import Client, SqliteCopy
 from wakeline.database import Database
 

@@ -5,7 +5,7 @@ import asyncio
 from tests.support.administration import HOLD_THE_SEAL_LOCK, psql
 from tests.support.database import drop_database, with_database
 from tests.support.writes import refusal, send
-from wakeline import changelog as log
+from wakeline import admin
 from wakeline.database import Database
 
 THINGS = """
@@ -83,9 +83,9 @@ async def test_a_character_that_the_database_cannot_hold_is_the_callers_mistake(
     )
     try:
         psql(url, "create table things (id text primary key, name text); insert into things values ('a')")
-        await log.migrate(url)
+        await admin.migrate(url)
         async with Database(url) as database:
-            await log.track(database, "things")
+            await admin.track(database, "things")
         server = await serve(THINGS.replace("NAMES", "[name]"), database_url=url)
 
         assert (await send(server, "PATCH", "/things/a/", {"name": "日本"}))[1]["details"] == {

@@ -8,7 +8,8 @@ from tests.support.administration import connected, psql
 from tests.support.database import drop_database, with_database
 from tests.support.feeds import Copy, make_feed, selected
 from tests.support.postgres import run_tool
-from wakeline.changelog import Changelog, migrate, track
+from wakeline.admin import migrate, track
+from wakeline.changelog import Changelog
 from wakeline.database import Database
 from wakeline.protocol import InvalidInput, TokenExpired
 

@@ -9,7 +9,8 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from tests.support.feeds import ORDERS, selected, summary
-from wakeline.changelog import prune, tracked_tables, verify
+from wakeline.admin import verify
+from wakeline.changelog import prune, tracked_tables
 
 STATE = "select id::text, status, total::text from orders"
 

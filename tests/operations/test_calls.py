@@ -9,7 +9,7 @@ from sqlalchemy import text
 
 from tests.support.wire import NDJSON, multipart, until
 from wakeline import NotFound, Refusal, SetupError, Upload, operation
-from wakeline.changelog import track
+from wakeline.admin import track
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

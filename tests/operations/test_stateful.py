@@ -15,7 +15,7 @@ import pytest_asyncio
 from tests.support.operations import Session
 from tests.support.wire import NDJSON, ndjson, until
 from wakeline import Refusal, Upload, operation
-from wakeline.changelog import migrate
+from wakeline.admin import migrate
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -6,7 +6,8 @@ from contextlib import AsyncExitStack
 
 from tests.relations.trade import TABLES, RelatedCopy, install_trade, related_feed, select_entities, sent
 from tests.scale.test_standby import Standby
-from wakeline.changelog import Changelog, migrate
+from wakeline.admin import migrate
+from wakeline.changelog import Changelog
 from wakeline.database import Database
 
 OUTPUT = ["id", "total", "buyer.name", "lines.quantity", "lines.item.name"]

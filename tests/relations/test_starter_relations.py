@@ -1,7 +1,8 @@
 """`init` declares a relation each way for every foreign key between tracked tables."""
 
 from tests.support.server import write_project
-from wakeline.changelog import Entity, Shape, current_tables
+from wakeline.admin import current_tables
+from wakeline.changelog import Entity, Shape
 from wakeline.manifest import foreign_keys, load_manifest, starter_files
 
 TABLES = """

@@ -11,6 +11,7 @@ import pytest
 from tests.support.feeds import ORDERS, Copy, make_feed, summary
 from tests.support.relay import Relay
 from tests.support.wire import until
+from wakeline import admin
 from wakeline import changelog as log
 from wakeline.database import Database
 from wakeline.protocol import Unavailable
@@ -66,7 +67,7 @@ async def test_a_write_is_not_late_for_reusing_a_transaction_id_that_a_crash_too
     """G2. When one backend dies, Postgres recovers without a new start time, and snapshots can repeat."""
     monkeypatch.setattr("wakeline.changelog.upkeep._UPKEEP_SECONDS", 3600)
     cluster = clusters.new(autovacuum="off")
-    await log.migrate(cluster.url)
+    await admin.migrate(cluster.url)
     sql = await connect(cluster.url)
     await sql.execute(ORDERS)
 
@@ -75,7 +76,7 @@ async def test_a_write_is_not_late_for_reusing_a_transaction_id_that_a_crash_too
             return sql.is_closed() and await connect(cluster.url)
 
     async with Database(cluster.url) as database, log.Changelog(database) as changelog:
-        await log.track(database, "orders")
+        await admin.track(database, "orders")
         copy = Copy(make_feed(changelog))
         await copy.pull()
         writer = await sql.fetchval("select pid from pg_stat_activity where backend_type = 'walwriter'")
@@ -94,7 +95,7 @@ async def test_a_server_that_freezes_while_it_seals_holds_up_the_others_only_for
     database, database_url, sql, monkeypatch
 ):
     await sql.execute(ORDERS)
-    await log.track(database, "orders")
+    await admin.track(database, "orders")
     await sql.execute("insert into orders (id) values (1)")
 
     async with Database(database_url) as other, log.Changelog(other) as changelog, AsyncExitStack() as held:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.scale.project import FEED, FILES, MANIFEST, TABLE, read
 from tests.support.wire import EVENTS, NDJSON, ndjson, next_event, until
+from wakeline import admin
 from wakeline import changelog as log
 from wakeline.client import Client
 from wakeline.database import Database
@@ -29,15 +30,15 @@ async def test_a_database_is_set_up_and_administered_through_it(pgbouncer, empty
     url, sql = pgbouncer(empty_url), await connect(empty_url)
     await sql.execute(f"{TABLE}; insert into orders (id) select generate_series(1, 50)")
 
-    await log.migrate(url)
+    await admin.migrate(url)
     async with Database(url) as database:
-        assert await log.track(database, "orders") == 50
+        assert await admin.track(database, "orders") == 50
         (table,) = await log.tracked_tables(database)
         await sql.execute("update orders set total = 1 where id <= 5")
         assert await log.prune(database, table, timedelta(0))
-        await log.rotate_keys(database)
-        await log.rebuild(database, "orders", "rebuilt")
-        assert await log.untrack(database, "orders")
+        await admin.rotate_keys(database)
+        await admin.rebuild(database, "orders", "rebuilt")
+        assert await admin.untrack(database, "orders")
 
     assert await sql.fetch("table rebuilt order by id") == await sql.fetch("table orders order by id")
     assert not await sql.fetch(

@@ -14,6 +14,7 @@ from tests.support.database import create_database, drop_database
 from tests.support.postgres import Clusters, run_tool
 from tests.support.relay import Relay
 from tests.support.wire import NDJSON, ndjson, until
+from wakeline import admin
 from wakeline import changelog as log
 
 pytestmark = pytest.mark.usefixtures("orders")
@@ -26,7 +27,7 @@ def pair():
         try:
             primary = clusters.new()
             run_tool("psql", primary.url, "-c", "create database migrated")
-            run_tool("psql", primary.url.removesuffix("postgres") + "migrated", input=log.migration_sql())
+            run_tool("psql", primary.url.removesuffix("postgres") + "migrated", input=admin.migration_sql())
             # With no delay, a read that is in the way of replay is cancelled at once.
             yield clusters, primary, clusters.backup(primary, standby=True, max_standby_streaming_delay="0")
         finally:

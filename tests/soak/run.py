@@ -25,7 +25,7 @@ from tests.soak.writers import DATABASE_TROUBLE, Writers
 from tests.support.postgres import Clusters
 from tests.support.relay import Relay
 from tests.support.server import bearer, serving_process
-from wakeline import changelog as log
+from wakeline.admin import migrate, track
 from wakeline.client import Client
 from wakeline.database import Database
 
@@ -126,12 +126,12 @@ async def soak(plan):
 
 async def _start_databases(clusters, plan):
     primary = clusters.new()
-    await log.migrate(primary.url)
+    await migrate(primary.url)
     async with Database(primary.url) as database:
         async with database.connection() as connection:
             await connection.execute(bank.TABLES + clerks.TABLES + simulation.TABLES)
         for table in _TABLES:
-            await log.track(database, table, retention=f"{plan.retention_seconds}s")
+            await track(database, table, retention=f"{plan.retention_seconds}s")
     standby = clusters.backup(primary, standby=True)
     standby.start()
     # A restart must not take away the log that the standby has yet to fetch.

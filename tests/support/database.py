@@ -11,6 +11,7 @@ import asyncpg
 import psycopg
 import pytest
 
+from wakeline import admin
 from wakeline import changelog as log
 from wakeline.database import Database
 
@@ -40,7 +41,7 @@ def _administer(server_url, statement):
 def migrated_template(postgres_url):
     url = create_database(postgres_url)
     with ThreadPoolExecutor() as thread:  # A test's own event loop may be running in this one.
-        thread.submit(asyncio.run, log.migrate(url)).result()
+        thread.submit(asyncio.run, admin.migrate(url)).result()
     yield urlsplit(url).path[1:]
     drop_database(postgres_url, url)
 
@@ -93,4 +94,4 @@ async def changelog(database):
 
 @pytest.fixture
 def track(database):
-    return partial(log.track, database)
+    return partial(admin.track, database)

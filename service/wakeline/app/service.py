@@ -9,11 +9,12 @@ from typing import Any
 
 from litestar import Litestar
 
+from wakeline.admin import check_ready
 from wakeline.app.code import executor_for, registry_of
 from wakeline.app.settings import Settings, verifier_for
 from wakeline.app.signals import at_exit_signal
 from wakeline.auth import SET_A_SECRET
-from wakeline.changelog import Changelog, check_ready
+from wakeline.changelog import Changelog
 from wakeline.database import Database
 from wakeline.http import Admission, BrokenRoutes, Runtime, Site, describe, endpoint_for
 from wakeline.manifest import Code, Manifest, mistake, routes_of

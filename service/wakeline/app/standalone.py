@@ -10,10 +10,10 @@ from litestar import Litestar, Request, Response, route
 from litestar.exceptions import HTTPException
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from wakeline.admin import check_ready
 from wakeline.app.metrics import Metrics
 from wakeline.app.service import Service, pages_folder, running_service, site_of
 from wakeline.app.settings import Settings
-from wakeline.changelog import check_ready
 from wakeline.http import error_reply, find_file, rejection_for
 from wakeline.manifest import Manifest
 

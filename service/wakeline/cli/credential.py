@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import rich_click as click
 
+from wakeline.admin import parse_duration
 from wakeline.app import Settings
 from wakeline.auth import SET_A_SECRET, issue_credential
-from wakeline.changelog import parse_duration
 from wakeline.protocol import SetupError
 
 

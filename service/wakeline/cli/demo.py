@@ -16,9 +16,9 @@ from alembic.config import Config
 from msgspec.structs import fields
 from sqlalchemy.exc import DBAPIError
 
+from wakeline.admin import migrate
 from wakeline.app import Settings, serve
 from wakeline.auth import issue_credential
-from wakeline.changelog import migrate
 from wakeline.cli.options import database_url
 from wakeline.cli.serve import port_option
 from wakeline.database import driver_error, driver_urls

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import rich_click as click
 
-from wakeline.changelog import Entity, Shape, current_tables
+from wakeline.admin import current_tables
+from wakeline.changelog import Entity, Shape
 from wakeline.cli.credential import development_credential
 from wakeline.cli.group import SETTINGS_FILE
 from wakeline.cli.options import database_option, run_on

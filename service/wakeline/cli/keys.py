@@ -2,7 +2,7 @@
 
 import rich_click as click
 
-from wakeline.changelog import retire_keys, rotate_keys
+from wakeline.admin import retire_keys, rotate_keys
 from wakeline.cli.options import database_option, run_on
 from wakeline.cli.progress import counted
 

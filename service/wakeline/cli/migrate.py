@@ -4,7 +4,7 @@ import asyncio
 
 import rich_click as click
 
-from wakeline.changelog import migrate, migration_sql, schema_version
+from wakeline.admin import migrate, migration_sql, schema_version
 from wakeline.cli.options import database_flag, database_url, run_on
 
 

@@ -2,7 +2,8 @@
 
 import rich_click as click
 
-from wakeline.changelog import parse_duration, prune, tracked_tables
+from wakeline.admin import parse_duration
+from wakeline.changelog import prune, tracked_tables
 from wakeline.cli.options import database_option, run_on
 from wakeline.cli.progress import counted, progress_of
 from wakeline.database import Database

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import rich_click as click
 
-from wakeline.changelog import rebuild
+from wakeline.admin import rebuild
 from wakeline.cli.options import database_option, run_on
 from wakeline.cli.progress import counted, progress_of
 

@@ -4,7 +4,7 @@ import msgspec
 import rich_click as click
 from rich.filesize import decimal
 
-from wakeline.changelog import TableStatus, read_status
+from wakeline.admin import TableStatus, read_status
 from wakeline.cli.options import database_option, run_on
 from wakeline.cli.progress import counted
 

@@ -6,7 +6,7 @@ from typing import Any
 import rich_click as click
 from rich.filesize import decimal
 
-from wakeline.changelog import large_columns, track, track_sql
+from wakeline.admin import large_columns, track, track_sql
 from wakeline.cli.options import database_flag, database_url, run_on
 from wakeline.cli.progress import counted, progress_of
 from wakeline.database import Database

@@ -2,7 +2,7 @@
 
 import rich_click as click
 
-from wakeline.changelog import untrack, untrack_sql
+from wakeline.admin import untrack, untrack_sql
 from wakeline.cli.options import database_flag, database_url, run_on
 from wakeline.cli.progress import progress_of
 from wakeline.database import Database

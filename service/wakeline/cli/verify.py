@@ -2,7 +2,8 @@
 
 import rich_click as click
 
-from wakeline.changelog import TrackedTable, find_tracked, repair, tracked_tables, verify
+from wakeline.admin import repair, verify
+from wakeline.changelog import TrackedTable, find_tracked, tracked_tables
 from wakeline.cli.options import database_option, run_on
 from wakeline.cli.progress import counted, progress_of
 from wakeline.database import Database

@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from wakeline.changelog.administration.migrating import schema_version
-from wakeline.changelog.administration.retention import format_duration
+from wakeline.admin.migrating import schema_version
+from wakeline.admin.retention import format_duration
 from wakeline.database import Database
 
 _TABLES = """

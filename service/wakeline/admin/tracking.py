@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import asyncpg
 
-from wakeline.changelog.administration.migrating import schema_version
-from wakeline.changelog.administration.retention import retention_interval
+from wakeline.admin.migrating import schema_version
+from wakeline.admin.retention import retention_interval
 from wakeline.changelog.pruning import discard_orphans, erase_retired
 from wakeline.changelog.sealer import Sealer
 from wakeline.changelog.steps import Progress, reporting

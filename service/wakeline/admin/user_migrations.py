@@ -6,7 +6,7 @@ from typing import Any
 from alembic import op
 from sqlalchemy import text
 
-from wakeline.changelog.administration.tracking import track_sql, untrack_sql
+from wakeline.admin.tracking import track_sql, untrack_sql
 from wakeline.database import NOT_MIGRATED
 from wakeline.protocol import SetupError
 
