@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench soak freeze
+.PHONY: demo test lint bench soak
 
 # Each target sets up what it needs in .venv. ARGS is passed on, as in: make demo ARGS="--port 9000"
 
@@ -24,9 +24,6 @@ bench: .venv/with-test .venv/with-bench
 
 soak: .venv/with-test
 	$(BIN)/python -m tests.soak $(ARGS)
-
-freeze: .venv/with-test
-	$(BIN)/python -m wakeline.migrations.freeze
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Wakeline needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'

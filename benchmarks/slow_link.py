@@ -135,7 +135,7 @@ async def run(stage):
     source.mkdir()
     projects = (
         Project(stage.folder / "present", [WAKELINE], Path(wakeline.__file__).parent),
-        Project(stage.folder / "released", unpack_release(source), source / "service" / "wakeline"),
+        Project(stage.folder / "released", unpack_release(source, "0.1"), source / "service" / "wakeline"),
     )
     clients = {"`wakeline pull`": Project.pull}
     if shutil.which("node"):

@@ -6,8 +6,10 @@ import time
 from typing import Any
 
 from alembic import context
+from alembic.runtime.migration import MigrationInfo
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
+from wakeline.migrations import functions
 
 from wakeline.cli.options import database_url
 from wakeline.database import Database, driver_error, setup_error, translate
@@ -29,8 +31,20 @@ end $$""",
 )
 
 
+def after_revision(step: MigrationInfo, **_: Any) -> None:
+    if step.is_stamp:
+        return
+    if step.is_upgrade and step.up_revision_id == context.get_head_revision():
+        functions.install()
+    elif not step.is_upgrade and context.get_revision_argument() is not None:
+        raise SetupError(
+            "The schema can only be removed, with: alembic downgrade base. "
+            "To go back a release, run its servers on the schema as it is."
+        )
+
+
 def run(**target: Any) -> None:
-    context.configure(version_table_schema="wakeline", **target)
+    context.configure(version_table_schema="wakeline", on_version_apply=after_revision, **target)
     with context.begin_transaction():
         for statement in PRELUDE:
             context.execute(statement)

@@ -5,6 +5,7 @@ from alembic import op
 
 revision = "${up_revision}"
 down_revision = "${down_revision}"
+functions_digest = ""
 
 
 def upgrade() -> None:

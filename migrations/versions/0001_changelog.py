@@ -1,16 +1,15 @@
-"""The changelog: its tables, its functions and the first signing key."""
+"""The changelog: its tables and the first signing key."""
 
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import ARRAY, BYTEA, INTERVAL, JSONB, OID
+from wakeline.migrations import functions
 
 revision = "0001"
 down_revision = None
 
-FUNCTIONS = sorted((Path(__file__).parents[1] / "functions" / revision).glob("*.sql"))
 TIME = sa.DateTime(timezone=True)
 BYTEWISE = sa.Text(collation="C")
 
@@ -107,14 +106,9 @@ def upgrade() -> None:
         schema="wakeline",
     )
     op.execute("insert into wakeline.keys default values")
-    op.execute("set local check_function_bodies = off")  # They call one another.
-    for function in FUNCTIONS:
-        op.execute(sa.DDL(function.read_text("utf-8").replace("%", "%%")))  # type: ignore[no-untyped-call]
-    op.execute("revoke all on all functions in schema wakeline from public")
 
 
 def downgrade() -> None:
-    for function in FUNCTIONS:
-        op.execute(f"drop function wakeline.{function.stem} cascade")  # With capture go the triggers.
+    functions.remove()
     for table in ("keys", "lookups", "seals", "changes", "inbox", "tables"):
         op.drop_table(table, schema="wakeline")

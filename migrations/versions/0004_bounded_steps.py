@@ -1,24 +1,17 @@
 """Work in bounded steps, and images that outlive migrations. It rewrites no change."""
 
-import re
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+from wakeline.migrations.functions import lock_changelog
 
 revision = "0004"
 down_revision = "0003"
 
-FUNCTIONS = Path(__file__).parents[1] / "functions"
 TIME = sa.DateTime(timezone=True)
 BYTEWISE = sa.Text(collation="C")
-LOCK = """select wakeline.run_ddl(
-    '{"lock table wakeline.tables, wakeline.inbox in access exclusive mode"}',
-    'wakeline.inbox'::regclass, '10min'
-)"""
 
 
 def required(name: str, type_: Any, default: str | None = None) -> sa.Column[Any]:
@@ -42,15 +35,8 @@ def new_columns() -> list[sa.Column[Any]]:
     ]
 
 
-def run(statements: Iterable[str]) -> None:
-    op.execute("set local check_function_bodies = off")  # They call one another.
-    for statement in filter(str.strip, statements):
-        op.execute(sa.DDL(statement.strip().removesuffix(";").replace("%", "%%")))  # type: ignore[no-untyped-call]
-    op.execute("revoke all on all functions in schema wakeline from public")
-
-
 def upgrade() -> None:
-    op.execute(LOCK)
+    lock_changelog()
     for column in new_columns():
         op.add_column("tables", column, schema="wakeline")
     op.drop_column("tables", "stragglers", schema="wakeline")
@@ -100,25 +86,9 @@ def upgrade() -> None:
             from jsonb_array_elements(columns) with ordinality listed(c, place)
         )
     """)
-    run(re.split("^(?=create |drop )", (FUNCTIONS / f"{revision}.sql").read_text("utf-8"), flags=re.M))
 
 
 def downgrade() -> None:
-    """The triggers go, so each table must be tracked again. Its history stays, and its tokens get 410."""
-    op.execute(LOCK)
-    op.execute("select wakeline.record_seal(id, null, wakeline.last_position(id)) from wakeline.tables")
-    op.execute("update wakeline.tables set columns = '[]', lookups = '{}', layout = null, storage = null")
-    op.execute("""do $$ begin
-        execute (
-            select 'drop function ' || string_agg(oid::regprocedure::text, ', ') || ' cascade'
-            from pg_proc where pronamespace = 'wakeline'::regnamespace
-        );
-    end $$""")
+    lock_changelog()
     for table in ("problems", "backlog", "progress"):
-        op.drop_table(table, schema="wakeline")
-    op.drop_column("inbox", "short_id", schema="wakeline")
-    op.create_index("inbox_transaction", "inbox", ["table_id", "xid"], schema="wakeline")
-    for column in new_columns():
-        op.drop_column("tables", column.name, schema="wakeline")
-    op.add_column("tables", required("stragglers", ARRAY(sa.BigInteger), "'{}'"), schema="wakeline")
-    run(path.read_text("utf-8") for path in sorted((FUNCTIONS / "0001").glob("*.sql")))
+        op.execute(f"drop table wakeline.{table} cascade")  # Functions take their rows.

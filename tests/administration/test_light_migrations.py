@@ -23,6 +23,7 @@ ROWS_TOUCHED = """
         + pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)
     ) from pg_class where relname ~ '^(low|changes)'
 """
+STEP = "select work from wakeline.seal_step(array(select id from wakeline.tables), 10000)"
 LIGHT = [
     "alter table t add note text",
     "alter table t add rank int not null default 7",
@@ -46,7 +47,9 @@ async def test_the_work_before_a_feed_answers_does_not_grow_with_rows_or_history
         await sql.execute("select wakeline.mend_triggers(id) from wakeline.tables")
         async with sql.transaction():
             before = await sql.fetchval(ROWS_TOUCHED)
-            await sql.execute("select wakeline.reconcile(id) from wakeline.tables")
+            await sql.execute("select wakeline.note_migration(id) from wakeline.tables")
+            while await sql.fetchval(STEP) != "sealed":
+                pass
             assert await sql.fetchval("select wakeline.is_settled(t) from wakeline.tables t")
             return await sql.fetchval(ROWS_TOUCHED) - before
 

@@ -1,14 +1,18 @@
 """Installing, upgrading and removing the wakeline schema."""
 
 import asyncio
+import gzip
 import re
 import sys
 from pathlib import Path
 
+import pytest
 from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from wakeline.migrations import functions
 
 from tests.support.administration import THREE, connected, psql, until_blocked
 from tests.support.docs import ROOT, example
@@ -19,6 +23,7 @@ from wakeline.admin import migrate
 from wakeline.changelog import metadata
 from wakeline.operations.stateful.tables import metadata as stateful_metadata
 from wakeline.operations.stored_replies import metadata as replies_metadata
+from wakeline.protocol import SetupError
 
 NEWEST = max(path.name[:4] for path in (ROOT / "migrations/versions").glob("*.py"))
 
@@ -26,6 +31,12 @@ NEWEST = max(path.name[:4] for path in (ROOT / "migrations/versions").glob("*.py
 def dumped(url):
     dump = run_tool("pg_dump", "--schema-only", "--no-owner", "--schema=wakeline", url)
     return re.sub(r"\\(un)?restrict .*", "", dump)
+
+
+def stored_dump(release):
+    return gzip.decompress(
+        (ROOT / f"tests/compatibility/release-{release}/database.sql.gz").read_bytes()
+    ).decode()
 
 
 async def alembic(verb, url, revision):
@@ -47,20 +58,29 @@ async def test_the_migrated_tables_are_the_declared_ones(database):
         assert await connection.run_sync(differences) == []
 
 
-async def test_the_migrated_functions_and_trigger_are_the_declared_ones(orders, sql):
-    """If this fails after an edit of a function, run: make freeze"""
-    files = {path.stem: path.read_text() for path in ROOT.glob("service/wakeline/changelog/sql/*/*.sql")}
-    installed = (
-        "select proname, pg_get_functiondef(oid) from pg_proc where pronamespace = 'wakeline'::regnamespace"
+def test_functions_change_only_with_a_revision():
+    newest = ScriptDirectory(ROOT / "migrations").get_revision("head").module
+    assert newest.functions_digest == functions.digest(), (
+        f'Put functions_digest = "{functions.digest()}" into {NEWEST}, or a new revision if that is released.'
     )
-    migrated = await selected(sql, installed)
-    assert [name for name, _ in migrated] == sorted(files)
-    await sql.execute("begin")
-    for text in files.values():
-        await sql.execute(text.replace("create function", "create or replace function", 1))
-    assert await selected(sql, installed) == migrated
-    await sql.execute("rollback")
 
+
+@pytest.mark.parametrize("way", ["migrate", "alembic", "printed"])
+@pytest.mark.parametrize(("release", "version"), [("0.1", "0002"), ("0.2", "0004")])
+async def test_a_released_schema_upgrades_to_what_a_new_database_gets(
+    release, version, way, empty_url, database_url, wakeline
+):
+    psql(empty_url, stored_dump(release))
+    if way == "migrate":
+        await migrate(empty_url)
+    elif way == "alembic":
+        await alembic(command.upgrade, empty_url, "head")
+    else:
+        psql(empty_url, await wakeline("migrate", "--sql", "--from", version, url=None))
+    assert dumped(empty_url) == dumped(database_url)
+
+
+async def test_a_tracked_table_has_the_declared_trigger(orders, sql):
     id = await sql.fetchval("select id from wakeline.tables")
     triggers = "select pg_get_triggerdef(oid), tgenabled::text from pg_trigger where not tgisinternal"
     by_row = f"ON public.orders FOR EACH ROW EXECUTE FUNCTION wakeline.capture_row('{id}', '{{id}}')"
@@ -75,18 +95,23 @@ async def test_the_migrated_functions_and_trigger_are_the_declared_ones(orders, 
     ]
 
 
-async def test_printed_statements_install_and_upgrade_the_same_schema(empty_url, database_url, wakeline):
+async def test_printed_statements_install_the_same_schema(empty_url, database_url, wakeline):
     psql(empty_url, await wakeline("migrate", "--sql", url=None))
     assert dumped(empty_url) == dumped(database_url)
-    await alembic(command.downgrade, empty_url, "0001")
-    psql(empty_url, await wakeline("migrate", "--sql", "--from", "0001", url=None))
-    assert dumped(empty_url) == dumped(database_url)
+
+
+async def test_a_downgrade_that_would_stop_halfway_changes_nothing(database_url):
+    before = dumped(database_url)
+    with pytest.raises(SetupError, match="run its servers on the schema as it is"):
+        await alembic(command.downgrade, database_url, "0004")
+    assert dumped(database_url) == before
 
 
 async def test_revisions_go_up_over_existing_rows_and_down_without_queueing_writers(empty_url, wakeline):
-    await alembic(command.upgrade, empty_url, "0001")
+    psql(empty_url, stored_dump("0.1"))
     async with connected(empty_url) as sql, connected(empty_url) as slow:
-        await sql.execute(f"{ORDERS}; select wakeline.track('orders'); {THREE}; set lock_timeout = '30s'")
+        await sql.execute("set lock_timeout = '30s'")
+        rows = await sql.fetchval("select count(*) from orders")
         assert "Run: wakeline migrate" in await wakeline("status", url=empty_url, code=1)
 
         async def beside_an_open_transaction(work, id):
@@ -97,13 +122,13 @@ async def test_revisions_go_up_over_existing_rows_and_down_without_queueing_writ
             await slow.execute("commit")
             return await running
 
-        said = await beside_an_open_transaction(wakeline("migrate", url=empty_url), 10)
+        said = await beside_an_open_transaction(wakeline("migrate", url=empty_url), 100)
         assert said == f"The wakeline schema is at version {NEWEST}.\n"
         assert "equals the table" in await wakeline("verify", url=empty_url)
-        await beside_an_open_transaction(alembic(command.downgrade, empty_url, "base"), 20)
-        await sql.execute("insert into orders (id) values (6)")
+        await beside_an_open_transaction(alembic(command.downgrade, empty_url, "base"), 200)
+        await sql.execute("insert into orders (id) values (300)")
         assert re.findall(r"CREATE \w+ (\S+)", dumped(empty_url)) == ["wakeline;", "wakeline.alembic_version"]
-        assert await sql.fetchval("select count(*) from orders") == 8
+        assert await sql.fetchval("select count(*) from orders") == rows + 5
 
 
 async def test_two_processes_that_migrate_at_once_take_turns(empty_url, database_url):
@@ -125,7 +150,10 @@ async def test_two_processes_that_migrate_at_once_take_turns(empty_url, database
 async def test_one_process_may_migrate_twice_at_once_and_leaves_a_newer_schema_alone(empty_url, wakeline):
     await asyncio.gather(migrate(empty_url), migrate(empty_url))
     psql(empty_url, "update wakeline.alembic_version set version_num = '9999'")
+    psql(empty_url, "create function wakeline.newer() returns integer language sql as 'select 1'")
+    newer = dumped(empty_url)
     assert await wakeline("migrate", url=empty_url) == "The wakeline schema is at version 9999.\n"
+    assert dumped(empty_url) == newer
 
 
 async def test_a_role_that_may_create_no_schema_is_given_one_and_can_remove_it(

@@ -56,6 +56,6 @@ def test_a_copy_of_the_folder_is_imported_with_nothing_installed(node, tmp_path)
 
 
 def test_a_tab_of_release_0_1_shares_a_copy_with_one_of_today(node, packages, tmp_path):
-    unpack_release(tmp_path)
+    unpack_release(tmp_path, "0.1")
     released = (tmp_path / "service/wakeline/browser/index.js").as_uri()
     assert "# pass 1" in node("--test-reporter=tap", "with-release-0.1.js", RELEASED=released)

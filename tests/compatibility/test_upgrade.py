@@ -1,4 +1,4 @@
-"""From release 0.1, installed from its commit, to this one, with its server and writers at work."""
+"""From release 0.2, installed from its commit, to this one, with its server and writers at work."""
 
 import asyncio
 import random
@@ -77,8 +77,8 @@ async def writing(url):
         await task
 
 
-async def test_tokens_live_and_the_old_server_serves_until_it_could_be_wrong(
-    release_0_1, empty_url, connect, serve, tmp_path
+async def test_tokens_live_and_the_old_server_serves_beside_the_new(
+    release_0_2, empty_url, connect, serve, tmp_path
 ):
     """G8, G9"""
     env, sql, slow = (
@@ -86,9 +86,9 @@ async def test_tokens_live_and_the_old_server_serves_until_it_could_be_wrong(
         *[await connect(empty_url) for _ in "ab"],
     )
     await sql.execute(f"{ORDERS}; insert into orders (id) select generate_series(1, 40)")
-    assert await (await asyncio.create_subprocess_exec(*release_0_1, "migrate", env=env)).wait() == 0
+    assert await (await asyncio.create_subprocess_exec(*release_0_2, "migrate", env=env)).wait() == 0
     await sql.execute("select wakeline.track('orders')")
-    command = [*release_0_1, "serve", write_project(tmp_path, MANIFEST), "--port", "0"]
+    command = [*release_0_2, "serve", write_project(tmp_path, MANIFEST), "--port", "0"]
     async with running_server(tmp_path, command, env) as old:
         in_windows, caught_up, in_changes, busy = readers = [Reader() for _ in range(4)]
         await in_windows.poll(old, limit=5)
@@ -111,13 +111,12 @@ async def test_tokens_live_and_the_old_server_serves_until_it_could_be_wrong(
 
             new = await serve(MANIFEST, database_url=empty_url)
             await until_true(sql, "select wakeline.trigger_state(t) = 'current' from wakeline.tables t")
-            assert await sql.fetchval("select comparison is null from wakeline.progress")
+            assert await sql.fetchval("select comparison is null from wakeline.tables")
         for reader, server in zip(readers, (old, new, old, new), strict=True):
             assert await reader.converges(server, sql)
 
         await sql.execute("alter table orders add note text, drop status; delete from orders where id > 50")
         assert await busy.converges(old, sql)
         await sql.execute("alter table orders rename placed_at to made_at; update orders set total = 0")
-        assert (await old.http.get("/orders/of/ann/")).status == 503
-        assert "Upgrade it" in old.log()
+        assert await busy.converges(old, sql)
         assert await busy.converges(new, sql)

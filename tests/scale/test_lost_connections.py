@@ -102,7 +102,7 @@ async def test_a_server_that_freezes_while_it_seals_holds_up_the_others_only_for
         with monkeypatch.context() as patch:
             patch.setattr("wakeline.database.pool._IDLE_SECONDS", 1)
             frozen = await held.enter_async_context(database.transaction())
-        await frozen.execute("select wakeline.seal(id) from wakeline.tables")
+        await frozen.execute("select wakeline.seal_step(array[id], 100) from wakeline.tables")
 
         assert summary(await Copy(make_feed(changelog)).pull()) == ["1@1"]
         with pytest.raises(Unavailable):
