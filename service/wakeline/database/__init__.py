@@ -1,6 +1,7 @@
 """Connections, transactions and statements."""
 
 from wakeline.database.connecting import Connection
+from wakeline.database.engines import Engines
 from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, setup_error, translate
 from wakeline.database.pool import Database
 from wakeline.database.statements import (
@@ -11,21 +12,38 @@ from wakeline.database.statements import (
     constant,
     identifier,
 )
+from wakeline.database.transactions import ANY_ENTITY, ScopeCheck, Transaction
 from wakeline.database.urls import driver_urls
+from wakeline.database.violations import (
+    Violation,
+    is_about_other_rows,
+    is_violation,
+    row_violation,
+    value_violation,
+)
 
 __all__ = [
+    "ANY_ENTITY",
     "AWAY",
     "NOT_MIGRATED",
     "Connection",
     "Database",
+    "Engines",
+    "ScopeCheck",
     "Statement",
     "Statements",
+    "Transaction",
+    "Violation",
     "by_column",
     "by_column_within",
     "constant",
     "driver_error",
     "driver_urls",
     "identifier",
+    "is_about_other_rows",
+    "is_violation",
+    "row_violation",
     "setup_error",
     "translate",
+    "value_violation",
 ]

@@ -8,13 +8,12 @@ from typing import Any
 import asyncpg
 from msgspec import Struct
 
-from wakeline.database import Connection
+from wakeline.database import Connection, Transaction, is_violation, row_violation
 from wakeline.entities.collection import Collection
 from wakeline.entities.fields import Values
 from wakeline.entities.plan import EntityPlan
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.statements import EntityQueries, Found, refused_value
-from wakeline.operations import Transaction, is_violation, row_violation
 from wakeline.protocol import InvalidInput, NotFound, Rejection, SchemaViolation, Unavailable
 from wakeline.relations import Scope
 

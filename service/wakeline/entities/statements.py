@@ -25,11 +25,18 @@ from sqlalchemy import (
 )
 
 from wakeline.changelog import Shape, cast_to
-from wakeline.database import Connection, Statement, Statements, by_column, constant, translate
+from wakeline.database import (
+    Connection,
+    Statement,
+    Statements,
+    by_column,
+    constant,
+    translate,
+    value_violation,
+)
 from wakeline.entities.fields import Field, Values
 from wakeline.entities.plan import EntityPlan
-from wakeline.operations import exactly, value_violation
-from wakeline.protocol import Limits, Rejection
+from wakeline.protocol import Limits, Rejection, exactly
 from wakeline.relations import Scope, nested_projection
 
 _SKIPS_REPEATS = """

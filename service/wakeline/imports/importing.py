@@ -4,13 +4,20 @@ from collections.abc import AsyncIterator, Sequence
 
 import asyncpg
 
-from wakeline.database import Connection, translate
+from wakeline.database import (
+    Connection,
+    Violation,
+    is_about_other_rows,
+    is_violation,
+    row_violation,
+    translate,
+    value_violation,
+)
 from wakeline.entities import EntityCall, EntityPlan, Values, refused_value
 from wakeline.imports.rejected_rows import BadRow, Bisection, OutOfTime
 from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Problem, Report, Sheet, read_sheet
 from wakeline.imports.staging import StagingTable
 from wakeline.imports.upserts import Upserts
-from wakeline.operations import Violation, is_about_other_rows, is_violation, row_violation, value_violation
 from wakeline.protocol import Refusal
 from wakeline.relations import Scope
 

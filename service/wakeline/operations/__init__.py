@@ -13,15 +13,6 @@ from wakeline.operations.schemas import Schema
 from wakeline.operations.signatures import Operation
 from wakeline.operations.stateful import Relay
 from wakeline.operations.stored_replies import IdempotencyKey, pruning_replies
-from wakeline.operations.transactions import ScopeCheck, Transaction
-from wakeline.operations.values import exactly
-from wakeline.operations.violations import (
-    Violation,
-    is_about_other_rows,
-    is_violation,
-    row_violation,
-    value_violation,
-)
 
 __all__ = [
     "Call",
@@ -37,21 +28,13 @@ __all__ = [
     "Registry",
     "Relay",
     "Schema",
-    "ScopeCheck",
     "StreamingInterfaceError",
     "StreamingModule",
-    "Transaction",
     "Upload",
-    "Violation",
     "Yields",
     "dispatcher_of",
-    "exactly",
-    "is_about_other_rows",
-    "is_violation",
     "no_content",
     "operation",
     "pruning_replies",
-    "row_violation",
     "transaction_of",
-    "value_violation",
 ]

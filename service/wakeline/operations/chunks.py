@@ -7,8 +7,7 @@ from typing import Any, get_args, get_origin
 from msgspec import inspect
 
 from wakeline.operations.schemas import alternatives
-from wakeline.operations.values import plain
-from wakeline.protocol import InvalidInput
+from wakeline.protocol import InvalidInput, plain
 
 MAX_MERGE_DEPTH = 32
 BYTES = (bytes, bytearray, memoryview)

@@ -9,8 +9,7 @@ from typing import Any, Protocol
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from wakeline.auth import Identity
-from wakeline.operations.engines import Engines
-from wakeline.operations.transactions import Transaction
+from wakeline.database import Engines, Transaction
 from wakeline.protocol import ExecutionCancelled, SetupError
 
 

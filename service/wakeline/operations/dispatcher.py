@@ -8,14 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wakeline.auth import Identity
+from wakeline.database import Engines, Transaction
 from wakeline.operations.chunks import checked
 from wakeline.operations.context import Call, Context
 from wakeline.operations.declaring import OperationOptions
-from wakeline.operations.engines import Engines
 from wakeline.operations.pipeline import Gate, Pipeline
 from wakeline.operations.registry import Registry
 from wakeline.operations.signatures import Operation
-from wakeline.operations.transactions import Transaction
 from wakeline.protocol import InvalidInput, NotFound, StreamingAction
 
 logger = logging.getLogger("wakeline")

@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from wakeline.auth import Identity
+from wakeline.database import Engines
 from wakeline.operations.context import Call, CancelToken
 from wakeline.operations.dispatcher import Dispatcher
-from wakeline.operations.engines import Engines
 from wakeline.operations.pipeline import Gate
 from wakeline.operations.registry import Registry
 from wakeline.protocol import Limits, SetupError

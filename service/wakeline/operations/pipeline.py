@@ -7,12 +7,11 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequenc
 from contextlib import contextmanager
 from typing import Any
 
+from wakeline.database import ANY_ENTITY
 from wakeline.operations.apcore_errors import apcore_errors
 from wakeline.operations.chunks import BYTES, Yields, checked, merge
 from wakeline.operations.context import Context, Upload, transaction_of
 from wakeline.operations.signatures import Operation
-from wakeline.operations.transactions import ANY_ENTITY
-from wakeline.operations.values import decoded, plain
 from wakeline.protocol import (
     ExecutionCancelled,
     Forbidden,
@@ -20,6 +19,8 @@ from wakeline.protocol import (
     SchemaViolation,
     TimedOut,
     Unauthenticated,
+    decoded,
+    plain,
 )
 
 logger = logging.getLogger("wakeline")

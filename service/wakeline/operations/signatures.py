@@ -24,8 +24,7 @@ from wakeline.operations.interface import (
     signature_of,
 )
 from wakeline.operations.schemas import Schema, schema_of
-from wakeline.operations.values import plain
-from wakeline.protocol import SetupError
+from wakeline.protocol import SetupError, plain
 
 _GENERATOR_SIGNATURE = "async def NAME(...) -> AsyncIterator[T]"
 

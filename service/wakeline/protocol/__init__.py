@@ -1,6 +1,6 @@
 """What client and server agree on: errors, limits, codecs and framings. Nothing here does I/O."""
 
-from wakeline.protocol.codecs import JSON, OCTETS, VALUE_TYPES, YAML, decode, encode
+from wakeline.protocol.codecs import JSON, OCTETS, VALUE_TYPES, YAML, decode, decoded, encode, exactly, plain
 from wakeline.protocol.errors import (
     DuplicateKey,
     ExecutionCancelled,
@@ -68,12 +68,15 @@ __all__ = [
     "UnsupportedMediaType",
     "covers",
     "decode",
+    "decoded",
     "encode",
     "error_body",
+    "exactly",
     "framing_for",
     "media_type_of",
     "negotiate",
     "negotiate_coding",
+    "plain",
     "read_yaml",
     "rejection_from",
     "status_of",

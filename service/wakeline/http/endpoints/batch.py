@@ -12,8 +12,15 @@ from wakeline.http.endpoints.entities import EntityEndpoint
 from wakeline.http.endpoints.transactional import AdmittedCall, Result, TransactionalEndpoint, run_calls
 from wakeline.http.replies import Reply, value_reply
 from wakeline.http.requests import Request, read_properties, read_value
-from wakeline.operations import exactly
-from wakeline.protocol import VALUE_TYPES, InvalidInput, Rejection, SchemaViolation, TooLarge, Unauthenticated
+from wakeline.protocol import (
+    VALUE_TYPES,
+    InvalidInput,
+    Rejection,
+    SchemaViolation,
+    TooLarge,
+    Unauthenticated,
+    exactly,
+)
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from wakeline.database import Transaction
 from wakeline.http.endpoints.base import Runtime
 from wakeline.http.endpoints.operation_endpoint import OperationEndpoint
 from wakeline.http.endpoints.route_checks import answers_bytes, check_fit
@@ -20,7 +21,7 @@ from wakeline.http.endpoints.transactional import (
 from wakeline.http.replies import ByteStream, PartStream, Reply, WholeReply, value_reply
 from wakeline.http.requests import Request, read_properties, read_upload
 from wakeline.manifest import Route
-from wakeline.operations import Call, Composition, Pump, Transaction
+from wakeline.operations import Call, Composition, Pump
 from wakeline.protocol import JSON, OCTETS, STREAM_TYPES, VALUE_TYPES, InvalidInput, Refusal, TooLarge
 
 T = TypeVar("T")

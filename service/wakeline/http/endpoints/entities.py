@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from wakeline.database import Transaction
 from wakeline.entities import (
     ACTIONS,
     NUMBER,
@@ -25,7 +26,7 @@ from wakeline.http.endpoints.transactional import (
 )
 from wakeline.http.replies import Reply
 from wakeline.http.requests import Request, read_properties
-from wakeline.operations import Context, Transaction
+from wakeline.operations import Context
 from wakeline.protocol import InvalidInput
 
 # A proxy that compresses a reply marks its etag as weak, or adds the coding. It still names the version.

@@ -15,7 +15,8 @@ from wakeline.http.replies import Reply
 from wakeline.http.requests import Request, read_upload
 from wakeline.imports import Report, import_sheet
 from wakeline.manifest import Route, choices
-from wakeline.operations import Context, exactly
+from wakeline.operations import Context
+from wakeline.protocol import exactly
 
 
 class ImportEndpoint(InheritedEndpoint):

@@ -6,6 +6,7 @@ from typing import Any, cast
 import msgspec
 
 from wakeline.criteria import parse_criteria
+from wakeline.database import Transaction
 from wakeline.entities import (
     Action,
     Collection,
@@ -19,8 +20,8 @@ from wakeline.http.endpoints.transactional import (
 from wakeline.http.endpoints.warnings import route_warnings
 from wakeline.http.requests import Request
 from wakeline.manifest import Route
-from wakeline.operations import Call, Context, Transaction, dispatcher_of, exactly
-from wakeline.protocol import JSON, VALUE_TYPES, InvalidInput, SetupError
+from wakeline.operations import Call, Context, dispatcher_of
+from wakeline.protocol import JSON, VALUE_TYPES, InvalidInput, SetupError, exactly
 
 
 class InheritedEndpoint(Endpoint):

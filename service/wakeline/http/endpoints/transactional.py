@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Raw, Struct
 
+from wakeline.database import Transaction
 from wakeline.entities import Preconditions
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.replies import Reply, WholeReply, value_reply
 from wakeline.http.requests import Request
-from wakeline.operations import IdempotencyKey, Transaction, dispatcher_of
+from wakeline.operations import IdempotencyKey, dispatcher_of
 from wakeline.protocol import InvalidInput, Rejection, Unauthenticated
 
 _LONGEST_KEY = 255

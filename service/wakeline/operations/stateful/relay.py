@@ -35,8 +35,7 @@ from wakeline.operations.stateful.messages import (
     pack,
     unpack,
 )
-from wakeline.operations.values import plain
-from wakeline.protocol import ExecutionCancelled, Refusal, Rejection, error_body, rejection_from
+from wakeline.protocol import ExecutionCancelled, Refusal, Rejection, error_body, plain, rejection_from
 
 logger = logging.getLogger("wakeline")
 

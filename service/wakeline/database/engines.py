@@ -9,9 +9,11 @@ from sqlalchemy import Connection as SyncConnection
 from sqlalchemy import event, exc, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from wakeline.database import Connection, Database, driver_error
-from wakeline.operations.transactions import Transaction
-from wakeline.operations.violations import is_violation, statement_rejection
+from wakeline.database.connecting import Connection
+from wakeline.database.errors import driver_error
+from wakeline.database.pool import Database
+from wakeline.database.transactions import Transaction
+from wakeline.database.violations import is_violation, statement_rejection
 from wakeline.protocol import Unavailable
 
 _ACTOR = "wakeline_actor"

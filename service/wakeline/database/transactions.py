@@ -10,8 +10,9 @@ from typing import Any, Self, TypeAlias
 import asyncpg
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from wakeline.database import Connection, translate
-from wakeline.operations.violations import is_violation, row_violation, statement_rejection
+from wakeline.database.connecting import Connection
+from wakeline.database.errors import translate
+from wakeline.database.violations import is_violation, row_violation, statement_rejection
 from wakeline.protocol import Rejection
 
 Begin: TypeAlias = Callable[[], AbstractAsyncContextManager[tuple[Connection, AsyncConnection | None]]]

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import asyncpg
 from msgspec import Struct
 
-from wakeline.database import Connection
+from wakeline.database.connecting import Connection
 from wakeline.protocol import DuplicateKey, InvalidInput, Refusal, Rejection, SchemaViolation
 
 _BAD_VALUE, _BROKEN_CONSTRAINT = "22", "23"
