@@ -1,5 +1,6 @@
 """Which entities belong to a collection."""
 
+from wakeline.criteria.digests import digest
 from wakeline.criteria.rsql import parse_criteria
 from wakeline.criteria.tree import (
     EVERYTHING,
@@ -22,6 +23,7 @@ __all__ = [
     "Criteria",
     "all_of",
     "comparisons_of",
+    "digest",
     "equals",
     "parse_criteria",
     "properties_of",

@@ -8,7 +8,7 @@ from msgspec import Struct
 Operator: TypeAlias = Literal["in", "out", "lt", "le", "gt", "ge", "contains"]
 
 
-class Comparison(Struct, frozen=True, tag=True):
+class Comparison(Struct, frozen=True):
     """`==` is `in` with one value and `!=` is `out`. A value of `None` is NULL."""
 
     property: str
@@ -16,11 +16,11 @@ class Comparison(Struct, frozen=True, tag=True):
     values: tuple[str | None, ...]
 
 
-class AllOf(Struct, frozen=True, tag=True):
+class AllOf(Struct, frozen=True):
     terms: "tuple[Criteria, ...]"
 
 
-class AnyOf(Struct, frozen=True, tag=True):
+class AnyOf(Struct, frozen=True):
     terms: "tuple[Criteria, ...]"
 
 

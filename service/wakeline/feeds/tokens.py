@@ -4,7 +4,6 @@ A token is `payload.signature`, both in base64url. The payload is MessagePack, a
 format, which says how to read its bookmark. The signature is the first half of an HMAC-SHA256.
 """
 
-import hashlib
 import hmac
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from functools import lru_cache
@@ -39,10 +38,6 @@ class _Payload(Struct, frozen=True, array_like=True):
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_Payload).decode
-
-
-def digest(*values: object) -> bytes:
-    return hashlib.sha256(_encode(values)).digest()[:8]
 
 
 class TokenFormat(Generic[B]):

@@ -8,14 +8,14 @@ from itertools import filterfalse
 from msgspec.structs import replace
 
 from wakeline.changelog import TrackedTable, index_by
-from wakeline.criteria import Criteria, all_of, comparisons_of, equals, properties_of
+from wakeline.criteria import Criteria, all_of, comparisons_of, digest, equals, properties_of
 from wakeline.database import Database, Statements
 from wakeline.feeds.differences.selection import Selection
 from wakeline.feeds.indexes import missing_indexes
 from wakeline.feeds.messages import FeedDeclaration, Query
 from wakeline.feeds.order import WINDOW_ORDERS, Order, parse_order
 from wakeline.feeds.query import client_criteria, operators_mistake, require_selectors, route_query
-from wakeline.feeds.tokens import Binding, digest
+from wakeline.feeds.tokens import Binding
 from wakeline.protocol import InvalidInput, Limits
 from wakeline.relations import (
     Node,

@@ -5,7 +5,7 @@ from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from wakeline.changelog import Head, Predicate, Shape
-from wakeline.criteria import all_of, equals, properties_of
+from wakeline.criteria import all_of, digest, equals, properties_of
 from wakeline.database import Database
 from wakeline.feeds.messages import FeedDeclaration, Query
 from wakeline.feeds.order import WINDOW_ORDERS, Order, parse_order
@@ -15,7 +15,7 @@ from wakeline.feeds.plain.concerned import ConcernFinder
 from wakeline.feeds.plain.windows import WindowReader
 from wakeline.feeds.query import client_criteria, operators_mistake, require_selectors, route_query
 from wakeline.feeds.snapshots import Needs
-from wakeline.feeds.tokens import Binding, digest
+from wakeline.feeds.tokens import Binding
 from wakeline.protocol import Limits
 
 
