@@ -9,7 +9,7 @@ from tests.support.administration import HOLD_THE_SEAL_LOCK, THREE, equal, until
 from tests.support.feeds import selected, summary
 from tests.support.queries import recorded_queries
 from wakeline.admin import rebuild, repair, verify
-from wakeline.changelog import Entity, sealer, tracked_tables
+from wakeline.changelog import sealer, tracked_tables
 
 TABLE = """
     create type mood as enum ('calm', 'cross');
@@ -283,4 +283,4 @@ async def test_a_second_migration_that_holds_the_table_keeps_no_write_from_seein
     migrator = await connect()
     await sql.execute("alter table orders add note text")
     await migrator.execute("begin; alter table orders add rank int")
-    assert (await changelog.shape(Entity(table="orders"))).properties[-2] == "note"
+    assert (await changelog.current_table("orders")).columns[-1].name == "note"

@@ -7,7 +7,7 @@ import pytest
 from tests.support.administration import HOLD_THE_SEAL_LOCK, until_blocked
 from tests.support.feeds import selected, summary
 from wakeline.admin import verify
-from wakeline.changelog import Entity, tracked_tables
+from wakeline.changelog import tracked_tables
 
 TABLE = "create table t (id int primary key, n int, z int); insert into t values (1, 0, 0)"
 VERSION = "select wakeline.version_of(id, '1') from wakeline.tables"
@@ -65,7 +65,7 @@ async def test_the_version_in_a_reply_to_a_write_outlives_a_migration(
     await sealer.execute(f"begin; {HOLD_THE_SEAL_LOCK}")
     for step in ("update t set z = 1", "update t set z = 2", migration, "update t set n = 1"):
         await sql.execute(step)
-        await changelog.shape(Entity(table="t"))
+        await changelog.current_table("t")
         seen.append(await sql.fetchval(VERSION))
     await sealer.execute("commit")
     await changelog.cut(["t"])
@@ -81,7 +81,7 @@ async def test_a_key_that_is_renamed_twice_before_a_seal_keeps_its_count(tracked
     for number, rename in enumerate(("id to k", "k to j", "j to id"), start=1):
         await sql.execute(f"update t set z = {number}")
         await sql.execute(f"alter table t rename {rename}")
-        await changelog.shape(Entity(table="t"))
+        await changelog.current_table("t")
         assert await sql.fetchval(VERSION) == number + 1
     await sealer.execute("commit")
     await changelog.cut(["t"])

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tests.support.postgres import run_tool
 from tests.support.wire import multipart
 from wakeline.admin import migrate
-from wakeline.criteria import digest
+from wakeline.query import digest
 
 STORED = Path(__file__).with_name("tokens-0.2")
 

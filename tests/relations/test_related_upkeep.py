@@ -8,9 +8,9 @@ from tests.relations.trade import ENTITIES, RelatedCopy, related_feed, select_en
 from tests.support.administration import psql
 from tests.support.postgres import run_tool
 from wakeline import changelog as log
-from wakeline.changelog import Entity, Relation
 from wakeline.database import Database
 from wakeline.protocol import TokenExpired
+from wakeline.query import Entity, Relation
 
 OUTPUT = ["id", "buyer.name", "lines.quantity", "lines.item.name"]
 DECLARED = {"path": {"buyer.members.login": "eve"}, "criteria": "buyer.members.active!=null"}

@@ -2,7 +2,7 @@
 
 from tests.feeds.test_values import ORDERED, SETUP, UNORDERED
 from tests.relations.trade import RelatedCopy, related_feed, sent
-from wakeline.changelog import Entity, Relation
+from wakeline.query import Entity, Relation
 
 
 def entities(**relations):

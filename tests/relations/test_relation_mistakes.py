@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.relations.trade import ENTITIES, related_feed
-from wakeline.changelog import Entity, Relation
 from wakeline.protocol import SetupError
+from wakeline.query import Entity, Relation
 
 BUYER = {"one": "customers", "by": {"customer": "id"}}
 MISTAKES = [

@@ -2,8 +2,8 @@
 
 from tests.support.server import write_project
 from wakeline.admin import current_tables
-from wakeline.changelog import Entity, Shape
 from wakeline.manifest import foreign_keys, load_manifest, starter_files
+from wakeline.query import Entity, Shape
 
 TABLES = """
     create table people (id int primary key, boss int references people, flights int, "on" int unique);

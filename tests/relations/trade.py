@@ -5,10 +5,10 @@ import json
 from tests.support.administration import psql
 from tests.support.feeds import Copy
 from wakeline.admin import track
-from wakeline.changelog import Entity, Relation
 from wakeline.database import Database
 from wakeline.feeds import Feed, FeedDeclaration, FeedRequest, LimitRange
 from wakeline.protocol import Limits
+from wakeline.query import Entity, Relation
 
 TABLES = ("customers", "members", "orders", "lines", "products")
 SCHEMA = """

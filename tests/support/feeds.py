@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from wakeline.changelog import Entity
 from wakeline.feeds import Feed, FeedDeclaration, FeedRequest, LimitRange
 from wakeline.protocol import Limits, TokenExpired
+from wakeline.query import Entity
 
 ORDERS = """
     create table orders (

@@ -12,7 +12,7 @@ from wakeline.changelog.heads import Cut, Head, Seal, SnapshotCheck, check_snaps
 from wakeline.changelog.known import KnownTable
 from wakeline.changelog.problems import Problem, Problems
 from wakeline.changelog.sealer import Sealer
-from wakeline.changelog.shapes.shape import Entity, Shape
+from wakeline.changelog.tracked import TrackedTable
 from wakeline.changelog.upkeep import Upkeep
 from wakeline.changelog.watcher import Watcher
 from wakeline.database import Connection, Database
@@ -89,12 +89,9 @@ class Changelog:
         marks = {id(known.head): known.mark for known in self._known.values()}
         return await check_snapshot(connection, witnessed, [marks.get(id(head)) for head, _ in witnessed])
 
-    def shape_at(self, entity: Entity, head: Head) -> Shape:
-        return self._table(entity.table).shape(entity, head.table)
-
-    async def shape(self, entity: Entity, *, patient: bool = False) -> Shape:
+    async def current_table(self, name: str) -> TrackedTable:
         """With the columns that the table has now. It waits for no seal and no comparison."""
-        known = self._table(entity.table)
+        known = self._table(name)
         for _ in range(_ATTEMPTS):
             async with self.database.autocommit() as connection:
                 table, mark = known.table or await known.load(connection), known.mark
@@ -102,7 +99,7 @@ class Changelog:
                 if (mark and state["mark"] == mark) or (
                     state["noted"] and state["revision"] == table.revision
                 ):
-                    return known.shape(entity, table)
+                    return table
                 if state["noted"] is not False:
                     await known.load(connection)
                     continue

@@ -3,7 +3,6 @@
 from typing import Any
 
 from wakeline.changelog.heads import Head, head_from
-from wakeline.changelog.shapes.shape import Entity, Shape
 from wakeline.changelog.tracked import TrackedTable, find_tracked
 from wakeline.database import Connection
 
@@ -15,7 +14,6 @@ class KnownTable:
         self.head: Head | None = None
         self.mark: str | None = None
         """Of a snapshot in which `head` left nothing unsealed."""
-        self._shapes: dict[Entity, Shape] = {}
 
     async def load(self, connection: Connection) -> TrackedTable:
         """One revision stays one object, since shapes and statements are cached by it."""
@@ -31,9 +29,3 @@ class KnownTable:
         assert self.head
         self.mark = mark
         return self.head
-
-    def shape(self, entity: Entity, table: TrackedTable) -> Shape:
-        shape = self._shapes.get(entity)
-        if shape is None or shape.table is not table:
-            shape = self._shapes[entity] = Shape(entity, table)
-        return shape

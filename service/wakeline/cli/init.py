@@ -9,13 +9,13 @@ from pathlib import Path
 import rich_click as click
 
 from wakeline.admin import current_tables
-from wakeline.changelog import Entity, Shape
 from wakeline.cli.credential import development_credential
 from wakeline.cli.group import SETTINGS_FILE
 from wakeline.cli.options import database_option, run_on
 from wakeline.database import Database
 from wakeline.manifest import STARTER_ROLE, ForeignKey, component_names, foreign_keys, starter_files
 from wakeline.protocol import SetupError
+from wakeline.query import Entity, Shape
 
 _CREDENTIAL_LIFETIME = timedelta(days=30)
 

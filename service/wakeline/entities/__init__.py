@@ -3,6 +3,7 @@
 from wakeline.entities.collection import Collection
 from wakeline.entities.entity_call import EntityCall
 from wakeline.entities.fields import Field, Values
+from wakeline.entities.history import State
 from wakeline.entities.inherited import ACTIONS, inherited_operation, routeless_operations
 from wakeline.entities.numeric_range import BOUNDS, fit_number
 from wakeline.entities.plan import Action, EntityPlan, EntityRules
@@ -22,6 +23,7 @@ __all__ = [
     "EntityRules",
     "Field",
     "Preconditions",
+    "State",
     "Values",
     "encoded",
     "fit_number",

@@ -3,11 +3,10 @@
 import asyncio
 
 from wakeline.changelog import Changelog
-from wakeline.criteria import properties_of
 from wakeline.entities.plan import EntityPlan, EntityRules
 from wakeline.entities.statements import EntityQueries
 from wakeline.protocol import InvalidInput, Limits, SetupError
-from wakeline.relations import Model, Scope, relation_warnings
+from wakeline.query import Model, Scope, properties_of, relation_warnings
 
 
 class Collection:
@@ -27,10 +26,10 @@ class Collection:
         """Only with `sealed` does it wait for earlier commits to enter the changelog."""
         changelog, (own, *related) = self._changelog, self._model.entities
         if sealed:
-            shape = changelog.shape_at(own, (await changelog.cut([own.table]))[own.table])
+            table = (await changelog.cut([own.table]))[own.table].table
         else:
-            shape = await changelog.shape(own)
-        node = self._model.root([shape, *[await changelog.shape(each) for each in related]])
+            table = await changelog.current_table(own.table)
+        node = self._model.root([table, *[await changelog.current_table(each.table) for each in related]])
         if self._plan is None or self._plan.node is not node:
             self._plan, self._queries = EntityPlan(self._rules, node), {}
         return self._plan

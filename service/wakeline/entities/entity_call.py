@@ -15,7 +15,7 @@ from wakeline.entities.plan import EntityPlan
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.statements import EntityQueries, Found, refused_value
 from wakeline.protocol import InvalidInput, NotFound, Rejection, SchemaViolation, Unavailable
-from wakeline.relations import Scope
+from wakeline.query import Scope
 
 
 class EntityCall(Struct, frozen=True):

@@ -5,7 +5,8 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from wakeline.changelog import Column, Shape
+from wakeline.changelog import Column
+from wakeline.query import Shape
 
 
 class Field(Struct, frozen=True):

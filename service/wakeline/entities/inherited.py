@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Raw
 
-from wakeline.changelog import Changelog, Entity
+from wakeline.changelog import Changelog
 from wakeline.entities.collection import Collection
 from wakeline.entities.entity_call import EntityCall
 from wakeline.entities.plan import Action, EntityRules
@@ -15,6 +15,7 @@ from wakeline.entities.statements import Found
 from wakeline.entities.writes import create, delete, update
 from wakeline.operations import Context, Operation, OperationOptions, transaction_of
 from wakeline.protocol import Limits
+from wakeline.query import Entity
 
 ACTIONS: Mapping[Action, Callable[[EntityCall], Awaitable[Found]]] = {
     "get": get,

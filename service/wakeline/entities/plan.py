@@ -5,12 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
-from wakeline.changelog import Entity
-from wakeline.criteria import EVERYTHING, Criteria, all_of, equals, properties_of
 from wakeline.entities.fields import Field, Values, fields_of
 from wakeline.entities.values import checked, wrong_property
 from wakeline.protocol import InvalidInput, SetupError
-from wakeline.relations import Node, Scope
+from wakeline.query import EVERYTHING, Criteria, Entity, Scope, TableNode, all_of, equals, properties_of
 
 Action: TypeAlias = Literal["get", "create", "replace", "update", "delete", "history", "import"]
 
@@ -34,7 +32,7 @@ class EntityRules(Struct, frozen=True, kw_only=True):
 class EntityPlan:
     """Raises `SetupError` where the rules do not fit the table. It decides without I/O."""
 
-    def __init__(self, rules: EntityRules, node: Node) -> None:
+    def __init__(self, rules: EntityRules, node: TableNode) -> None:
         self.rules = rules
         self.node = node
         self.shape = shape = node.shape

@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from wakeline.changelog import Column, Shape
+from wakeline.changelog import Column
 from wakeline.entities.statements import Found
 from wakeline.entities.values import NUMBER
 from wakeline.protocol import InvalidInput, StaleValue, StaleVersion
+from wakeline.query import Shape
 
 _exact = msgspec.json.Decoder(float_hook=Decimal)
 

@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator
 
 import asyncpg
 
-from wakeline.changelog import State, read_history
 from wakeline.entities.entity_call import EntityCall, no_entity
+from wakeline.entities.history import State, read_history
 from wakeline.entities.statements import Found, read_id
 
 

@@ -24,7 +24,6 @@ from sqlalchemy import (
     true,
 )
 
-from wakeline.changelog import Shape, cast_to
 from wakeline.database import (
     Connection,
     Statement,
@@ -37,7 +36,7 @@ from wakeline.database import (
 from wakeline.entities.fields import Field, Values
 from wakeline.entities.plan import EntityPlan
 from wakeline.protocol import Limits, Rejection, exactly
-from wakeline.relations import Scope, nested_projection
+from wakeline.query import Scope, Shape, cast_to, nested_projection
 
 _SKIPS_REPEATS = """
     select exists (

@@ -7,12 +7,11 @@ The scope is checked in the statement that takes the lock, and again after every
 
 from functools import partial
 
-from wakeline.criteria import equals
 from wakeline.database import Connection, ScopeCheck
 from wakeline.entities.entity_call import EntityCall, no_entity
 from wakeline.entities.statements import Found, insert
 from wakeline.protocol import Refusal, Rejection, StaleVersion
-from wakeline.relations import Scope
+from wakeline.query import Scope, equals
 
 _DRIFTED = "select wakeline.has_drifted($1, $2)"
 

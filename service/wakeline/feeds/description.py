@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from wakeline.changelog import Kind, Shape
+from wakeline.changelog import Kind
+from wakeline.query import Shape
 
 
 def describe_output(shape: Shape, output: Sequence[str]) -> dict[str, object]:

@@ -15,6 +15,7 @@ from wakeline.feeds.parameters import read_query, read_wait
 from wakeline.feeds.plain import PlainReader
 from wakeline.feeds.query import route_query
 from wakeline.protocol import Limits
+from wakeline.query import Shape
 
 _ATTEMPTS = 4
 _NEEDED = {"id": "tell which entity an entry is", "VERSION": "tell an older state from a newer"}
@@ -68,7 +69,7 @@ class Feed:
     def describe(self, cut: Cut) -> dict[str, object]:
         """The kind of each property of an entry, and those that make up the table's key."""
         entity, output = self.declaration.entity, self.declaration.output
-        shape = self._changelog.shape_at(entity, cut[entity.table])
+        shape = Shape(entity, cut[entity.table].table)
         return describe_output(shape, shape.properties if output is None else output)
 
     async def read(self, query: Query, token: str | None, cut: Cut) -> tuple[FeedReply, Cut]:

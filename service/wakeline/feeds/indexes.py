@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from wakeline.changelog import Column, Shape, index_by, leading_columns
+from wakeline.changelog import Column, index_by, leading_columns
 from wakeline.database import Database, identifier
+from wakeline.query import Shape
 
 _ONE_SPELLING = ("integer", "bigint", "text", "uuid", "date", "enum")
 """Kinds whose equal values are equal as text, which is what the changelog indexes."""

@@ -6,7 +6,8 @@ from typing import Literal, Protocol, Self, TypeAlias
 
 from msgspec import Struct
 
-from wakeline.changelog import Cut, Entity
+from wakeline.changelog import Cut
+from wakeline.query import Entity
 
 Phase: TypeAlias = Literal["window", "changes"]
 

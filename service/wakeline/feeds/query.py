@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from wakeline.changelog import Shape
-from wakeline.criteria import EVERYTHING, Criteria, parse_criteria
 from wakeline.feeds.messages import FeedDeclaration, Query
 from wakeline.feeds.order import WINDOW_ORDERS, Order, parse_order
 from wakeline.protocol import InvalidInput, Limits, SetupError
+from wakeline.query import EVERYTHING, Criteria, Shape, parse_criteria
 
 
 def route_query(declaration: FeedDeclaration, limits: Limits) -> tuple[Criteria, Order]:

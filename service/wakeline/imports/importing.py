@@ -19,7 +19,7 @@ from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Problem, Report, Shee
 from wakeline.imports.staging import StagingTable
 from wakeline.imports.upserts import Upserts
 from wakeline.protocol import Refusal
-from wakeline.relations import Scope
+from wakeline.query import Scope
 
 _BATCH_ROWS = 2500
 

@@ -8,9 +8,9 @@ import asyncpg
 from sqlalchemy import Text, column, table
 from sqlalchemy.types import NullType
 
-from wakeline.changelog import Sql
 from wakeline.database import Connection, constant
 from wakeline.entities import Field
+from wakeline.query import Sql
 
 _NAME = "wakeline_sheet"
 # The context of an error is in the server's language, but names the table and then the column.

@@ -25,12 +25,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import array
 
-from wakeline.changelog import Shape, Sql, cast_to
 from wakeline.database import Connection, Statement, constant
 from wakeline.entities import Field, Values, encoded, given
 from wakeline.imports.rejected_rows import BadRow
 from wakeline.imports.staging import StagingTable
-from wakeline.relations import Scope
+from wakeline.query import Scope, Shape, Sql, cast_to
 
 
 class Upserts:

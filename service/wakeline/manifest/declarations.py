@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import UNSET, Struct, field
 
 from wakeline.auth import Rules
-from wakeline.changelog import Entity
+from wakeline.query import Entity
 
 
 class QueryLimit(Struct, frozen=True, kw_only=True):

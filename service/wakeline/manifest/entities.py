@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from wakeline.changelog import Entity
 from wakeline.manifest.declarations import Component
 from wakeline.manifest.mistakes import choices, mistake
+from wakeline.query import Entity
 
 _INHERITED = ("stream", "get", "create", "replace", "update", "delete", "history", "import")
 

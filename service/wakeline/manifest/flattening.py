@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 
 from wakeline.auth import Access, Rules, variables_in
-from wakeline.changelog import Entity
 from wakeline.manifest import directives
 from wakeline.manifest.declarations import Manifest, Method, Node
 from wakeline.manifest.entities import check_entity
 from wakeline.manifest.mistakes import choices, mistake
 from wakeline.manifest.routes import Route
+from wakeline.query import Entity
 
 _COMPONENT = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
 _WATCHED = ("/health", "/ready", "/metrics")

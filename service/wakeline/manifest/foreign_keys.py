@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from wakeline.changelog import Relation, Shape
 from wakeline.database import Database
+from wakeline.query import Relation, Shape
 
 _FOREIGN_KEYS = """
     select child.name, parent.name, array_agg(near.attname::text order by place),

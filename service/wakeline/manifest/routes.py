@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from wakeline.auth import Access, Identity, claim_of
-from wakeline.changelog import Entity
 from wakeline.manifest.declarations import Query
 from wakeline.manifest.mistakes import mistake
 from wakeline.protocol import SetupError
+from wakeline.query import Entity
 
 
 def claim_variable(claim: str) -> str:

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from wakeline.changelog import Relation, Shape
 from wakeline.manifest.foreign_keys import ForeignKey, relations_of
+from wakeline.query import Relation, Shape
 
 STARTER_ROLE = "reader"
 

@@ -27,10 +27,25 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import array
 
-from wakeline.changelog import Column, Sql, cast_to, changes, from_text, json_in, unsealed_ids, value_in
+from wakeline.changelog import Column, changes, unsealed_ids
 from wakeline.database import Connection, constant
 from wakeline.feeds.differences.selection import Selection, Span
-from wakeline.relations import LIVE, Equality, Node, RowsAt, Uses, above, chain, fenced, inner
+from wakeline.query import (
+    LIVE,
+    Equality,
+    RowsAt,
+    Sql,
+    TableNode,
+    Uses,
+    above,
+    cast_to,
+    chain,
+    fenced,
+    from_text,
+    inner,
+    json_in,
+    value_in,
+)
 
 LONGEST_LIST = 50_000
 
@@ -40,12 +55,12 @@ class Walk(NamedTuple):
 
     since: RowsAt
     uses: Uses
-    versioned: Collection[Node] = ()
+    versioned: Collection[TableNode] = ()
     """Where every change counts. Elsewhere only a change to a column in `uses` does."""
     distinct: bool = True
     """Without it an id may come many times, but a LIMIT ends the work."""
 
-    def touched(self, node: Node) -> FromClause:
+    def touched(self, node: TableNode) -> FromClause:
         """The id at the root, and elsewhere the columns that name the parent."""
         sources = [self._sealed(node), *self._unsealed(node)]
         for child in (each for each in self.uses if each.parent is node):
@@ -55,7 +70,7 @@ class Walk(NamedTuple):
             sources.append(select(parent).select_from(chain(touched, parent)))
         return (union if self.distinct else union_all)(*sources).subquery()
 
-    def _sealed(self, node: Node) -> Select[Any]:
+    def _sealed(self, node: TableNode) -> Select[Any]:
         change, earlier = changes.alias(), changes.alias()
         before = fenced(
             inner(earlier.c.image).where(
@@ -79,7 +94,7 @@ class Walk(NamedTuple):
         links = (value_in(each.c.image, far).label(name) for name, far in _links(node).items())
         return found.with_only_columns(*links).join(each, each.c.image.is_not(None))
 
-    def _unsealed(self, node: Node) -> list[Select[Any]]:
+    def _unsealed(self, node: TableNode) -> list[Select[Any]]:
         ids = unsealed_ids(node.shape.table).subquery()
         if node.parent is None:
             return [select(ids.c.id)]
@@ -156,11 +171,11 @@ def _listed(selection: Selection, by_tenant: bool, limited: bool) -> Select[Any]
     return select(case((select(func.count()).select_from(found).scalar_subquery() < budget, listed)))
 
 
-def _links(node: Node) -> dict[str, Column]:
+def _links(node: TableNode) -> dict[str, Column]:
     return {far.name: far for _, far in node.by}
 
 
-def _upwards(node: Node, row: FromClause) -> list[Sql]:
+def _upwards(node: TableNode, row: FromClause) -> list[Sql]:
     if node.parent is None:
         return [node.shape.id_of(row).label("id")]
     return [cast_to(row.c[name], far.type).label(name) for name, far in _links(node).items()]

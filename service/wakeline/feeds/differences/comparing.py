@@ -23,13 +23,12 @@ from sqlalchemy import (
     true,
 )
 
-from wakeline.changelog import Sql, cast_to
 from wakeline.database import Connection, constant
 from wakeline.feeds.differences.selection import Selection, Span
 from wakeline.feeds.errors import expired
 from wakeline.feeds.parts import PAGE_BYTES
 from wakeline.protocol import Unavailable
-from wakeline.relations import Nesting, RowsAt, fenced, inner, one_row
+from wakeline.query import Nesting, RowsAt, Sql, cast_to, fenced, inner, one_row
 
 
 class Compared(NamedTuple):

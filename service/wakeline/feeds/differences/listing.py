@@ -24,12 +24,12 @@ from sqlalchemy import (
     union_all,
 )
 
-from wakeline.changelog import Column, Sql, cast_to, comparable, from_text
+from wakeline.changelog import Column
 from wakeline.database import Connection, constant
 from wakeline.feeds.differences.candidates import Walk, members
 from wakeline.feeds.differences.selection import Selection, Span
 from wakeline.protocol import InvalidInput
-from wakeline.relations import RowsAt, chain, inner, is_not_among
+from wakeline.query import RowsAt, Sql, cast_to, chain, comparable, from_text, inner, is_not_among
 
 _Terms: TypeAlias = Sequence[tuple[Column, bool]]
 _Nulls: TypeAlias = tuple[bool, ...] | None

@@ -19,7 +19,7 @@ from wakeline.feeds.differences.selection import Seals, Selection, Span
 from wakeline.feeds.differences.tenants import UnaffectedTenants
 from wakeline.feeds.sharing import SharedReads
 from wakeline.feeds.snapshots import Needs, Snapshots
-from wakeline.relations import too_many_rows
+from wakeline.query import too_many_rows
 
 _PAGE = 1000
 

@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 from wakeline.changelog import Changelog, Cut, Head
-from wakeline.criteria import properties_of
 from wakeline.feeds.differences.paging import Bookmark, Pager
 from wakeline.feeds.differences.selection import Selection
 from wakeline.feeds.differences.tenants import UnaffectedTenants
@@ -19,7 +18,7 @@ from wakeline.feeds.snapshots import Snapshots
 from wakeline.feeds.stalls import Stall
 from wakeline.feeds.tokens import TokenFormat
 from wakeline.protocol import Limits, Rejection
-from wakeline.relations import Model, Node
+from wakeline.query import Model, TableNode, properties_of
 
 _TOKENS = TokenFormat(2, Bookmark)
 _LIST_TOKENS = TokenFormat(3, ListBookmark)
@@ -52,7 +51,9 @@ class DifferenceReader:
         return self._tables
 
     async def check(self) -> list[str]:
-        root = self._model.root([await self._changelog.shape(entity) for entity in self._model.entities])
+        root = self._model.root(
+            [await self._changelog.current_table(entity.table) for entity in self._model.entities]
+        )
         view = View(self._declaration, root, self._limits)
         await view.check(self._changelog.database)
         return await view.warnings(self._changelog.database)
@@ -80,13 +81,12 @@ class DifferenceReader:
         return await FeedReply.of("changes" if bookmark.old else "window", limit, pages)
 
     async def _view_at(self, cut: Cut) -> View:
-        shape_at = self._changelog.shape_at
-        root = self._model.root([shape_at(entity, cut[entity.table]) for entity in self._model.entities])
+        root = self._model.root([cut[entity.table].table for entity in self._model.entities])
         if self._view is None or self._view.root is not root:
             self._view = await self._views.read(root, self._prepared_view, root)
         return self._view
 
-    async def _prepared_view(self, root: Node) -> View:
+    async def _prepared_view(self, root: TableNode) -> View:
         view = View(self._declaration, root, self._limits)
         await view.check(self._changelog.database)
         if await view.index_changes(self._changelog.database):

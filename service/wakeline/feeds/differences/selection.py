@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from sqlalchemy import ClauseElement, FromClause, and_
 
-from wakeline.changelog import Column, Seal, Sql, TrackedTable
+from wakeline.changelog import Column, Seal, TrackedTable
 from wakeline.database import Statement, Statements
 from wakeline.feeds.order import Order
 from wakeline.feeds.tokens import Binding
-from wakeline.relations import LIVE, Equality, Node, Rows, RowsAt, Scope, Uses, searches_to
+from wakeline.query import LIVE, Equality, Rows, RowsAt, Scope, Sql, TableNode, Uses, searches_to
 
 Seals: TypeAlias = tuple[Seal, ...]
 """A cut as a token holds it: a seal for each of a selection's tables."""
@@ -19,7 +19,7 @@ Seals: TypeAlias = tuple[Seal, ...]
 
 @dataclass(eq=False, kw_only=True)
 class Selection:
-    root: Node
+    root: TableNode
     output: Sequence[str]
     scope: Scope
     """Of the path, the claims and the route."""
@@ -63,7 +63,7 @@ class Selection:
         return self.root.uses([*self.scope.names, *self.asked.names, *dict(self.order), *self.output])
 
     @cached_property
-    def versioned(self) -> set[Node]:
+    def versioned(self) -> set[TableNode]:
         """Where the output shows every change."""
         shown = {node for node, name in map(self.root.find, self.output) if name == "VERSION"}
         return shown - {self.root} if self.skip_unchanged else shown

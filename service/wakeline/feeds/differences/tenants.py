@@ -11,13 +11,12 @@ from typing import Any
 from msgspec.json import decode, encode
 from sqlalchemy import Select, Text, and_, bindparam, case, cast, false, func, select, union_all
 
-from wakeline.changelog import cast_to, comparable, from_text
 from wakeline.database import Connection, constant
 from wakeline.feeds.differences.candidates import LONGEST_LIST, Walk
 from wakeline.feeds.differences.selection import Selection, Span
 from wakeline.feeds.sharing import shared_task
 from wakeline.feeds.snapshots import Needs, Snapshots
-from wakeline.relations import RowsAt, chain, fenced, inner, rows_along
+from wakeline.query import RowsAt, cast_to, chain, comparable, fenced, from_text, inner, rows_along
 
 _CHANGES_A_TENANT = 200
 """Walking from so many costs less than one tenant's own read."""

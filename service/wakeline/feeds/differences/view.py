@@ -8,7 +8,6 @@ from itertools import filterfalse
 from msgspec.structs import replace
 
 from wakeline.changelog import TrackedTable, index_by
-from wakeline.criteria import Criteria, all_of, comparisons_of, digest, equals, properties_of
 from wakeline.database import Database, Statements
 from wakeline.feeds.differences.selection import Selection
 from wakeline.feeds.indexes import missing_indexes
@@ -17,19 +16,25 @@ from wakeline.feeds.order import WINDOW_ORDERS, Order, parse_order
 from wakeline.feeds.query import client_criteria, operators_mistake, require_selectors, route_query
 from wakeline.feeds.tokens import Binding
 from wakeline.protocol import InvalidInput, Limits
-from wakeline.relations import (
-    Node,
+from wakeline.query import (
+    Criteria,
     Scope,
     Search,
+    TableNode,
+    all_of,
     check_relations,
+    comparisons_of,
+    digest,
+    equals,
     missing_index,
+    properties_of,
     relation_warnings,
     searches_to,
 )
 
 
 class View:
-    def __init__(self, declaration: FeedDeclaration, root: Node, limits: Limits) -> None:
+    def __init__(self, declaration: FeedDeclaration, root: TableNode, limits: Limits) -> None:
         self.root = root
         self._declaration = declaration
         self._limits = limits
@@ -135,11 +140,11 @@ class View:
         root = self.root
         nodes = sorted(root.uses([*properties_of(criteria), *self._output]), key=lambda node: node.path)
 
-        def stamps(start: Node, name: str) -> list[str]:
+        def stamps(start: TableNode, name: str) -> list[str]:
             node, own = start.find(name)
             return [column.stamp for column in node.shape.columns_behind(own)]
 
-        def selecting(start: Node, terms: Criteria) -> Iterator[object]:
+        def selecting(start: TableNode, terms: Criteria) -> Iterator[object]:
             for each in comparisons_of(terms):
                 node, own = start.find(each.property)
                 yield stamps(node, own), node.shape.order_stamps(replace(each, property=own))

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import asyncpg
 from sqlalchemy import Select, Text, bindparam, cast, func, select
 
-from wakeline.changelog import Projection
 from wakeline.database import Connection, Statement, Statements, by_column_within
 from wakeline.feeds.parts import PAGE_BYTES
 from wakeline.protocol import Unavailable
+from wakeline.query import Projection
 
 TOO_LARGE = "too large: over 250 MB stored, or over 1 GB as text"
 

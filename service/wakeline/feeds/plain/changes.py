@@ -32,21 +32,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB, array
 
-from wakeline.changelog import (
-    Predicate,
-    Projection,
-    Shape,
-    Sql,
-    changes,
-    json_in,
-    lookup_of,
-    lookups,
-    stored_text,
-)
+from wakeline.changelog import changes, lookups
 from wakeline.database import Connection, constant
 from wakeline.feeds.parts import encode_parts
 from wakeline.feeds.plain.batches import Batch, BatchStatements
 from wakeline.feeds.plain.last_changes import LastChanges, is_marked, superseded_at_head
+from wakeline.query import Predicate, Projection, Shape, Sql, json_in, lookup_of, stored_text
 
 _STRETCH = 50_000
 """The most positions that one statement scans, so that it soon gives its connection back."""

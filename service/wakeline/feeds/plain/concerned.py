@@ -24,9 +24,10 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import array
 from sqlalchemy.sql.visitors import replacement_traverse
 
-from wakeline.changelog import Predicate, Sql, TrackedTable, cast_to, changes, value_in
+from wakeline.changelog import TrackedTable, changes
 from wakeline.database import Connection, Statements, constant
 from wakeline.feeds.plain.changes import in_stretch, previous
+from wakeline.query import Predicate, Sql, cast_to, value_in
 
 _FORMS_A_STATEMENT = 200
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import ARRAY, BigInteger, Grouping, Integer, bindparam, cast, func, select
 
-from wakeline.changelog import Sql, TrackedTable, changes, seals
+from wakeline.changelog import TrackedTable, changes, seals
 from wakeline.database import Connection, Statement, constant
+from wakeline.query import Sql
 
 BACKLOGS = range(20_000, 1_000_000)
 """Of these lengths. A longer one would hold back its reply for seconds."""

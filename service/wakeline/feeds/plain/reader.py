@@ -19,6 +19,7 @@ from wakeline.feeds.plain.selection import Selection, View
 from wakeline.feeds.plain.steps import Step, Steps, Wanted
 from wakeline.feeds.query import require_window_order
 from wakeline.protocol import InvalidInput, Limits
+from wakeline.query import Shape
 
 _FIRST_PAGE = 1000
 """Few parts, so that a client soon has something to show."""
@@ -40,7 +41,7 @@ class PlainReader:
         """The latest reply with nothing to tell, after what it answered."""
 
     async def check(self) -> list[str]:
-        shape = await self._changelog.shape(self._declaration.entity)
+        shape = Shape(self._declaration.entity, await self._changelog.current_table(self._table))
         view = View(self._declaration, shape, self._limits)
         await view.check(self._database)
         return await missing_indexes(self._database, shape, self._declaration.variables)
@@ -72,9 +73,7 @@ class PlainReader:
 
     async def _view_at(self, head: Head) -> View:
         if self._view is None or self._view.shape.table is not head.table:
-            view = View(
-                self._declaration, self._changelog.shape_at(self._declaration.entity, head), self._limits
-            )
+            view = View(self._declaration, Shape(self._declaration.entity, head.table), self._limits)
             if await index_changes(self._database, view.shape, self._declaration.variables, view.selectors):
                 raise Moved
             if self._view is None or self._view.shape.table is not head.table:

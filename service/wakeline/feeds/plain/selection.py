@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
-from wakeline.changelog import Head, Predicate, Shape
-from wakeline.criteria import all_of, digest, equals, properties_of
+from wakeline.changelog import Head
 from wakeline.database import Database
 from wakeline.feeds.messages import FeedDeclaration, Query
 from wakeline.feeds.order import WINDOW_ORDERS, Order, parse_order
@@ -17,6 +16,7 @@ from wakeline.feeds.query import client_criteria, operators_mistake, require_sel
 from wakeline.feeds.snapshots import Needs
 from wakeline.feeds.tokens import Binding
 from wakeline.protocol import Limits
+from wakeline.query import Predicate, Shape, all_of, digest, equals, properties_of
 
 
 @dataclass(eq=False, slots=True)

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 import asyncpg
 
-from wakeline.changelog import Changelog, Head, Predicate, Seal, SnapshotCheck
+from wakeline.changelog import Changelog, Head, Seal, SnapshotCheck
 from wakeline.database import Connection
 from wakeline.feeds.errors import Moved, expired
 from wakeline.feeds.messages import FeedDeclaration
@@ -23,6 +23,7 @@ from wakeline.feeds.sharing import SharedReads
 from wakeline.feeds.snapshots import Snapshots
 from wakeline.feeds.stalls import Stall
 from wakeline.protocol import Unavailable
+from wakeline.query import Predicate
 
 _FEW_CHANGES = 1000
 

@@ -5,8 +5,9 @@ from itertools import repeat
 from msgspec.json import decode, encode
 from sqlalchemy import Text, bindparam, case, cast, func, select
 
-from wakeline.changelog import Shape, Sql, cast_to, changes, unsealed_ids, unsealed_versions
+from wakeline.changelog import changes, unsealed_ids, unsealed_versions
 from wakeline.database import Connection, Statement, by_column, constant
+from wakeline.query import Shape, Sql, cast_to
 
 _FEWEST_TO_SCAN = 100
 _SCANNED_PER_ID = 6

@@ -19,6 +19,7 @@ from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, err
 from wakeline.http.requests import Request
 from wakeline.manifest import Route
 from wakeline.protocol import EVENTS, STREAM_TYPES, SetupError, TokenExpired, framing_for
+from wakeline.query import Shape
 
 _FIRST_REPLY_SECONDS = 1
 _HOLD_BACK_SECONDS = _FIRST_REPLY_SECONDS + 1.1  # Caches count in whole seconds.
@@ -42,7 +43,8 @@ class FeedEndpoint(Endpoint):
         route, runtime = self._route, self._runtime
         try:
             warnings = await self._feed.check()
-            shape = await runtime.changelog.shape(self._feed.declaration.entity)
+            entity = self._feed.declaration.entity
+            shape = Shape(entity, await runtime.changelog.current_table(entity.table))
             return [*warnings, *route_warnings(route, shape, runtime.limits)]
         except SetupError as error:
             raise _located(route, error) from None

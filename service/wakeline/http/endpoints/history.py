@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from wakeline.changelog import State
 from wakeline.entities import (
     EntityCall,
+    State,
     history,
 )
 from wakeline.http.endpoints.base import Runtime

@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import msgspec
 
-from wakeline.criteria import parse_criteria
 from wakeline.database import Transaction
 from wakeline.entities import (
     Action,
@@ -22,6 +21,7 @@ from wakeline.http.requests import Request
 from wakeline.manifest import Route
 from wakeline.operations import Call, Context, dispatcher_of
 from wakeline.protocol import JSON, VALUE_TYPES, InvalidInput, SetupError, exactly
+from wakeline.query import parse_criteria
 
 
 class InheritedEndpoint(Endpoint):

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from wakeline.changelog import Shape
-from wakeline.criteria import EVERYTHING, comparisons_of, parse_criteria, properties_of
 from wakeline.manifest import Route
 from wakeline.protocol import Limits
+from wakeline.query import EVERYTHING, Shape, comparisons_of, parse_criteria, properties_of
 
 
 def route_warnings(route: Route, shape: Shape, limits: Limits) -> Iterator[str]:

@@ -7,13 +7,13 @@ from itertools import chain, count
 from wakeline.changelog import Column, Kind
 from wakeline.entities import BOUNDS, NUMBER
 from wakeline.http.openapi.description import SCHEMAS, STRING, Json, list_of, object_of
-from wakeline.relations import Branch, Node
+from wakeline.query import Branch, TableNode
 
 _FORMATS = {"uuid": "uuid", "date": "date", "timestamp": "date-time", "timestamptz": "date-time"}
 _NOT_FINITE = ["NaN", "Infinity", "-Infinity"]
 
 
-def entity_schema(node: Node, output: Sequence[str] | bool, definitions: dict[str, Json]) -> Json:
+def entity_schema(node: TableNode, output: Sequence[str] | bool, definitions: dict[str, Json]) -> Json:
     """A related entity's schema is added to `definitions`, under its component's name."""
     shape = node.shape
 

@@ -16,7 +16,7 @@ from wakeline.http.openapi.feeds import describe_feed
 from wakeline.http.openapi.operation import operation_of
 from wakeline.manifest import Route
 from wakeline.protocol import SetupError
-from wakeline.relations import Model
+from wakeline.query import Model
 
 _ERROR = object_of({"code": STRING, "message": STRING, "details": OBJECT}, ("code", "message"))
 _GUARDED = {401: "The credential is missing or bad.", 403: "The access rules do not admit the caller."}
@@ -61,7 +61,7 @@ async def _described(route: Route, runtime: Runtime, definitions: dict[str, Json
         if isinstance(endpoint, InheritedEndpoint):
             return describe_entity(route, await endpoint.collection.plan(), definitions)
         model = Model(route.entity, route.entities, () if isinstance(route.output, bool) else route.output)
-        root = model.root([await runtime.changelog.shape(each) for each in model.entities])
+        root = model.root([await runtime.changelog.current_table(each.table) for each in model.entities])
         return describe_feed(route, entity_schema(root, route.output, definitions), runtime.limits)
     except SetupError:
         return Description(summary="Out of order, since it does not fit its table", value={})

@@ -20,24 +20,15 @@ from sqlalchemy import (
     union_all,
 )
 
-from wakeline.changelog import (
-    Column,
-    Shape,
-    Sql,
-    TrackedTable,
-    cast_to,
-    changes,
-    comparable,
-    has_items,
-    items_in,
-    json_in,
-    value_in,
-)
+from wakeline.changelog import Column, TrackedTable, changes
 from wakeline.database import constant
-from wakeline.relations.changed_rows import ChangedRows
-from wakeline.relations.lookups import Search
-from wakeline.relations.model import Node, Uses
-from wakeline.relations.subqueries import chain, fenced, inner
+from wakeline.query.changed_rows import ChangedRows
+from wakeline.query.comparisons import has_items, items_in
+from wakeline.query.expressions import Sql, cast_to, comparable, json_in, value_in
+from wakeline.query.lookups import Search
+from wakeline.query.shape import Shape
+from wakeline.query.subqueries import chain, fenced, inner
+from wakeline.query.tree import TableNode, Uses
 
 Wanted: TypeAlias = Sequence[tuple[Column, Sql, Column]]
 """Columns, each with the value that it must have, and the column that this is a value of."""
@@ -46,18 +37,18 @@ _VERSION = "wakeline.version"
 
 
 class Rows(Protocol):
-    def having(self, node: Node, wanted: Wanted) -> tuple[FromClause, Sql]:
+    def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
         """The rows are those of the first that meet the second."""
 
-    def version(self, node: Node, row: FromClause) -> Sql: ...
+    def version(self, node: TableNode, row: FromClause) -> Sql: ...
 
 
 class LiveRows:
-    def having(self, node: Node, wanted: Wanted) -> tuple[FromClause, Sql]:
+    def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
         row = node.shape.rows.alias()
         return row, _has(row, wanted)
 
-    def version(self, node: Node, row: FromClause) -> Sql:
+    def version(self, node: TableNode, row: FromClause) -> Sql:
         return func.wakeline.version_of(constant(node.shape.table.id), node.shape.id_of(row))
 
 
@@ -70,7 +61,7 @@ class RowsAt:
     def __init__(self, cut: str, uses: Uses) -> None:
         self._cut = cut
         self._uses = uses
-        self._changed: dict[tuple[Node, Search], ChangedRows] = {}
+        self._changed: dict[tuple[TableNode, Search], ChangedRows] = {}
 
     @staticmethod
     def parameter(cut: str, table: TrackedTable) -> str:
@@ -79,13 +70,13 @@ class RowsAt:
     def position(self, shape: Shape) -> Sql:
         return cast_to(bindparam(self.parameter(self._cut, shape.table), None), "bigint")
 
-    def with_id(self, node: Node, id: Sql) -> FromClause:
+    def with_id(self, node: TableNode, id: Sql) -> FromClause:
         """One row or none."""
         last = self._last_change(node.shape, id)
         values = (_from_image(last.c.image, column).label(name) for name, column in self._uses[node].items())
         return fenced(inner(*values, last.c.version.label(_VERSION)).where(last.c.image.is_not(None)))
 
-    def having(self, node: Node, wanted: Wanted) -> tuple[FromClause, Sql]:
+    def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
         shape, search = node.shape, Search(node.shape, tuple((own, of) for own, _, of in wanted))
         if search.by_key:
             key = inner(*{own.name: value.label(own.name) for own, value, _ in wanted}.values()).lateral()
@@ -112,7 +103,7 @@ class RowsAt:
         both = fenced(union_all(unchanged, as_they_were.where(_has(past, wanted))))
         return inner(both).select_from(chain(changed, both)).lateral(), true()
 
-    def version(self, node: Node, row: FromClause) -> Sql:
+    def version(self, node: TableNode, row: FromClause) -> Sql:
         if _VERSION in row.c:
             return row.c[_VERSION]
         return inner(self._last_change(node.shape, node.shape.id_of(row)).c.version).scalar_subquery()
@@ -128,12 +119,12 @@ class RowsAt:
         )
 
 
-def below(node: Node, parent: FromClause) -> Wanted:
+def below(node: TableNode, parent: FromClause) -> Wanted:
     """What the rows of `node` have that belong to a row of its parent."""
     return [(far, parent.c[near.name], near) for near, far in node.by]
 
 
-def above(node: Node, row: FromClause) -> Wanted:
+def above(node: TableNode, row: FromClause) -> Wanted:
     """What the rows of the parent have that a row of `node` belongs to."""
     return [(near, row.c[far.name], far) for near, far in node.by]
 

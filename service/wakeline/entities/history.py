@@ -8,13 +8,9 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import FromClause, and_, bindparam, case, exists, func, or_, select, true
 
-from wakeline.changelog.schema import changes
-from wakeline.changelog.shapes.expressions import Sql, cast_to
-from wakeline.changelog.shapes.predicates import Predicate
-from wakeline.changelog.shapes.projection import Projection
-from wakeline.changelog.shapes.shape import Shape
-from wakeline.changelog.tracked import Column
+from wakeline.changelog import Column, changes
 from wakeline.database import Database, Statement, by_column, constant
+from wakeline.query import Predicate, Projection, Shape, Sql, cast_to
 
 _BATCH = 500
 

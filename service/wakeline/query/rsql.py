@@ -5,8 +5,8 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput
 
-from wakeline.criteria.tree import EVERYTHING, AllOf, AnyOf, Comparison, Criteria, Operator
 from wakeline.protocol import InvalidInput, Limits
+from wakeline.query.criteria import EVERYTHING, AllOf, AnyOf, Comparison, Criteria, Operator
 
 _GRAMMAR = r"""
     ?any_of: all_of ("," all_of)*

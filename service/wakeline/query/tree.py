@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from wakeline.changelog import Column, Entity, Relation, Shape
-from wakeline.criteria import EVERYTHING, Criteria, parse_criteria, properties_of
+from wakeline.changelog import Column, TrackedTable
 from wakeline.protocol import InvalidInput, Limits, SetupError
+from wakeline.query.criteria import EVERYTHING, Criteria, properties_of
+from wakeline.query.rsql import parse_criteria
+from wakeline.query.shape import Entity, Relation, Shape
 
 _DEEPEST = 4
 
-Uses: TypeAlias = "dict[Node, dict[str, Column]]"
+Uses: TypeAlias = "dict[TableNode, dict[str, Column]]"
 """The nodes that some names reach, parents first, each with the columns that are read there."""
 
 
@@ -21,13 +23,13 @@ class Model:
         reached = [far for name in names for far in self._reached(entity, name, _DEEPEST)]
         self.entities = tuple(dict.fromkeys((entity, *reached)))
         self.related = bool(reached)
-        self._shapes: Sequence[Shape] = ()
+        self._tables: Sequence[TrackedTable] = ()
 
-    def root(self, shapes: Sequence[Shape]) -> "Node":
-        """Takes a shape for each of `entities`, and gives the same node until one of them is another."""
-        if list(shapes) != self._shapes:
-            by_entity = dict(zip(self.entities, shapes, strict=True))
-            self._root, self._shapes = Node(self.entities[0], self._components, by_entity), list(shapes)
+    def root(self, tables: Sequence[TrackedTable]) -> "TableNode":
+        """Takes a table for each of `entities`, and gives the same node until one of them is another."""
+        if list(tables) != self._tables:
+            shapes = {each: Shape(each, table) for each, table in zip(self.entities, tables, strict=True)}
+            self._root, self._tables = TableNode(self.entities[0], self._components, shapes), list(tables)
         return self._root
 
     def _reached(self, entity: Entity, name: str, depth: int) -> Iterator[Entity]:
@@ -42,25 +44,25 @@ class Model:
 class Branch(NamedTuple):
     """A relation in an output, with the names below it."""
 
-    node: "Node"
+    node: "TableNode"
     output: list[str]
 
 
-class Node:
+class TableNode:
     """One table at one place in the tree. It holds for one revision of each table."""
 
     def __init__(
         self, entity: Entity, components: Mapping[str, Entity], shapes: Mapping[Entity, Shape]
     ) -> None:
         self.shape = shapes[entity]
-        self.parent: Node | None = None
+        self.parent: TableNode | None = None
         self.path: tuple[str, ...] = ()
         self.component = ""
         self.many = False
         self.by: tuple[tuple[Column, Column], ...] = ()
         """Each of the parent's columns, with the one here that equals it."""
         self.criteria: Criteria = EVERYTHING
-        self._children: dict[str, Node] = {}
+        self._children: dict[str, TableNode] = {}
         self._relations = entity.relations
         self._components = components
         self._shapes = shapes
@@ -69,11 +71,11 @@ class Node:
     def name(self) -> str:
         return ".".join(self.path)
 
-    def lineage(self) -> list["Node"]:
+    def lineage(self) -> list["TableNode"]:
         """From the root down to here."""
         return [*self.parent.lineage(), self] if self.parent else [self]
 
-    def below(self) -> list["Node"]:
+    def below(self) -> list["TableNode"]:
         """The nodes that a name has reached so far."""
         return [each for child in self._children.values() for each in (child, *child.below())]
 
@@ -82,7 +84,7 @@ class Node:
         first, dot, _ = name.partition(".")
         return self.shape.has(name) or not (dot and first in self._relations)
 
-    def find(self, name: str) -> tuple["Node", str]:
+    def find(self, name: str) -> tuple["TableNode", str]:
         """Where the name leads, and the property that it means there."""
         if self.is_own(name):
             return self, name
@@ -134,7 +136,7 @@ class Node:
     def uses(self, names: Iterable[str]) -> Uses:
         found: Uses = {}
 
-        def add(node: Node, columns: Iterable[Column]) -> None:
+        def add(node: TableNode, columns: Iterable[Column]) -> None:
             if node not in found:
                 if node.parent:
                     add(node.parent, (near for near, _ in node.by))
@@ -142,7 +144,7 @@ class Node:
                 follow(node, sorted(properties_of(node.criteria)))
             found[node] |= {column.name: column for column in columns}
 
-        def follow(start: Node, names: Iterable[str]) -> None:
+        def follow(start: TableNode, names: Iterable[str]) -> None:
             for node, own in map(start.find, names):
                 add(node, node.shape.columns_behind(own))
 
@@ -150,7 +152,7 @@ class Node:
         follow(self, names)
         return found
 
-    def _child(self, name: str) -> "Node":
+    def _child(self, name: str) -> "TableNode":
         if name not in self._children:
             relation, path = self._relations[name], (*self.path, name)
             if len(path) > _DEEPEST:
@@ -160,7 +162,7 @@ class Node:
                     "in a feed of its own."
                 )
             component = relation.one or relation.many or ""
-            child = Node(self._components[component], self._components, self._shapes)
+            child = TableNode(self._components[component], self._components, self._shapes)
             child.parent, child.path, child.component, child.many = self, path, component, bool(relation.many)
             child.by = tuple(
                 (_column(self.shape, near, name), _column(child.shape, far, name))

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wakeline.criteria import AllOf, AnyOf, Comparison, equals, parse_criteria
 from wakeline.protocol import InvalidInput, Limits
+from wakeline.query import AllOf, AnyOf, Comparison, equals, parse_criteria
 
 SIGNS = {"in": "=in=", "out": "=out=", "lt": "<", "le": "=le=", "gt": "=gt=", "ge": ">="}
 ORDERINGS = st.builds(Comparison, st.text(), st.sampled_from(["lt", "le", "gt", "ge"]), st.tuples(st.text()))

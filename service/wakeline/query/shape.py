@@ -9,12 +9,12 @@ import sqlalchemy
 from msgspec import Struct
 from sqlalchemy import Text, func, quoted_name
 
-from wakeline.changelog.shapes.expressions import Sql, stored_text
-from wakeline.changelog.shapes.names import Names, column_names, property_names
-from wakeline.changelog.tracked import Column, TrackedTable
-from wakeline.criteria import Criteria, comparisons_of
+from wakeline.changelog import Column, TrackedTable
 from wakeline.database import constant
 from wakeline.protocol import InvalidInput, SetupError
+from wakeline.query.criteria import Criteria, comparisons_of
+from wakeline.query.expressions import Sql, stored_text
+from wakeline.query.names import Names, column_names, property_names
 
 _MOMENTS = ("date", "timestamp", "timestamptz")
 _SHORT = ("integer", "bigint", "uuid")

@@ -7,18 +7,11 @@ from collections.abc import Sequence
 from sqlalchemy import Text, any_, column, false, func, literal_column, not_, null, or_, select
 from sqlalchemy.dialects.postgresql import array
 
-from wakeline.changelog.shapes.expressions import (
-    Sql,
-    cast_to,
-    epoch_milliseconds,
-    from_text,
-    json_in,
-    value_in,
-)
-from wakeline.changelog.tracked import Column
-from wakeline.criteria import Comparison
+from wakeline.changelog import Column
 from wakeline.database import constant
 from wakeline.protocol import InvalidInput
+from wakeline.query.criteria import Comparison
+from wakeline.query.expressions import Sql, cast_to, epoch_milliseconds, from_text, json_in, value_in
 
 ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
 

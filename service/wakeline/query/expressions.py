@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 from sqlalchemy import BigInteger, ColumnElement, Text, case, cast, extract, func, literal_column
 from sqlalchemy.types import UserDefinedType
 
-from wakeline.changelog.tracked import Column, TrackedTable
+from wakeline.changelog import Column, TrackedTable
 from wakeline.database import constant
 
 Sql: TypeAlias = ColumnElement[Any]

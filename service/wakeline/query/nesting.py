@@ -7,13 +7,14 @@ import msgspec
 from sqlalchemy import FromClause, Select, Text, and_, case, cast, func, true
 from sqlalchemy.dialects.postgresql import array
 
-from wakeline.changelog import Projection, Sql, comparable, epoch_milliseconds, shown_in_row
 from wakeline.database import constant
 from wakeline.protocol import Limits, TooLarge
-from wakeline.relations.model import Branch, Node
-from wakeline.relations.rows import LIVE, Rows
-from wakeline.relations.scope import related_rows, rows_along
-from wakeline.relations.subqueries import inner, one_row
+from wakeline.query.expressions import Sql, comparable, epoch_milliseconds
+from wakeline.query.projection import Projection, shown_in_row
+from wakeline.query.rows import LIVE, Rows
+from wakeline.query.scope import related_rows, rows_along
+from wakeline.query.subqueries import inner, one_row
+from wakeline.query.tree import Branch, TableNode
 
 
 class Nesting(NamedTuple):
@@ -21,7 +22,9 @@ class Nesting(NamedTuple):
     most: int
     """The most related rows in one entity."""
 
-    def entity(self, node: Node, output: Sequence[str], row: FromClause, version: Sql | None = None) -> Sql:
+    def entity(
+        self, node: TableNode, output: Sequence[str], row: FromClause, version: Sql | None = None
+    ) -> Sql:
         """NULL where it has too many related rows. `version` stands in for the row's own."""
         keys = node.nested(output)
         text, count, branches = self._object(node, keys, row, version)
@@ -33,12 +36,12 @@ class Nesting(NamedTuple):
         deepest = [each for each in _listed(node, output) if sum(step.many for step in each.lineage()) > 1]
         return case((and_(*(self._has_few(each, row) for each in deepest)), entity)) if deepest else entity
 
-    def _has_few(self, node: Node, root: FromClause) -> Sql:
+    def _has_few(self, node: TableNode, root: FromClause) -> Sql:
         rows = rows_along(node, root, self.rows)[1]
         return ~rows.offset(constant(self.most)).exists()
 
     def _object(
-        self, node: Node, keys: dict[str, Branch | None], row: FromClause, version: Sql | None = None
+        self, node: TableNode, keys: dict[str, Branch | None], row: FromClause, version: Sql | None = None
     ) -> tuple[Sql, Sql, list[FromClause]]:
         """Its text, how many related rows that holds, and the subqueries that both read."""
         pieces: list[Sql] = []
@@ -78,7 +81,7 @@ class NestedProjection:
     """As a `Projection`, of live rows."""
 
     def __init__(
-        self, node: Node, output: Sequence[str], row: FromClause, version: Sql, limits: Limits
+        self, node: TableNode, output: Sequence[str], row: FromClause, version: Sql, limits: Limits
     ) -> None:
         self._most = limits.max_related_rows
         entity = Nesting(LIVE, self._most).entity(node, output, row, version)
@@ -92,7 +95,7 @@ class NestedProjection:
 
 
 def nested_projection(
-    node: Node, output: Sequence[str] | None, row: FromClause, version: Sql, limits: Limits
+    node: TableNode, output: Sequence[str] | None, row: FromClause, version: Sql, limits: Limits
 ) -> Projection | NestedProjection:
     if output is None or all(map(node.is_own, output)):
         return Projection.of_row(node.shape, output, row, version)
@@ -107,7 +110,7 @@ def too_many_rows(id: str, most: int) -> TooLarge:
     )
 
 
-def _listed(node: Node, output: Sequence[str]) -> Iterator[Node]:
+def _listed(node: TableNode, output: Sequence[str]) -> Iterator[TableNode]:
     for branch in filter(None, node.nested(output).values()):
         if branch.node.many:
             yield branch.node
@@ -120,7 +123,7 @@ def _over(query: Select[Any], row: FromClause, branches: Sequence[FromClause]) -
     return query.select_from(row)
 
 
-def _property(node: Node, name: str, row: FromClause) -> Sql:
+def _property(node: TableNode, name: str, row: FromClause) -> Sql:
     shape = node.shape
     if name == "id":
         return cast(func.to_json(shape.id_of(row)), Text)

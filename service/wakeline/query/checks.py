@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import asyncpg
 from sqlalchemy import null, select
 
-from wakeline.changelog import Column, Shape, cast_to, comparable, leading_columns
+from wakeline.changelog import Column, leading_columns
 from wakeline.database import Connection, Database, Statement, identifier
 from wakeline.protocol import InvalidInput, SetupError
-from wakeline.relations.model import Node
-from wakeline.relations.scope import Scope
+from wakeline.query.expressions import cast_to, comparable
+from wakeline.query.scope import Scope
+from wakeline.query.shape import Shape
+from wakeline.query.tree import TableNode
 
 _IS_UNIQUE = """
     select exists (
@@ -21,7 +23,7 @@ _IS_UNIQUE = """
 """
 
 
-async def check_relations(database: Database, root: Node) -> None:
+async def check_relations(database: Database, root: TableNode) -> None:
     """Of those that a name has reached. Raises `SetupError`."""
     async with database.snapshot() as connection:
         for node in root.below():
@@ -40,7 +42,7 @@ async def check_relations(database: Database, root: Node) -> None:
                 raise SetupError(f"{where}.criteria: {error}") from None
 
 
-async def relation_warnings(database: Database, root: Node, *, both_ways: bool = False) -> list[str]:
+async def relation_warnings(database: Database, root: TableNode, *, both_ways: bool = False) -> list[str]:
     """Raises as `check_relations`. A feed goes `both_ways`: from a changed row back to its entities."""
     await check_relations(database, root)
     warnings = []

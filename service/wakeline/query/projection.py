@@ -11,7 +11,9 @@ import msgspec
 from sqlalchemy import FromClause, Text, cast, func
 from sqlalchemy.dialects.postgresql import array
 
-from wakeline.changelog.shapes.expressions import (
+from wakeline.changelog import Column
+from wakeline.database import constant
+from wakeline.query.expressions import (
     Sql,
     cast_to,
     epoch_milliseconds,
@@ -20,9 +22,7 @@ from wakeline.changelog.shapes.expressions import (
     text_in,
     value_in,
 )
-from wakeline.changelog.shapes.shape import Shape
-from wakeline.changelog.tracked import Column
-from wakeline.database import constant
+from wakeline.query.shape import Shape
 
 _Selected = tuple[Sql, bool]
 """An expression, and whether its text is JSON. That stays text, as it may nest too deep to decode."""

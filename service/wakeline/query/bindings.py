@@ -8,7 +8,7 @@ import hashlib
 
 import msgspec
 
-from wakeline.criteria.tree import AllOf, AnyOf, Comparison
+from wakeline.query.criteria import AllOf, AnyOf, Comparison
 
 
 def digest(*values: object) -> bytes:

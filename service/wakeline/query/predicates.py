@@ -10,7 +10,9 @@ import asyncpg
 from sqlalchemy import FromClause, and_, bindparam, false, func, or_, select, true
 from sqlalchemy.types import NullType
 
-from wakeline.changelog.shapes.comparisons import (
+from wakeline.changelog import Column
+from wakeline.database import Connection, Statement
+from wakeline.query.comparisons import (
     ORDERINGS,
     array_of,
     cannot_select,
@@ -21,11 +23,9 @@ from wakeline.changelog.shapes.comparisons import (
     operand_in,
     texts_of,
 )
-from wakeline.changelog.shapes.expressions import Sql, cast_to, comparable, from_text, stored_text
-from wakeline.changelog.shapes.shape import Shape
-from wakeline.changelog.tracked import Column
-from wakeline.criteria import AllOf, AnyOf, Comparison, Criteria, comparisons_of, required_of
-from wakeline.database import Connection, Statement
+from wakeline.query.criteria import AllOf, AnyOf, Comparison, Criteria, comparisons_of, required_of
+from wakeline.query.expressions import Sql, cast_to, comparable, from_text, stored_text
+from wakeline.query.shape import Shape
 
 _Read: TypeAlias = Callable[[Column, Comparison], Sql]
 

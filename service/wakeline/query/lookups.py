@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wakeline.changelog import Column, Shape
-from wakeline.relations.model import Node
+from wakeline.changelog import Column
+from wakeline.query.shape import Shape
+from wakeline.query.tree import TableNode
 
 _SPELLINGS = {"integer": "bigint", **{kind: kind for kind in ("bigint", "text", "uuid", "date", "enum")}}
 
@@ -44,7 +45,7 @@ class Search(NamedTuple):
         return None if self.is_quick or not self.textual else self.textual[-1]
 
 
-def searches_to(node: Node, column: Column) -> list[Search]:
+def searches_to(node: TableNode, column: Column) -> list[Search]:
     """Those that lead from a value of the column up to the entities."""
     upwards = [Search(each.parent.shape, each.by) for each in node.lineage() if each.parent]
     return [Search(node.shape, [(column, column)]), *upwards]

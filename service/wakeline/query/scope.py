@@ -7,19 +7,29 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 from sqlalchemy import FromClause, Select, and_, false, or_, true
 
-from wakeline.changelog import Column, Predicate, Sql
-from wakeline.criteria import AllOf, Comparison, Criteria, all_of, comparisons_of, properties_of, required_of
+from wakeline.changelog import Column
 from wakeline.database import Connection, constant
 from wakeline.protocol import InvalidInput
-from wakeline.relations.model import Node
-from wakeline.relations.rows import LIVE, Rows, below
-from wakeline.relations.subqueries import chain, inner, one_row
+from wakeline.query.criteria import (
+    AllOf,
+    Comparison,
+    Criteria,
+    all_of,
+    comparisons_of,
+    properties_of,
+    required_of,
+)
+from wakeline.query.expressions import Sql
+from wakeline.query.predicates import Predicate
+from wakeline.query.rows import LIVE, Rows, below
+from wakeline.query.subqueries import chain, inner, one_row
+from wakeline.query.tree import TableNode
 
 
 class Equality(NamedTuple):
     """Whatever matches has a row at `node` whose `column` has the value of the parameter `key`."""
 
-    node: Node
+    node: TableNode
     column: Column
     key: str
 
@@ -27,7 +37,9 @@ class Equality(NamedTuple):
 class Scope:
     """As a `Predicate`: statements that use it take `values`, and those of one `form` can be shared."""
 
-    def __init__(self, node: Node, criteria: Criteria, prefix: str = "v", *, fixed: bool = False) -> None:
+    def __init__(
+        self, node: TableNode, criteria: Criteria, prefix: str = "v", *, fixed: bool = False
+    ) -> None:
         """`fixed` values are the same for every request, so statements hold them and take none."""
         self._node = node
         self.names = sorted(properties_of(criteria))
@@ -39,7 +51,7 @@ class Scope:
         """Of the terms that name no relation."""
         self.values: dict[str, Any] = dict(self.own.values)
         self.equalities = [Equality(node, *each) for each in self.own.equalities.values()]
-        self._leaves: dict[int, tuple[Node, Predicate]] = {}
+        self._leaves: dict[int, tuple[TableNode, Predicate]] = {}
         required = set(map(id, required_of(self._joined)))
         for number, comparison in enumerate(comparisons_of(self._joined)):
             far, name = node.find(comparison.property)
@@ -85,7 +97,7 @@ class Scope:
             with _named_in_full(far):
                 await leaf.check(connection)
 
-    def _sql(self, criteria: Criteria, at: dict[Node, FromClause]) -> Sql:
+    def _sql(self, criteria: Criteria, at: dict[TableNode, FromClause]) -> Sql:
         if isinstance(criteria, Comparison):
             far, leaf = self._leaves[id(criteria)]
             return leaf.on_row(at[far])
@@ -97,7 +109,7 @@ class Scope:
             return criteria.property, self._leaves[id(criteria)][1].form
         return type(criteria), *map(self._form, criteria.terms)
 
-    def _needs_a_row(self, criteria: Criteria, node: Node) -> bool:
+    def _needs_a_row(self, criteria: Criteria, node: TableNode) -> bool:
         if isinstance(criteria, Comparison):
             matches_null = (None in criteria.values) != (criteria.operator == "out")
             return node in self._leaves[id(criteria)][0].lineage() and not matches_null
@@ -105,13 +117,13 @@ class Scope:
         return any(needs) if isinstance(criteria, AllOf) else all(needs)
 
 
-def related_rows(node: Node, parent: FromClause, rows: Rows) -> tuple[FromClause, Sql]:
+def related_rows(node: TableNode, parent: FromClause, rows: Rows) -> tuple[FromClause, Sql]:
     """The rows of the relation for a row of its parent: those of the first that meet the second."""
     row, condition = rows.having(node, below(node, parent))
     return row, and_(condition, Scope(node, node.criteria, fixed=True).on_row(row, rows))
 
 
-def rows_along(node: Node, root: FromClause, rows: Rows) -> tuple[FromClause, Select[Any]]:
+def rows_along(node: TableNode, root: FromClause, rows: Rows) -> tuple[FromClause, Select[Any]]:
     """The rows of `node` that a row of the root leads to, and a query with one row for each."""
     steps, conditions = [root], []
     for each in node.lineage()[1:]:
@@ -122,7 +134,7 @@ def rows_along(node: Node, root: FromClause, rows: Rows) -> tuple[FromClause, Se
 
 
 @contextmanager
-def _named_in_full(node: Node) -> Iterator[None]:
+def _named_in_full(node: TableNode) -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from wakeline.changelog.tracked import Column, TrackedTable
+from wakeline.changelog import Column, TrackedTable
 from wakeline.protocol import SetupError
 
 _RESERVED = ("id", "VERSION", "CREATED", "UPDATED")

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import FromClause, Select, SelectBase, select, true
 
-from wakeline.changelog import Sql
 from wakeline.database import constant
+from wakeline.query.expressions import Sql
 
 
 def inner(*columns: Sql | FromClause) -> Select[Any]:

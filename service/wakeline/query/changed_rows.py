@@ -5,10 +5,11 @@ from typing import Any
 
 from sqlalchemy import FromClause, Select, case, false, func, or_, select, true, union, union_all
 
-from wakeline.changelog import Sql, changes, comparable, lookup_of, lookups, stored_text, unsealed_ids
+from wakeline.changelog import changes, lookups, unsealed_ids
 from wakeline.database import constant
-from wakeline.relations.lookups import Search
-from wakeline.relations.subqueries import inner
+from wakeline.query.expressions import Sql, comparable, lookup_of, stored_text
+from wakeline.query.lookups import Search
+from wakeline.query.subqueries import inner
 
 
 class ChangedRows:
