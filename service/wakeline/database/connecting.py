@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import asyncpg
 
+from wakeline.database.asyncpg_internals import PooledConnection, socket_of
 from wakeline.database.urls import driver_urls
 from wakeline.protocol import SetupError
 
@@ -16,23 +17,6 @@ Connection: TypeAlias = "asyncpg.Connection[Any] | asyncpg.pool.PoolConnectionPr
 _CONNECT_SECONDS = 5
 # The kernel gives up on a machine that has been silent for 20 seconds. Not every system has all four.
 _PROBING = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 20_000}
-
-
-class _PooledConnection(asyncpg.Connection):
-    """asyncpg's query for types takes a second with `jit`, so it turns that off, but for the whole session.
-
-    Behind a pooler that would reach the next borrower, so here it is done for one transaction.
-    """
-
-    async def _introspect_types(self, typeoids: Any, timeout: float | None) -> Any:
-        self._server_caps: Any = self._server_caps._replace(jit=False)
-        begin, end = ("", "") if self.is_in_transaction() else ("begin;", "rollback")
-        await self.execute(f"{begin} set local jit = off", timeout=timeout)
-        try:
-            return await super()._introspect_types(typeoids, timeout)  # type: ignore[misc]
-        finally:
-            if end and not self.is_closed():
-                await self.execute(end, timeout=timeout)
 
 
 class Connector:
@@ -69,7 +53,7 @@ class Connector:
             connection = await asyncpg.connect(
                 url,
                 timeout=_CONNECT_SECONDS,
-                connection_class=_PooledConnection if self._pooled else asyncpg.Connection,
+                connection_class=PooledConnection if self._pooled else asyncpg.Connection,
                 statement_cache_size=cached_statements,
                 max_cacheable_statement_size=0,
                 server_settings={"application_name": "wakeline"},
@@ -85,8 +69,7 @@ class Connector:
             ) from None
         except ValueError as error:
             raise SetupError(f"The database URL is malformed: {error}.") from None
-        # asyncpg has no setting for this, and no public way to its socket.
-        _probe_when_silent(connection._transport.get_extra_info("socket"))  # type: ignore[attr-defined]
+        _probe_when_silent(socket_of(connection))
         return connection
 
 

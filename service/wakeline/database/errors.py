@@ -3,6 +3,7 @@
 import asyncpg
 from sqlalchemy.exc import DBAPIError
 
+from wakeline.database.asyncpg_internals import is_connection_lost
 from wakeline.protocol import Rejection, SetupError, TimedOut, Unavailable
 
 # Class WK is raised by the functions of the wakeline schema, with a message for the operator.
@@ -36,12 +37,7 @@ def translate(error: BaseException) -> Rejection | None:
             )
         if state == _CANCELLED:
             return TimedOut("The query ran past its time limit, WAKELINE_MAX_QUERY_SECONDS.")
-    elif isinstance(error, asyncpg.InterfaceError) and (
-        "closed" in str(error) or "released back" in str(error)
-    ):
-        return Unavailable(AWAY)
-    elif isinstance(error, asyncpg.InternalClientError) and "cannot switch to state" in str(error):
-        # The server has said farewell to an idle connection, and its close has yet to arrive.
+    elif is_connection_lost(error):
         return Unavailable(AWAY)
     return None
 

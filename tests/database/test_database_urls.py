@@ -45,6 +45,50 @@ def test_what_cannot_be_honoured_is_not_silently_dropped(query, told):
         Database(f"postgres://127.0.0.1/name?{query}")
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("gssencmode", "require"),
+        ("require_auth", "scram-sha-256"),
+        ("requirepeer", "postgres"),
+        ("sslcrldir", "/lists"),
+        ("sslcertmode", "require"),
+        ("min_protocol_version", "3.2"),
+        ("hostaddr", "127.0.0.1"),
+        ("channel_binding", "required"),
+    ],
+)
+def test_safety_that_the_driver_lacks_is_refused_wherever_it_is_asked_for(name, value, monkeypatch, tmp_path):
+    (tmp_path / "services").write_text(f"[shop]\n{name}={value}\n")
+    monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+    variable = "PG" + name.replace("_", "").upper()
+
+    for query in (f"{name}={value}", "service=shop"):
+        with pytest.raises(SetupError, match=f"{name}={value}"):
+            Database(f"postgres://127.0.0.1/name?{query}")
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(SetupError, match=f"{variable}={value}"):
+        Database("postgres://127.0.0.1/name")
+
+
+async def test_a_service_and_options_in_the_environment_are_used(database_url, monkeypatch, tmp_path):
+    url = urlsplit(database_url)
+    (tmp_path / "services").write_text(
+        f"[shop]\nhost={url.hostname}\nport={url.port}\nuser={url.username}\n"
+        f"password={url.password or ''}\ndbname={url.path[1:]}\n"
+    )
+    monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+    monkeypatch.setenv("PGOPTIONS", "-c my.mark=seen")
+    monkeypatch.setenv("PGSERVICE", "shop")
+
+    assert (
+        await fetch("postgres://", "select current_database() || current_setting('my.mark')")
+        == url.path[1:] + "seen"
+    )
+    with pytest.raises(SetupError, match="service=other.*does not define"):
+        Database("postgres://?service=other")
+
+
 async def fetch(url, query="select ssl from pg_stat_ssl where pid = pg_backend_pid()"):
     async with Database(url) as database, database.connection() as connection:
         return await connection.fetchval(query)
@@ -96,6 +140,13 @@ async def test_urls_as_hosts_hand_them_out_connect_and_verify_no_less_than_they_
             await fetch(f"{url}?{query}")
         assert "sslrootcert=FILE" in str(refusal.value.__cause__ or refusal.value)
     assert await fetch(f"{url}?channel_binding=require&sslrootcert={certificate}")
+    assert await fetch(f"{url}?requiressl=1&sslmode=disable")
+    with monkeypatch.context() as patched:
+        patched.setenv("PGCHANNELBINDING", "require")
+        with pytest.raises((Unavailable, SetupError)):
+            await fetch(url)
+        assert await fetch(f"{url}?sslrootcert={certificate}")
+        assert await fetch(f"{url}?channel_binding=disable")
 
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))  # The system's authorities.
 
@@ -124,12 +175,3 @@ async def test_a_silent_first_host_is_passed_over_once(postgres_url, monkeypatch
         async with Database(url) as database, database.connection() as one, database.connection() as other:
             assert await one.fetchval("select 1") == await other.fetchval("select 1")
         assert len(relay.connections) == 1
-
-
-async def test_looking_up_types_leaves_no_setting_on_a_poolers_connections(pgbouncer, database_url, connect):
-    url = pgbouncer(database_url)
-    async with Database(url) as database, database.transaction() as connection:
-        await connection.fetch("select $1::bigint[]", [1])
-
-    borrower = await connect(url)
-    assert await borrower.fetchval("select source from pg_settings where name = 'jit'") != "session"
