@@ -1,0 +1,91 @@
+-- Sealing more writes than one step can take.
+
+-- Lists some more of the unsealed transactions, each with its turn: the number of its last write.
+--
+-- Of two transactions that change one entity, the second had to wait for the first, so turns order them.
+-- The list takes only turns up to `listed_seq`, which was read before it began. Whatever such a transaction
+-- waited for had committed by then, so the list has that too.
+create function wakeline.list_backlog(p wakeline.progress, size integer) returns void
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set enable_hashagg = off set jit = off as $$
+declare
+    until bigint;
+    highest bigint;
+begin
+    select i.xid into until from wakeline.unsealed_xids(p.table_id, pg_current_snapshot()) r, lateral (
+        select xid from wakeline.inbox where table_id = p.table_id and xid between greatest(r.low, p.listed_xid + 1) and r.high order by xid
+    ) i offset 5 * size limit 1;
+    with found as (
+        select i.* from wakeline.unsealed_xids(p.table_id, pg_current_snapshot()) r, lateral (
+            select xid, max(seq) as turn, max(at) as at, count(*) as writes from wakeline.inbox
+            where table_id = p.table_id and xid between greatest(r.low, p.listed_xid + 1) and least(r.high, until) group by xid
+        ) i
+    ), bound as (
+        -- Logical replication brings the inbox, and not its sequence.
+        select case when max(turn) > wakeline.last_seq() then setval('wakeline.inbox_seq_seq', max(turn)) else p.listed_seq end as seq from found
+    ), listed as (
+        insert into wakeline.backlog (table_id, turn, xid, at, writes)
+        select p.table_id, turn, xid, at, writes from found, bound where turn <= seq
+    )
+    select seq into highest from bound;
+    update wakeline.progress set listed_xid = until, listed_seq = highest, staged = true where table_id = p.table_id;
+end $$;
+
+-- Stages the next transactions of the backlog, or the next entities of one that is larger than a step.
+create function wakeline.move_backlog(t wakeline.tables, size integer) returns void
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off
+set enable_memoize = off set jit = off as $$
+declare
+    first wakeline.backlog := (select b from wakeline.backlog b where table_id = t.id order by turn, xid limit 1);
+    taken tid[];
+    last text;
+begin
+    if first.writes <= size then
+        with next as (
+            select ctid, sum(writes) over (order by turn, xid) as total from wakeline.backlog
+            where table_id = t.id order by turn, xid limit size
+        ), gone as (
+            delete from wakeline.backlog where ctid = any(array(select ctid from next where total <= size)) returning xid
+        )
+        select array(
+            select i.ctid from gone, lateral (select ctid from wakeline.inbox where table_id = t.id and xid = gone.xid offset 0) i
+        ) into taken;
+        perform wakeline.stage(t.id, (wakeline.move_writes(t, taken)).superseded);
+    elsif not wakeline.identify_writes(t, first, size) then
+        select short_id into last from wakeline.inbox
+        where table_id = t.id and xid = first.xid and short_id >= first.next_id order by short_id offset size - 1 limit 1;
+        taken := array(
+            select ctid from wakeline.inbox where table_id = t.id and xid = first.xid and short_id between first.next_id and last
+            union all
+            select ctid from wakeline.inbox where table_id = t.id and xid = first.xid and short_id >= first.next_id and last is null
+        );
+        perform wakeline.stage(t.id, (wakeline.move_writes(t, taken, first.at)).superseded);
+        if last is null then
+            delete from wakeline.backlog where (table_id, turn, xid) = (t.id, first.turn, first.xid);
+        else
+            update wakeline.backlog set next_id = last where (table_id, turn, xid) = (t.id, first.turn, first.xid);
+        end if;
+    end if;
+end $$;
+
+-- Gives the next writes of a large transaction the short id that they lack, a change of the key as two
+-- writes. Returns false once all have one.
+create function wakeline.identify_writes(t wakeline.tables, large wakeline.backlog, size integer) returns boolean
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set jit = off as $$
+declare
+    taken tid[];
+    last bigint;
+begin
+    select array_agg(ctid), max(seq) into taken, last from (
+        select ctid, seq from wakeline.inbox
+        where table_id = t.id and xid = large.xid and short_id is null and seq > large.identified_seq
+        order by short_id, seq limit size
+    ) next;
+    if taken is null then
+        return false;
+    end if;
+    insert into wakeline.inbox (seq, xid, at, table_id, relation, actor, before, after, short_id) overriding system value
+    select seq, xid, at, t.id, relation, actor, before, after, coalesce(wakeline.short_id(id), '') from wakeline.writes(t, taken);
+    delete from wakeline.inbox where ctid = any(taken);
+    update wakeline.backlog set identified_seq = last where (table_id, turn, xid) = (t.id, large.turn, large.xid);
+    return true;
+end $$;
