@@ -8,7 +8,7 @@ from uuid import UUID
 import msgspec
 from msgspec import Struct
 
-from wakeline.database import Connection, Database
+from wakeline.database import Connection, Database, identifier
 from wakeline.protocol import SetupError
 
 Kind: TypeAlias = Literal[
@@ -94,18 +94,39 @@ async def tracked_tables(database: Database) -> list[TrackedTable]:
 
 
 async def leading_columns(connection: Connection, table: TrackedTable) -> list[tuple[str, ...]]:
-    """The columns of each index that covers the whole table, as far as they are plain columns."""
+    """The columns of each index that covers the whole table, as far as they are plain columns.
+
+    Equal indexes on all of its partitions count as one.
+    """
     rows = await connection.fetch(
         """
-        select array(
+        with leaves as (select relid from pg_partition_tree(to_regclass($1)) where isleaf)
+        select names from pg_index i, lateral (select array(
             select a.attname::text from unnest(i.indkey::int2[]) with ordinality k(number, place)
                 left join pg_attribute a on a.attrelid = i.indrelid and a.attnum = k.number
             order by place
-        ) from pg_index i where i.indrelid = to_regclass($1) and i.indisvalid and i.indpred is null
+        )) listed(names)
+        where i.indrelid = any(array(table leaves) || to_regclass($1)) and i.indisvalid and i.indpred is null
+        group by names
+        having bool_or(i.indrelid = to_regclass($1))
+            or count(distinct i.indrelid) = (select count(*) from leaves)
         """,
         table.quoted,
     )
     return [tuple(names[: names.index(None)] if None in names else names) for (names,) in rows]
+
+
+async def index_advice(
+    connection: Connection, table: TrackedTable, columns: Iterable[str], *, unique: bool = False
+) -> str:
+    """The statement that creates the index, with writers at work where Postgres allows that."""
+    create = "CREATE UNIQUE INDEX" if unique else "CREATE INDEX"
+    target = f"ON {table.name} ({', '.join(map(identifier, columns))})"
+    if await connection.fetchval(
+        "select relkind = 'p' from pg_class where oid = to_regclass($1)", table.quoted
+    ):
+        return f"{create} {target} /* To spare writers the wait, first index each partition CONCURRENTLY. */"
+    return f"{create} CONCURRENTLY {target}"
 
 
 async def index_by(database: Database, table: TrackedTable, names: Iterable[str]) -> None:
