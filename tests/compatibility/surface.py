@@ -10,7 +10,7 @@ import wakeline
 import wakeline.client
 from wakeline.cli import main
 from wakeline.operations.declaring import OperationOptions
-from wakeline.protocol.statuses import REJECTIONS, status_of
+from wakeline.protocol.errors import REJECTIONS, status_of
 
 PACKAGE = Path(wakeline.__file__).parent
 NOT_CONSTRUCTED = ("Context", "StreamingModule", "Feed", "Replica", "ReplicaFeed", "Draft")

@@ -121,7 +121,7 @@ async def test_at_shutdown_a_stream_may_finish(lab):
 
 
 async def test_at_shutdown_a_stream_that_does_not_finish_is_told_to_ask_again(lab, monkeypatch):
-    monkeypatch.setattr("wakeline.http.replies.open_streams.GRACE_SECONDS", 0)
+    monkeypatch.setattr("wakeline.http.streams.GRACE_SECONDS", 0)
     server = await lab()
     response = await server.http.post("/lab/slow", headers=EVENTS)
     await next_event(response)

@@ -4,7 +4,7 @@ import zlib
 import pytest
 
 from tests.support.wire import EVENTS, NDJSON, next_event
-from wakeline.http.replies.compression import Compressor, zstd
+from wakeline.http.compression import Compressor, zstd
 from wakeline.protocol import negotiate_coding
 
 MANIFEST = """

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.wire import NDJSON, ndjson, until
 from wakeline import operation
-from wakeline.app.logs import JsonLines
+from wakeline.app.server import JsonLines
 
 MANIFEST = f"""
     components:

@@ -256,7 +256,7 @@ async def test_the_parts_of_an_upload_can_be_composed(server):
 
 async def test_an_upload_ends_when_its_callers_credential_does(server, monkeypatch):
     expires_at = 2**33
-    monkeypatch.setattr("wakeline.http.requests.bodies.time", SimpleNamespace(time=lambda: expires_at))
+    monkeypatch.setattr("wakeline.http.requests.time", SimpleNamespace(time=lambda: expires_at))
 
     response = await server.http.post(
         "/files/sums/late", data=b"x", headers=server.bearer("ann", exp=expires_at)

@@ -3,6 +3,8 @@
 import asyncio
 import errno
 import gc
+import json
+import logging
 import logging.config
 import os
 import resource
@@ -10,6 +12,7 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,12 +22,12 @@ import uvicorn
 from litestar import Litestar
 from uvicorn.supervisors import Multiprocess
 
-from wakeline.app.logs import log_config
 from wakeline.app.metrics import SHARED_FOLDER
 from wakeline.app.service import check_manifest
 from wakeline.app.settings import Settings
 from wakeline.app.standalone import create_app
-from wakeline.http import GRACE_SECONDS, HttpProtocol
+from wakeline.app.uvicorn_internals import HttpProtocol
+from wakeline.http import GRACE_SECONDS
 from wakeline.manifest import load_manifest
 from wakeline.protocol import SetupError
 
@@ -34,6 +37,7 @@ _BACKLOG = 4096
 # Longer than a proxy keeps an idle connection, so that it never reuses a closed one.
 _KEEP_ALIVE_SECONDS = 75
 _WORKER_ANSWER_SECONDS = 30
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 
 
 def serve(
@@ -138,3 +142,34 @@ def _listen(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host} port {port}: {error.strerror}. Check --host and --port."
         ) from None
     return listener
+
+
+class JsonLines(logging.Formatter):
+    """What a caller passes as `extra` becomes fields."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "pid": record.process,
+            "message": record.getMessage(),
+            **{name: value for name, value in vars(record).items() if name not in _STANDARD},
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line, default=str)
+
+
+def log_config(*, access_log: bool) -> dict[str, Any]:
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"json": {"()": f"{__name__}.JsonLines"}},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+        "root": {"handlers": ["stderr"], "level": "WARNING"},
+        "loggers": {
+            "wakeline": {"level": "INFO"},
+            "wakeline.access": {"level": "DEBUG" if access_log else "INFO"},
+        },
+    }

@@ -1,25 +1,27 @@
 """One process's service: a manifest, joined to its code and its database."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from litestar import Litestar
 
 from wakeline.admin import check_ready
-from wakeline.app.code import executor_for, registry_of
 from wakeline.app.settings import Settings, verifier_for
-from wakeline.app.signals import at_exit_signal
 from wakeline.auth import SET_A_SECRET
 from wakeline.changelog import Changelog
 from wakeline.database import Database
+from wakeline.entities import inherited_operation, routeless_operations
 from wakeline.http import Admission, BrokenRoutes, Runtime, Site, describe, endpoint_for
 from wakeline.manifest import Code, Manifest, mistake, routes_of
-from wakeline.operations import pruning_replies
-from wakeline.protocol import SetupError, Unavailable
+from wakeline.operations import Executor, OperationOptions, Registry, dispatcher_of, pruning_replies
+from wakeline.protocol import Limits, SetupError, Unavailable
 
 _LEAST_SECRET_BYTES = 32
 _OR_START = "To serve the other routes meanwhile, set WAKELINE_ALLOW_BROKEN_ROUTES=true."
@@ -146,3 +148,75 @@ def pages_folder(manifest: Manifest) -> Path | None:
             "pages", "it would publish the manifest and its code. Give the pages a folder of their own."
         )
     return folder
+
+
+def registry_of(manifest: Manifest, code: Code) -> Registry:
+    registry = Registry()
+    for name, component in manifest.components.items():
+        if component.operations is not None:
+            key = f"components.{name}.operations"
+            module = code.module(component.operations, key)
+            try:
+                registry.load(name, module)
+            except SetupError as error:
+                error.args = mistake(key, str(error)).args  # Its class and fields stay as they are.
+                raise
+    return registry
+
+
+def executor_for(
+    manifest: Manifest, code: Code, registry: Registry, changelog: Changelog, limits: Limits
+) -> Executor:
+    executor = Executor(
+        registry,
+        database=changelog.database.engine,
+        services={name: code.value(each, f"services.{name}") for name, each in manifest.services.items()},
+        middleware=[code.value(each, f"middleware[{n}]") for n, each in enumerate(manifest.middleware)],
+        approval=code.value(manifest.approval, "approval"),
+        limits=limits,
+    )
+    dispatcher = dispatcher_of(executor)
+    assert dispatcher.engines
+    dispatcher.engines.database = changelog.database
+    for name, component in manifest.components.items():
+        for action, each in component.inherited.items():
+            if each.approval and not manifest.approval:
+                raise mistake("approval", f"{name}.{action} needs it. Name the function that gives it.")
+            options = OperationOptions(roles=each.roles, approval=each.approval)
+            dispatcher.inherited_options[f"{name}.{action}"] = options
+        if entity := component.entity:
+            dispatcher.engines.renamed[entity.table] = {c: p for p, c in entity.properties.items()}
+            for action, run in routeless_operations(entity, changelog, limits):
+                full = f"{name}.{action}"
+                options = replace(dispatcher.options_of_inherited(full), transaction=action != "get")
+                full = f"{name}.entity.{action}" if full in registry else full
+                dispatcher.inherited[full] = inherited_operation(full, options, run)
+    return executor
+
+
+@contextmanager
+def at_exit_signal(action: Callable[[], None]) -> Iterator[None]:
+    """A server tells an application of a shutdown only after the last reply, which a live feed never sends.
+
+    So `action` is put ahead of the server's own handlers of the signals.
+    """
+    loop = asyncio.get_running_loop()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    servers: dict[int, Any] = {
+        number: handler
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if in_main_thread and callable(handler := signal.getsignal(number))
+    }
+
+    def ours(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(action)
+        servers[number](number, frame)
+
+    for number in servers:
+        signal.signal(number, ours)
+    try:
+        yield
+    finally:
+        for number, handler in servers.items():
+            if signal.getsignal(number) is ours:
+                signal.signal(number, handler)

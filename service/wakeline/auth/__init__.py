@@ -1,9 +1,7 @@
 """Credentials and access rules."""
 
-from wakeline.auth.claims import claim_of
 from wakeline.auth.credentials import EXPIRED, SET_A_SECRET, Verifier, issue_credential
-from wakeline.auth.identity import Identity
-from wakeline.auth.origins import refuse_cross_origin_write
+from wakeline.auth.identity import Identity, claim_of
 from wakeline.auth.rules import Access, Rules, variables_in
 
 __all__ = [
@@ -15,6 +13,5 @@ __all__ = [
     "Verifier",
     "claim_of",
     "issue_credential",
-    "refuse_cross_origin_write",
     "variables_in",
 ]

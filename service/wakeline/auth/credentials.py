@@ -8,8 +8,7 @@ from typing import Any
 
 import jwt
 
-from wakeline.auth.claims import claim_at, text_of, texts_in
-from wakeline.auth.identity import Identity
+from wakeline.auth.identity import Identity, claim_at, text_of, texts_in
 from wakeline.auth.jwks import KeySet
 from wakeline.protocol import Unauthenticated
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct, field
 
-from wakeline.auth.claims import claim_in, texts_in
-from wakeline.auth.identity import Identity
+from wakeline.auth.identity import Identity, claim_in, texts_in
 
 
 class Rules(Struct, frozen=True, kw_only=True):

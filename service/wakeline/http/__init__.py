@@ -7,16 +7,15 @@ from wakeline.http.endpoints.choosing import endpoint_for
 from wakeline.http.files import find_file
 from wakeline.http.handlers import HandlerOptions
 from wakeline.http.openapi import describe, describe_to_host
-from wakeline.http.replies import GRACE_SECONDS, error_reply, rejection_for
+from wakeline.http.replies import error_reply, rejection_for
 from wakeline.http.site import Site
-from wakeline.http.unparsed import HttpProtocol
+from wakeline.http.streams import GRACE_SECONDS
 
 __all__ = [
     "GRACE_SECONDS",
     "Admission",
     "BrokenRoutes",
     "HandlerOptions",
-    "HttpProtocol",
     "Runtime",
     "Site",
     "describe",

@@ -1,12 +1,12 @@
 """Who is calling, and whether the route admits them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from litestar.utils import ensure_async_callable
 
-from wakeline.auth import EXPIRED, Identity, Verifier, refuse_cross_origin_write
+from wakeline.auth import EXPIRED, Identity, Verifier
 from wakeline.http.requests import Request
 from wakeline.protocol import Forbidden, Unauthenticated, Unavailable
 
@@ -58,3 +58,20 @@ class Admission:
         if identity.expires_at <= time.time():
             raise Unauthenticated(EXPIRED)
         return identity
+
+
+def refuse_cross_origin_write(method: str, headers: Mapping[str, str]) -> None:
+    """For a caller whom a cookie may have identified. The names of `headers` are in lower case.
+
+    A browser attaches cookies whichever page asks, and says in headers that no page can forge where the
+    request comes from. A caller that sends neither header is no browser.
+    """
+    if method in ("GET", "HEAD", "OPTIONS") or "cookie" not in headers:
+        return
+    if site := headers.get("sec-fetch-site"):
+        is_own = site in ("same-origin", "none")
+    else:  # Browsers leave that header out over plain HTTP.
+        origin = headers.get("origin")
+        is_own = origin is None or origin.partition("://")[2] == headers.get("host")
+    if not is_own:
+        raise Forbidden("A write that carries a cookie must come from a page of this server's own origin.")

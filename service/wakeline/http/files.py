@@ -12,9 +12,9 @@ from litestar.response import File
 
 from wakeline.http.handlers import other_method_reply
 from wakeline.http.replies import WholeReply
-from wakeline.http.replies.response import Answer
 from wakeline.http.requests import Request
 from wakeline.http.routing import NOTHING_HERE, segments_of
+from wakeline.http.sending import Answer
 from wakeline.protocol import OCTETS, NotFound
 
 READ_ONLY = "GET, HEAD, OPTIONS"

@@ -14,9 +14,10 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from wakeline.http.replies import Reply, WholeReply, error_reply
-from wakeline.http.replies.response import Answer
-from wakeline.http.requests import Connection, Request
+from wakeline.http.requests import Request
 from wakeline.http.routing import ALLOW, NAME, PREFIX, Pattern, raw_path_of, spellings, values_in
+from wakeline.http.sending import Answer
+from wakeline.http.subrequests import Connection
 from wakeline.manifest import Route, choices
 from wakeline.protocol import MethodNotAllowed, Rejection, SetupError
 

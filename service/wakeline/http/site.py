@@ -12,15 +12,16 @@ from litestar.types import Receive, Scope, Send
 from wakeline.http.broken_routes import BrokenRoutes
 from wakeline.http.counters import Counters
 from wakeline.http.endpoints.base import Endpoint, Runtime
-from wakeline.http.endpoints.combined import COMBINED
+from wakeline.http.endpoints.choosing import COMBINED
 from wakeline.http.files import READ_ONLY, client_file, page_in
 from wakeline.http.handlers import HandlerOptions, Target, handlers_for, other_method_reply
 from wakeline.http.openapi import describe, docs_file, docs_page
-from wakeline.http.replies import OpenStreams, Reply, error_reply, is_foreseen, rejection_for, value_reply
-from wakeline.http.replies.cors import Cors
-from wakeline.http.replies.response import Sender
-from wakeline.http.requests import Connection, Request, refusal_with
+from wakeline.http.replies import Reply, error_reply, is_foreseen, rejection_for, value_reply
+from wakeline.http.requests import Request
 from wakeline.http.routing import ALLOW, PREFIX, opt_at, routable_path
+from wakeline.http.sending import Cors, Sender
+from wakeline.http.streams import OpenStreams
+from wakeline.http.subrequests import Connection, refusal_with
 from wakeline.manifest import Route
 from wakeline.protocol import JSON, Limits, NotFound, Rejection, SetupError
 

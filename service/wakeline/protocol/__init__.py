@@ -1,7 +1,7 @@
 """What client and server agree on: errors, limits, codecs and framings. Nothing here does I/O."""
 
-from wakeline.protocol.codecs import JSON, OCTETS, VALUE_TYPES, YAML, decode, decoded, encode, exactly, plain
 from wakeline.protocol.errors import (
+    REJECTIONS,
     DuplicateKey,
     ExecutionCancelled,
     Forbidden,
@@ -25,12 +25,28 @@ from wakeline.protocol.errors import (
     Unauthenticated,
     Unavailable,
     UnsupportedMediaType,
+    error_body,
+    rejection_from,
+    status_of,
 )
 from wakeline.protocol.framings import EVENTS, NDJSON, STREAM_TYPES, Framing, framing_for
 from wakeline.protocol.limits import Limits
-from wakeline.protocol.negotiation import covers, media_type_of, negotiate, negotiate_coding
-from wakeline.protocol.statuses import REJECTIONS, error_body, rejection_from, status_of
-from wakeline.protocol.yaml_reading import read_yaml
+from wakeline.protocol.media_types import (
+    JSON,
+    OCTETS,
+    VALUE_TYPES,
+    YAML,
+    covers,
+    decode,
+    decoded,
+    encode,
+    exactly,
+    media_type_of,
+    negotiate,
+    negotiate_coding,
+    plain,
+)
+from wakeline.protocol.yaml_values import read_yaml
 
 __all__ = [
     "EVENTS",

@@ -1,4 +1,4 @@
-"""What a caller can be told. There is one class per distinct reaction, each with a stable code."""
+"""What a caller can be told: one class for each distinct reaction, with a stable code and a status."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -149,3 +149,47 @@ class TimedOut(Rejection):
     """No answer came within the limit that the message names."""
 
     code = "TIMED_OUT"
+
+
+_STATUSES: dict[type[Rejection], int] = {
+    InvalidInput: 400,
+    SchemaViolation: 400,
+    StreamingAction: 400,
+    TokenMismatch: 400,
+    Unauthenticated: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    MethodNotAllowed: 405,
+    NotAcceptable: 406,
+    DuplicateKey: 409,
+    TokenExpired: 410,
+    StaleVersion: 412,
+    StaleValue: 412,
+    TooLarge: 413,
+    UnsupportedMediaType: 415,
+    Refusal: 422,
+    IdempotencyMismatch: 422,
+    InternalError: 500,
+    Unavailable: 503,
+    ExecutionCancelled: 503,
+    TimedOut: 504,
+}
+
+REJECTIONS: Mapping[str, type[Rejection]] = {kind.code: kind for kind in _STATUSES if kind is not Refusal}
+
+
+def status_of(rejection: Rejection) -> int:
+    return next((_STATUSES[kind] for kind in type(rejection).__mro__ if kind in _STATUSES), 500)
+
+
+def error_body(rejection: Rejection) -> dict[str, Any]:
+    body: dict[str, Any] = {"code": rejection.code, "message": rejection.message}
+    if rejection.details:
+        body["details"] = rejection.details
+    return body
+
+
+def rejection_from(code: str, message: str, details: Mapping[str, Any] | None = None) -> Rejection:
+    """The exception that was raised on the other side. A code of an operation's own is a `Refusal`."""
+    kind = REJECTIONS.get(code)
+    return kind(message, details=details) if kind else Refusal(code, message, details=details)

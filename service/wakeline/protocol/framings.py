@@ -8,10 +8,9 @@ from abc import ABC, abstractmethod
 
 import msgspec
 
-from wakeline.protocol.codecs import JSON, YAML
-from wakeline.protocol.errors import Rejection
-from wakeline.protocol.statuses import error_body
-from wakeline.protocol.yaml_writing import write_yaml
+from wakeline.protocol.errors import Rejection, error_body
+from wakeline.protocol.media_types import JSON, YAML
+from wakeline.protocol.yaml_values import write_yaml
 
 NDJSON = "application/x-ndjson"
 EVENTS = "text/event-stream"

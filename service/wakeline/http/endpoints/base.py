@@ -8,8 +8,9 @@ from wakeline.changelog import Changelog
 from wakeline.database import Database
 from wakeline.http.admission import Admission
 from wakeline.http.counters import Counters
-from wakeline.http.replies import OpenStreams, Reply
+from wakeline.http.replies import Reply
 from wakeline.http.requests import Request
+from wakeline.http.streams import OpenStreams
 from wakeline.manifest import Route
 from wakeline.operations import Executor, Registry
 from wakeline.protocol import Limits

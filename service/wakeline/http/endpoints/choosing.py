@@ -1,14 +1,16 @@
-"""Choosing what stands behind a route."""
+"""Choosing what stands behind a route. A new endpoint is a row in one of these tables."""
 
 from collections.abc import Callable
 
 from wakeline.http.endpoints.base import Endpoint, Runtime
+from wakeline.http.endpoints.batch import BatchEndpoint
 from wakeline.http.endpoints.calls import CallEndpoint, TransactionalCallEndpoint
 from wakeline.http.endpoints.entities import EntityEndpoint
 from wakeline.http.endpoints.feeds import FeedEndpoint
 from wakeline.http.endpoints.fetches import FetchEndpoint
 from wakeline.http.endpoints.history import HistoryEndpoint
 from wakeline.http.endpoints.imports import ImportEndpoint
+from wakeline.http.endpoints.several_feeds import SeveralFeedsEndpoint
 from wakeline.manifest import Route, choices
 
 _INHERITED: dict[str, Callable[[Route, Runtime], Endpoint]] = {
@@ -16,6 +18,10 @@ _INHERITED: dict[str, Callable[[Route, Runtime], Endpoint]] = {
     **dict.fromkeys(("get", "create", "replace", "update", "delete"), EntityEndpoint),
     "history": HistoryEndpoint,
     "import": ImportEndpoint,
+}
+COMBINED: dict[str, Callable[[Runtime], Endpoint]] = {
+    "/_wakeline/batch": BatchEndpoint,
+    "/_wakeline/feeds": SeveralFeedsEndpoint,
 }
 
 

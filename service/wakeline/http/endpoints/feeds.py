@@ -15,8 +15,9 @@ from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, LimitR
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.inherited_reads import InheritedRead
 from wakeline.http.endpoints.warnings import route_warnings
-from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, error_reply, frame
+from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
+from wakeline.http.streams import frame
 from wakeline.manifest import Route
 from wakeline.protocol import EVENTS, STREAM_TYPES, SetupError, TokenExpired, framing_for
 from wakeline.query import Shape

@@ -1,18 +1,101 @@
-"""Describing a component's own operation."""
+"""Describing the routes that are called: an entity's operations, a component's own, and batches."""
 
 import re
 from collections.abc import Container, Iterable
 
 from msgspec import UNSET
 
+from wakeline.entities import EntityPlan
 from wakeline.http.endpoints.route_checks import answers_bytes
-from wakeline.http.openapi.description import IDEMPOTENCY_KEY, SCHEMAS, Description, Json
+from wakeline.http.openapi.schemas import (
+    CALLER,
+    IDEMPOTENCY_KEY,
+    INNER_PATH,
+    INTEGER,
+    OBJECT,
+    SCHEMAS,
+    STRING,
+    Json,
+    RouteDescription,
+    column_schema,
+    entity_schema,
+    list_of,
+    map_of,
+    object_of,
+    parameter,
+)
 from wakeline.manifest import Route
 from wakeline.operations import Operation, Schema
 from wakeline.protocol import OCTETS
 
+_SUMMARIES = {
+    "get": "Read one entity",
+    "create": "Create an entity",
+    "replace": "Replace an entity's properties",
+    "update": "Change some of an entity's properties",
+    "delete": "Delete an entity",
+    "history": "Stream an entity's versions, oldest first",
+    "import": "Insert or update the rows of a CSV sheet",
+}
+_OPTIONAL_TEXT: Json = {"type": ["string", "null"]}
+_PROBLEM = object_of({"line": INTEGER, "column": _OPTIONAL_TEXT, "reason": STRING})
+_REPORT = {"imported": INTEGER, "rejected": INTEGER, "problems": {"type": "array", "items": _PROBLEM}}
 
-def describe_call(route: Route, operation: Operation, definitions: dict[str, Json]) -> Description:
+
+def describe_entity(route: Route, plan: EntityPlan, definitions: dict[str, Json]) -> RouteDescription:
+    action, columns = route.endpoint, plan.shape.columns
+    described = RouteDescription(
+        summary=_SUMMARIES[action],
+        path={
+            name: column_schema(columns[name], written=False)
+            for name in route.inputs
+            if name != "id" and name in columns and not columns[name].nullable
+        },
+    )
+    if plan.selects_one:
+        described.statuses[404] = "There is no such entity inside the route's scope."
+    if action not in ("get", "history"):
+        described.statuses[409] = "Another row has this key or unique value."
+        described.statuses[422] = "The write would break a constraint, or leave the route's scope."
+    if action == "import":
+        names = ", ".join(field.property for field in plan.writable)
+        described.text = f"The sheet's header names its columns: the key, and any others out of {names}."
+        described.upload = (route.upload and route.upload.accept) or ("text/csv",)
+        listed = _REPORT if isinstance(route.output, bool) else route.output
+        described.value = object_of({name: _REPORT[name] for name in listed})
+    elif action == "history":
+        facts = {
+            "VERSION": INTEGER,
+            "time": {**INTEGER, "description": "Epoch milliseconds"},
+            "actor": _OPTIONAL_TEXT,
+        }
+        own = route.output if isinstance(route.output, bool) else list(filter(plan.node.is_own, route.output))
+        endings = {"entry": entity_schema(plan.node, own, definitions)}, {"removed": STRING}
+        described.chunk = {"oneOf": [object_of(facts | ending) for ending in endings]}
+        described.streaming = True
+    else:
+        described.value = entity_schema(plan.node, route.output, definitions)
+        if route.input is not None:
+            properties = {name: _input_schema(name, plan) for name in route.input}
+            described.body = object_of(properties, plan.required)
+        if action != "get":
+            described.parameters.append(IDEMPOTENCY_KEY)
+        if action != "delete":
+            described.headers["etag"] = "The entity's VERSION, in quotes."
+        if action != "create":
+            etag = {**STRING, "pattern": '^"[0-9]+"$'}
+            described.parameters.append(
+                parameter("if-match", "header", etag, 'The expected etag, such as "3".')
+            )
+            described.statuses[412] = "The entity is at another version than if-match names."
+    return described
+
+
+def _input_schema(name: str, plan: EntityPlan) -> Json:
+    return STRING if name == "id" else column_schema(plan.shape.columns[name], written=True)
+
+
+def describe_call(route: Route, operation: Operation, definitions: dict[str, Json]) -> RouteDescription:
     """The types that the schemas refer to are added to `definitions`."""
 
     def json_of(schema: Schema | None, role: str) -> Json:
@@ -25,7 +108,7 @@ def describe_call(route: Route, operation: Operation, definitions: dict[str, Jso
         return top
 
     summary, _, text = operation.description.partition("\n\n")
-    described = Description(summary=" ".join(summary.split()) or operation.name, text=text)
+    described = RouteDescription(summary=" ".join(summary.split()) or operation.name, text=text)
     if route.fetch:
         described.produces, described.streaming = ("*/*",), True
         described.statuses = {304: "The request carried if-none-match.", 404: "There is no such content."}
@@ -87,3 +170,28 @@ def _only(schema: Json, names: Iterable[str], but: Container[str]) -> Json:
     properties = {name: known.get(name, {}) for name in names if name not in but}
     required = [name for name in schema.get("required", ()) if name in properties]
     return {"type": "object", "properties": properties, "required": required}
+
+
+def describe_batch() -> RouteDescription:
+    source = {"type": "array", "prefixItems": [INTEGER, STRING], "minItems": 2, "maxItems": 2}
+    call = {
+        "method": {"enum": ["GET", "POST", "PUT", "PATCH", "DELETE"]},
+        "path": INNER_PATH,
+        "body": OBJECT,
+        "use": {**map_of(source), "description": "Properties to take from an earlier call's output."},
+        "version": {**INTEGER, "description": "The VERSION that the entity must have."},
+        "expect": {**OBJECT, "description": "Properties that must still have these values."},
+    }
+    result = object_of({"status": INTEGER, "body": {}}, ("status",))
+    return RouteDescription(
+        summary="Run several calls in one transaction",
+        text="Each has its route's access, scope, input and output. A refusal names it in details.call.",
+        parameters=[IDEMPOTENCY_KEY],
+        body=object_of({"calls": list_of(object_of(call, ("method", "path"))), "caller": CALLER}, ("calls",)),
+        value=object_of({"results": list_of(result)}),
+        headers={"wakeline-idempotency-days": "For how long an idempotency-key is kept."},
+        statuses={
+            412: "An entity does not have the version or the values that its call expects.",
+            422: "A call was refused, or the idempotency-key was sent with another request.",
+        },
+    )

@@ -7,20 +7,30 @@ from importlib.metadata import version
 from wakeline.http.endpoints.base import Runtime
 from wakeline.http.endpoints.inherited import InheritedEndpoint
 from wakeline.http.endpoints.operation_endpoint import OperationEndpoint
-from wakeline.http.openapi.calls import describe_call
-from wakeline.http.openapi.columns import entity_schema
-from wakeline.http.openapi.combined import describe_combined
-from wakeline.http.openapi.description import OBJECT, STRING, Description, Json, object_of
-from wakeline.http.openapi.entities import describe_entity
-from wakeline.http.openapi.feeds import describe_feed
-from wakeline.http.openapi.operation import operation_of
+from wakeline.http.openapi.calls import describe_batch, describe_call, describe_entity
+from wakeline.http.openapi.feeds import describe_feed, describe_several_feeds
+from wakeline.http.openapi.schemas import (
+    ERROR,
+    OBJECT,
+    STRING,
+    Json,
+    RouteDescription,
+    entity_schema,
+    object_of,
+)
 from wakeline.manifest import Route
-from wakeline.protocol import SetupError
+from wakeline.protocol import NDJSON, STREAM_TYPES, VALUE_TYPES, SetupError, framing_for, media_type_of
 from wakeline.query import Model
 
 _ERROR = object_of({"code": STRING, "message": STRING, "details": OBJECT}, ("code", "message"))
 _GUARDED = {401: "The credential is missing or bad.", 403: "The access rules do not admit the caller."}
 _BEARER: Json = {"bearer": []}
+_ALWAYS = {
+    400: "The request is malformed. The message says how.",
+    406: "The route answers in none of the types that accept names.",
+    503: "The database is away or busy. Try again after retry-after.",
+}
+_WITH_BODY = {413: "The body is past the limit that the message names.", 415: "The body has another type."}
 
 
 async def describe(runtime: Runtime, *, base: str = "", combined: bool = False) -> Json:
@@ -36,9 +46,10 @@ async def describe(runtime: Runtime, *, base: str = "", combined: bool = False) 
         operation = _operation(route, first.variables, await _described(route, runtime, definitions))
         operation["security"] = [] if route.access.anonymous else bearer
         paths.setdefault(path, {})[route.method.lower()] = operation
-    for name, described in describe_combined(runtime.limits).items() if combined else ():
+    several = {"feeds": describe_several_feeds(runtime.limits), "batch": describe_batch()}
+    for name, described in several.items() if combined else ():
         own = {"operationId": f"_wakeline.{name}", "tags": ["_wakeline"], "security": [*bearer, {}]}
-        paths[f"/_wakeline/{name}"] = {"post": own | operation_of(described, 200)}
+        paths[f"/_wakeline/{name}"] = {"post": own | _operation_of(described, 200)}
     _name_operations(paths)
     return {
         "openapi": "3.1.0",
@@ -52,7 +63,7 @@ async def describe(runtime: Runtime, *, base: str = "", combined: bool = False) 
     }
 
 
-async def _described(route: Route, runtime: Runtime, definitions: dict[str, Json]) -> Description:
+async def _described(route: Route, runtime: Runtime, definitions: dict[str, Json]) -> RouteDescription:
     endpoint = runtime.endpoints[route]
     if isinstance(endpoint, OperationEndpoint):
         return describe_call(route, endpoint.operation, definitions)
@@ -64,10 +75,10 @@ async def _described(route: Route, runtime: Runtime, definitions: dict[str, Json
         root = model.root([await runtime.changelog.current_table(each.table) for each in model.entities])
         return describe_feed(route, entity_schema(root, route.output, definitions), runtime.limits)
     except SetupError:
-        return Description(summary="Out of order, since it does not fit its table", value={})
+        return RouteDescription(summary="Out of order, since it does not fit its table", value={})
 
 
-def _operation(route: Route, names: tuple[str, ...], described: Description) -> Json:
+def _operation(route: Route, names: tuple[str, ...], described: RouteDescription) -> Json:
     schemas = {variable: described.path.get(name) for name, variable in route.inputs.items()}
     described.parameters[:0] = (
         {"name": name, "in": "path", "required": True, "schema": schemas.get(variable) or STRING}
@@ -78,7 +89,7 @@ def _operation(route: Route, names: tuple[str, ...], described: Description) -> 
         "operationId": route.endpoint if route.fetch else f"{route.component}.{route.endpoint}",
         "tags": [route.component],
         "x-route": f"{route.method} {route.path}",
-        **operation_of(described, 204 if route.output is False else 201 if route.method == "POST" else 200),
+        **_operation_of(described, 204 if route.output is False else 201 if route.method == "POST" else 200),
     }
 
 
@@ -106,3 +117,50 @@ def referred_to(paths: object, definitions: dict[str, Json]) -> dict[str, Json]:
                 found[name] = definitions[name]
                 unread.append(found[name])
     return found
+
+
+def _operation_of(described: RouteDescription, success: int) -> Json:
+    operation: Json = {
+        "summary": described.summary,
+        "description": described.text,
+        "parameters": described.parameters,
+    }
+    if described.upload:
+        operation["requestBody"] = {"required": True, "content": {each: {} for each in described.upload}}
+    elif described.body is not None:
+        operation["requestBody"] = {
+            "required": bool(described.body["required"]),
+            "content": _value(described.body),
+        }
+    statuses = _ALWAYS | (_WITH_BODY if "requestBody" in operation else {}) | described.statuses
+    error = {"content": _value(ERROR)}
+    responses = {
+        status: {"description": text, **(error if status >= 400 else {})} for status, text in statuses.items()
+    }
+    headers = {name: {"schema": STRING, "description": text} for name, text in described.headers.items()}
+    if success == 204:
+        responses[204] = {"description": "Done."}
+    else:
+        text = "A stream." if described.streaming else "Done."
+        responses[success] = {"description": text, "headers": headers, "content": _content(described)}
+        operation["x-accept"] = list(
+            described.produces or (STREAM_TYPES if described.streaming else VALUE_TYPES)
+        )
+        if described.chunk is not None:
+            operation["x-chunk-schema"] = described.chunk
+    operation["x-streaming"] = described.streaming and success != 204
+    operation["responses"] = {str(status): responses[status] for status in sorted(responses)}
+    operation["responses"]["default"] = {"description": "Another refusal or failure.", **error}
+    return operation
+
+
+def _content(described: RouteDescription) -> Json:
+    if described.value is not None:
+        return _value(described.value)
+    # A page that tries the route asks for the first, so that is the most readable.
+    framed = (media_type_of(framing_for(each).content_type) for each in (NDJSON, *STREAM_TYPES))
+    return {media_type: {} for media_type in described.produces or framed}
+
+
+def _value(schema: Json) -> Json:
+    return {media_type: {"schema": schema} for media_type in VALUE_TYPES}

@@ -1,12 +1,17 @@
-"""Describing a feed."""
+"""Describing a feed, and the route that reads several."""
 
-from wakeline.http.openapi.description import (
+from wakeline.http.openapi.schemas import (
     BOOLEAN,
+    CALLER,
+    ERROR,
+    INNER_PATH,
     INTEGER,
+    OBJECT,
     STRING,
-    Description,
     Json,
+    RouteDescription,
     list_of,
+    map_of,
     object_of,
     parameter,
 )
@@ -19,7 +24,7 @@ _TEXT = (
 )
 
 
-def describe_feed(route: Route, entry: Json, limits: Limits) -> Description:
+def describe_feed(route: Route, entry: Json, limits: Limits) -> RouteDescription:
     top = {**INTEGER, "minimum": 1, "maximum": limits.max_top}
     parameters = [
         parameter("token", "query", STRING, "The one that the previous reply ended with."),
@@ -46,7 +51,7 @@ def describe_feed(route: Route, entry: Json, limits: Limits) -> Description:
             1, parameter("limit", "query", schema, f"The most parts in a reply, {least} to {most}, or all.")
         )
         headers["wakeline-limit"] = "A reply with fewer parts than this is the last for now."
-    return Description(
+    return RouteDescription(
         summary="Keep a copy of the collection",
         text=_TEXT,
         parameters=parameters,
@@ -65,3 +70,27 @@ def feed_parts(entry: Json) -> list[Json]:
 
 def wait_seconds(limits: Limits) -> Json:
     return {"type": "number", "minimum": 0, "maximum": limits.max_wait_seconds}
+
+
+def describe_several_feeds(limits: Limits) -> RouteDescription:
+    heading = {
+        "feed": STRING,
+        "phase": {"enum": ["window", "changes"]},
+        "limit": {"type": ["integer", "null"]},
+        "properties": map_of(STRING),
+        "key": list_of(STRING),
+    }
+    last = {"consistent": BOOLEAN, "caller": CALLER, "idempotency_days": INTEGER}
+    parts = [
+        object_of(heading, ("feed", "phase", "limit")),
+        object_of({"feed": STRING, "status": INTEGER, "error": ERROR}),
+        object_of(last, ("consistent",)),
+    ]
+    body = {"feeds": map_of(INNER_PATH), "wait": wait_seconds(limits), "describe": BOOLEAN}
+    return RouteDescription(
+        summary="Read several feeds up to one instant",
+        text="Each is admitted as if it were asked alone. It sends a heading, its parts and its token.",
+        body=object_of(body, ("feeds",)),
+        chunk={"oneOf": parts + feed_parts(OBJECT)},
+        streaming=True,
+    )

@@ -8,8 +8,8 @@ from litestar.openapi.spec import Operation
 from litestar.routes import HTTPRoute
 
 from wakeline.http.endpoints.base import Runtime
-from wakeline.http.openapi.description import SCHEMAS, Json
 from wakeline.http.openapi.document import describe, referred_to
+from wakeline.http.openapi.schemas import SCHEMAS, Json
 from wakeline.http.routing import NAME, PREFIX
 
 _APART = "wakeline."

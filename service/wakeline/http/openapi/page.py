@@ -8,10 +8,10 @@ import msgspec
 from litestar.openapi.plugins import SwaggerRenderPlugin
 
 from wakeline.http.files import file_in
-from wakeline.http.openapi.description import Json
+from wakeline.http.openapi.schemas import Json
 from wakeline.http.replies import WholeReply
-from wakeline.http.replies.response import Answer
 from wakeline.http.requests import Request
+from wakeline.http.sending import Answer
 
 
 class _Page(SwaggerRenderPlugin):

@@ -1,7 +1,9 @@
-"""Reading YAML as the types of JSON and no others, so that `no`, `089` and `2026-01-05` stay text.
+"""YAML that holds the types of JSON and no others.
 
-Values are built straight from the parser's events. PyYAML's own loader first builds a graph of nodes,
-which takes some 200 bytes for each byte of a body such as `[1,1,1]`.
+Reading keeps `no`, `089` and `2026-01-05` as text. Values are built straight from the parser's events:
+PyYAML's own loader first builds a graph of nodes, which takes some 200 bytes for each byte of `[1,1,1]`.
+
+What is written means the same to a YAML 1.1 reader, such as PyYAML, and to a 1.2 one, such as js-yaml.
 """
 
 import math
@@ -19,6 +21,12 @@ _WORDS = {
 }
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]*)")
 _FRACTION = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+# Left bare, these read as numbers or booleans somewhere. A leading dash could begin a multipart
+# delimiter, and an unescaped line break could put one inside the text.
+_NEEDS_QUOTES = re.compile(
+    r"-.*|[yYnN]|\+?0[box][0-9a-fA-F_]+|\+?[0-9._][0-9._:]*([eE][-+]?[0-9]+)?|.*[\r\n\x85\u2028\u2029].*",
+    re.DOTALL,
+)
 
 
 def read_yaml(data: bytes, *, max_depth: int, exact_numbers: bool = False) -> Any:
@@ -92,3 +100,22 @@ def _finite(text: str) -> float:
 
 def _mistake(event: Any, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+
+
+class _Writer(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(writer: _Writer, text: str) -> yaml.ScalarNode:
+    style = '"' if _NEEDS_QUOTES.fullmatch(text) else None
+    return writer.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+
+_Writer.add_representer(str, _represent_text)
+
+
+def write_yaml(value: Any) -> bytes:
+    """`value` holds only the types of JSON."""
+    text = yaml.dump(value, Dumper=_Writer, allow_unicode=True, sort_keys=False, width=2**30)
+    return text.removesuffix("\n...\n").removesuffix("\n").encode()

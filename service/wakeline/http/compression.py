@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from wakeline.http.replies.streaming import Send
+from wakeline.http.streams import Send
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -1,12 +1,14 @@
-"""What a caller is told of an exception, and what the operator is."""
+"""What an endpoint answers, or a failure does. Whoever sends a stream closes it, whatever happens."""
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
 from functools import lru_cache
+from typing import Any, TypeAlias
+
+from msgspec import Struct
 
 from wakeline.database import translate
-from wakeline.http.replies.kinds import WholeReply, value_reply
 from wakeline.protocol import (
     JSON,
     VALUE_TYPES,
@@ -15,6 +17,7 @@ from wakeline.protocol import (
     Rejection,
     SetupError,
     Unavailable,
+    encode,
     error_body,
     negotiate,
     status_of,
@@ -24,6 +27,47 @@ logger = logging.getLogger("wakeline")
 
 _QUIET_SECONDS = 30
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+
+
+class WholeReply(Struct, frozen=True):
+    status: int
+    body: bytes = b""
+    content_type: str | None = None
+    headers: Mapping[str, str] = {}
+
+
+class Checkpoint(Struct, frozen=True):
+    """Parts and the token that follows them, which are sent together or not at all."""
+
+    lines: bytes
+    token: str
+
+
+class PartStream(Struct, frozen=True):
+    status: int
+    media_type: str
+    """One of `STREAM_TYPES`, which decides the framing."""
+    batches: AsyncGenerator[bytes | Checkpoint, None]
+    """Each holds JSON values, joined by LF."""
+    headers: Mapping[str, str] = {}
+    endless: bool = False
+    """Such a stream has no end to wait for, so a shutdown ends it at once."""
+
+
+class ByteStream(Struct, frozen=True):
+    status: int
+    content_type: str
+    chunks: AsyncGenerator[bytes, None]
+    headers: Mapping[str, str] = {}
+
+
+Reply: TypeAlias = WholeReply | PartStream | ByteStream
+
+
+def value_reply(
+    value: Any, media_type: str, status: int, headers: Mapping[str, str] | None = None
+) -> WholeReply:
+    return WholeReply(status, encode(value, media_type), media_type, headers or {})
 
 
 def is_foreseen(error: Exception) -> bool:

@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.auth import refuse_cross_origin_write
+from wakeline.http.admission import refuse_cross_origin_write
 from wakeline.protocol import Forbidden
 
 COOKIE = {"cookie": "sessionid=1", "host": "shop.example:8000"}

@@ -1,7 +1,7 @@
 """A reply as a Litestar response, to which a host's headers, cookies and hooks apply."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,20 +11,44 @@ from litestar import Response
 from litestar.datastructures import Cookie
 from litestar.response import File
 
+from wakeline.http.compression import CODINGS, LEAST_BYTES, Compressor
 from wakeline.http.counters import Counters
-from wakeline.http.replies.compression import CODINGS, LEAST_BYTES, Compressor
-from wakeline.http.replies.cors import Cors
-from wakeline.http.replies.failures import error_reply
-from wakeline.http.replies.kinds import ByteStream, PartStream, Reply, WholeReply
-from wakeline.http.replies.open_streams import Ending, OpenStreams
-from wakeline.http.replies.streaming import BodyWriter, Send
+from wakeline.http.replies import ByteStream, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
+from wakeline.http.streams import BodyWriter, Ending, OpenStreams, Send
 from wakeline.protocol import Unavailable, framing_for, negotiate_coding
 
+_EXPOSED = "wakeline-phase, wakeline-limit, wakeline-idempotency-days, etag, location, retry-after"
 Answer: TypeAlias = Reply | File
 
 _BODILESS = (204, 304)
 _ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
+
+
+class Cors:
+    """Lets pages of other origins call. Credentials travel in a header, so cookies are never allowed.
+
+    Litestar's `CORSConfig` replaces `vary: accept`, so a cache would answer in another client's framing. It
+    also applies to a whole application, and a mounted manifest is only a part of one.
+    """
+
+    def __init__(self, origins: Collection[str]) -> None:
+        self._origins = {origin.lower().removesuffix("/") for origin in origins}
+        self._everyone = "*" in self._origins
+        self._vary = "accept, origin" if origins and not self._everyone else "accept"
+
+    def headers(self, request: Request) -> dict[str, str]:
+        origin = "*" if self._everyone else request.header("origin")
+        if origin is None or origin not in self._origins:
+            return {"vary": self._vary}
+        headers = {"vary": self._vary, "access-control-allow-origin": origin}
+        if request.method != "OPTIONS":
+            return headers | {"access-control-expose-headers": _EXPOSED}
+        return headers | {
+            "access-control-allow-methods": "GET, HEAD, POST, PUT, PATCH, DELETE",
+            "access-control-allow-headers": request.header("access-control-request-headers") or "",
+            "access-control-max-age": "7200",
+        }
 
 
 @dataclass(frozen=True)

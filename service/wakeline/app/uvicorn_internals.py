@@ -2,7 +2,7 @@
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from wakeline.http.replies import error_reply
+from wakeline.http import error_reply
 from wakeline.protocol import InvalidInput
 
 _MAX_URL_BYTES = 65_535  # The parser's own.

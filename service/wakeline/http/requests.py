@@ -1,0 +1,338 @@
+"""A request as an endpoint sees it: its path, headers and body. Each is parsed when it is asked for."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+from litestar.utils.scope.state import ScopeState
+
+from wakeline.auth import EXPIRED, Identity
+from wakeline.http.routing import raw_path_of
+from wakeline.http.subrequests import SUBREQUEST, Connection, Subrequest
+from wakeline.manifest import Route, UploadRule
+from wakeline.operations import Upload
+from wakeline.protocol import (
+    JSON,
+    OCTETS,
+    STREAM_TYPES,
+    VALUE_TYPES,
+    YAML,
+    ExecutionCancelled,
+    InvalidInput,
+    Limits,
+    Rejection,
+    SchemaViolation,
+    TimedOut,
+    TooLarge,
+    Unauthenticated,
+    UnsupportedMediaType,
+    covers,
+    decode,
+    media_type_of,
+    negotiate,
+)
+
+T = TypeVar("T")
+_IDLE = "The body stood still for longer than the limit of {:g} s, WAKELINE_MAX_BODY_IDLE_SECONDS."
+_DECODED_IN_PLACE_BYTES = 16 * 1024
+_ANY_UPLOAD = UploadRule(property="")
+
+
+class Request:
+    variables: dict[str, str]
+    """Those of the path."""
+    claims: Mapping[str, str] = {}
+    """The variables that `map:claims` adds."""
+    identity: Identity | None = None
+    compressible = False
+    _receiver: "Receiver | None" = None
+
+    def __init__(
+        self, connection: Connection, limits: Limits, pattern: str = "", route: Route | None = None
+    ) -> None:
+        self.started = time.perf_counter()
+        self.connection = connection
+        self.limits = limits
+        self.pattern = pattern
+        """The path of its handler. Logs and metrics name it, since a URL may hold a token."""
+        scope: Mapping[str, Any] = connection.scope
+        self.method: str = scope["method"]
+        self.raw_path = raw_path_of(scope)
+        self.raw_headers: dict[bytes, bytes] = dict(lines := scope["headers"])
+        if len(self.raw_headers) < len(lines):
+            self.raw_headers = _joined(lines)
+        self.asker: Subrequest[Request] | None = scope.get(SUBREQUEST)
+        """Where this is a part of another request, which waits for it to be admitted."""
+        self._query: bytes = scope["query_string"]
+        self._route = route
+
+    @property
+    def route(self) -> Route:
+        assert self._route
+        return self._route
+
+    @property
+    def cache_seconds(self) -> int | None:
+        return self._route.cache_seconds if self._route else None
+
+    @property
+    def base(self) -> str:
+        """What stands before the path of a handler that has no variables."""
+        scope = self.connection.scope
+        return scope.get("root_path", "") + scope["path"].removesuffix(self.pattern)
+
+    @property
+    def path(self) -> str:
+        """As the client wrote it, escapes and all."""
+        return self.raw_path.decode("latin-1")
+
+    @property
+    def status(self) -> int:
+        """Of a reply that succeeds and has a body."""
+        return 201 if self.method == "POST" else 200
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return self._values_of(self.route.inputs)
+
+    @property
+    def scope(self) -> dict[str, str]:
+        return self._values_of(self.route.scope)
+
+    @property
+    def parameters(self) -> Mapping[str, str]:
+        return _parameters_in(self._query)
+
+    def refuse_parameters(self) -> None:
+        if names := self.parameters:
+            raise InvalidInput(f"There is no parameter {min(names)}. This route takes none.")
+
+    def header(self, name: str) -> str | None:
+        value = self.raw_headers.get(name.encode())
+        return None if value is None else value.decode("latin-1")
+
+    def negotiate(self, offered: tuple[str, ...]) -> str:
+        """Among framings, the route's own is the one for a client that has no preference."""
+        accept = self.header("accept") or ""
+        if offered is STREAM_TYPES:
+            # A client that is generated from the description asks for the type of the reply.
+            accept = accept.replace("multipart/json", JSON).replace("multipart/yaml", YAML)
+            if self._route and (own := self._route.framing):
+                offered = (own, *(each for each in offered if each != own))
+        return negotiate(accept, offered)
+
+    def chunks(self) -> AsyncIterator[bytes]:
+        """The body, unchecked. Litestar has it, if a guard or a middleware has read it."""
+        body = ScopeState.from_scope(self.connection.scope).body
+        return _one(body) if isinstance(body, bytes) else self._listening().chunks()
+
+    async def subrequest(self, method: str, target: str, body: bytes = b"") -> "Request":
+        """Admitted as if it were asked alone, and not answered. `target` is a path below `base`, and a query.
+
+        Raises the `Rejection` that it would get.
+        """
+        part = await Subrequest[Request](self.connection, self.base).ask(method, target, body)
+        part._receiver = self._listening()
+        return part
+
+    async def while_connected(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs `work` for as long as the client stays. It is cancelled once, and its clean-up finishes."""
+        departure = self.departure
+        task = asyncio.create_task(work)
+        try:
+            await asyncio.wait((task, departure), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            if task.cancel():
+                await asyncio.wait((task,))
+        if task.cancelled():
+            raise ExecutionCancelled
+        return task.result()
+
+    @property
+    def departure(self) -> "asyncio.Future[None]":
+        return self._listening().departure
+
+    def close(self) -> None:
+        if self._receiver:
+            self._receiver.departure.cancel()
+
+    def _values_of(self, variables: Mapping[str, str]) -> dict[str, str]:
+        values = {**self.variables, **self.claims}
+        return {name: values[variable] for name, variable in variables.items()}
+
+    def _listening(self) -> "Receiver":
+        """Listening answers `expect: 100-continue`, so it starts only once the request is wanted."""
+        if self._receiver is None:
+            self._receiver = Receiver(self.connection.receive, self.limits.max_body_idle_seconds)
+        return self._receiver
+
+
+async def _one(chunk: bytes) -> AsyncIterator[bytes]:
+    yield chunk
+
+
+def _joined(lines: Iterable[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
+    """A header that is sent on several lines is one list."""
+    values: dict[bytes, list[bytes]] = {}
+    for name, value in lines:
+        values.setdefault(name, []).append(value)
+    return {name: b", ".join(each) for name, each in values.items()}
+
+
+@lru_cache(maxsize=256)  # Clients that have caught up all send the same token, again and again.
+def _parameters_in(query: bytes) -> Mapping[str, str]:
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except ValueError:
+        raise InvalidInput("The query must be UTF-8, percent-encoded.") from None
+    parameters = dict(pairs)
+    if len(parameters) < len(pairs):
+        ((repeated, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidInput(f"The parameter {repeated} is given twice. Give it once.")
+    return parameters
+
+
+class Receiver:
+    """What a client sends after its headers: a body, and at last the news that it has left.
+
+    Both come through one ASGI channel, so one task reads it for everyone. A second reader, watching
+    for the departure, would swallow pieces of the body.
+    """
+
+    def __init__(self, receive: Callable[[], Awaitable[Any]], max_idle_seconds: float) -> None:
+        self._receive = receive
+        self._max_idle_seconds = max_idle_seconds
+        self._chunks: asyncio.Queue[bytes | None] = asyncio.Queue(maxsize=2)
+        self._complete = False
+        self._failure: Rejection | None = None
+        self.departure = asyncio.create_task(self._listen())
+        """Done once the client has left."""
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """A body that is cut raises, so that nobody takes its beginning for the whole."""
+        while not (self._complete and self._chunks.empty()):
+            try:
+                async with asyncio.timeout(self._max_idle_seconds):
+                    chunk = None if self._failure else await self._chunks.get()
+            except TimeoutError:
+                raise TimedOut(_IDLE.format(self._max_idle_seconds)) from None
+            if self._failure:
+                raise self._failure
+            if chunk:
+                yield chunk
+
+    async def _listen(self) -> None:
+        while (message := await self._receive())["type"] == "http.request":
+            if not self._failure:
+                if body := message.get("body"):
+                    await self._offer(body)
+                self._complete = not (self._failure or message.get("more_body"))
+                self._wake()
+        if not self._complete:
+            self._failure = InvalidInput("The connection closed before the body ended.")
+            self._wake()
+
+    async def _offer(self, body: bytes) -> None:
+        """A body that nobody reads is dropped in the end, since the departure lies behind it."""
+        try:
+            async with asyncio.timeout(self._max_idle_seconds):
+                await self._chunks.put(body)
+        except TimeoutError:
+            self._failure = TimedOut(_IDLE.format(self._max_idle_seconds))
+
+    def _wake(self) -> None:
+        if self._chunks.empty():
+            self._chunks.put_nowait(None)
+
+
+async def read_properties(request: Request, *, exact_numbers: bool = False) -> dict[str, Any]:
+    """The body as an object that holds nothing but what `io:input` lists."""
+    body = await read_value(request, exact_numbers=exact_numbers)
+    if body is None:
+        return {}
+    if not isinstance(body, dict):
+        raise SchemaViolation("The body must be an object.")
+    if (allowed := request.route.input) is not None:
+        for name in body:
+            if name not in allowed:
+                raise SchemaViolation(
+                    f"This route does not take the property {name}. It takes {', '.join(allowed) or 'none'}.",
+                    details={"property": name},
+                )
+    return body
+
+
+def read_upload(request: Request) -> Upload:
+    rule = request.route.upload or _ANY_UPLOAD
+    media_type = _media_type(request) or OCTETS
+    _check_type(request, media_type, rule.accept or ("*/*",))
+    if rule.max_bytes is None:
+        chunks = _limited(request, request.limits.max_upload_bytes, "WAKELINE_MAX_UPLOAD_BYTES")
+    else:
+        chunks = _limited(request, rule.max_bytes, "which map:stream sets for this route")
+    if request.identity:
+        chunks = _until(request.identity.expires_at, chunks)
+    return Upload(chunks, media_type, request.negotiate(rule.produces) if rule.produces else None)
+
+
+async def read_value(request: Request, *, exact_numbers: bool = False) -> Any:
+    """`None` where the body is empty."""
+    limits, media_type = request.limits, _media_type(request) or JSON
+    if _length(request):
+        _check_type(request, media_type, VALUE_TYPES)
+    data = bytearray()
+    async for chunk in _limited(request, limits.max_body_bytes, "WAKELINE_MAX_BODY_BYTES"):
+        data += chunk
+    if not data:
+        return None
+    read = partial(
+        decode, bytes(data), media_type, max_depth=limits.max_input_depth, exact_numbers=exact_numbers
+    )
+    return read() if len(data) <= _DECODED_IN_PLACE_BYTES else await asyncio.to_thread(read)
+
+
+def _limited(request: Request, max_bytes: int, source: str) -> AsyncIterator[bytes]:
+    too_large = f"The body is larger than the limit of {max_bytes} bytes, {source}."
+    if _length(request) > max_bytes:
+        raise TooLarge(too_large)
+
+    async def counted() -> AsyncIterator[bytes]:
+        count = 0
+        async for chunk in request.chunks():
+            count += len(chunk)
+            if count > max_bytes:
+                raise TooLarge(too_large)
+            yield chunk
+        # uvicorn drops the body of such a request, which must not pass for an empty one.
+        announced = _length(request) or request.header("transfer-encoding")
+        if announced and not count and request.header("upgrade"):
+            raise InvalidInput("A body cannot be sent with an upgrade header. Set the client to HTTP/1.1.")
+
+    return counted()
+
+
+async def _until(expires_at: float, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """An upload is an open stream, and so ends with its credential."""
+    async for chunk in chunks:
+        if time.time() >= expires_at:
+            raise Unauthenticated(EXPIRED)
+        yield chunk
+
+
+def _check_type(request: Request, media_type: str, patterns: tuple[str, ...]) -> None:
+    if not any(covers(pattern, media_type) for pattern in patterns):
+        raise UnsupportedMediaType(f"The body is {media_type}. Send content-type {' or '.join(patterns)}.")
+    if (request.header("content-encoding") or "identity").lower() != "identity":
+        raise UnsupportedMediaType("Send the body uncompressed, without content-encoding.")
+
+
+def _media_type(request: Request) -> str:
+    return media_type_of(request.header("content-type") or "")
+
+
+def _length(request: Request) -> int:
+    return int(request.header("content-length") or 0)
