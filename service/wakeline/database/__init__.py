@@ -4,6 +4,7 @@ from wakeline.database.connecting import Connection
 from wakeline.database.engines import Engines
 from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, setup_error, translate
 from wakeline.database.pool import Database
+from wakeline.database.settings import under_databases_settings
 from wakeline.database.statements import (
     Statement,
     Statements,
@@ -45,5 +46,6 @@ __all__ = [
     "row_violation",
     "setup_error",
     "translate",
+    "under_databases_settings",
     "value_violation",
 ]

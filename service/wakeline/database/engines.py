@@ -69,7 +69,7 @@ class Engines:
             connection = (await lent.get_raw_connection()).driver_connection
             assert connection
             if self.database:
-                await connection.execute(self.database.write_settings)
+                await connection.execute(self.database.write_limits)
             endings = [(lent.sync_connection, name, _refuse_ending) for name in ("commit", "rollback")]
             for each in endings:
                 event.listen(*each)

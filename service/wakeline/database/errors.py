@@ -24,11 +24,19 @@ def driver_error(error: BaseException) -> BaseException:
     return error
 
 
+def is_raised(error: asyncpg.PostgresError) -> bool:
+    """Whether a function of the user's refused with `raise` or `assert`, and did not ask for a retry."""
+    by_statement = error.as_dict().get("server_source_function") in ("exec_stmt_raise", "exec_stmt_assert")
+    return by_statement and error.sqlstate not in (_OWN_MISTAKE, *_BUSY)
+
+
 def translate(error: BaseException) -> Rejection | None:
     """The rejection for trouble that is no fault of the statement; `None` for any other error."""
     error = driver_error(error)
     if isinstance(error, asyncpg.PostgresError):
         state = error.sqlstate or ""
+        if is_raised(error):
+            return None
         if state.startswith(_AWAY):
             return Unavailable(AWAY)
         if state in _BUSY:

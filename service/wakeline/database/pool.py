@@ -14,6 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from wakeline.database.connecting import Connection, Connector
 from wakeline.database.errors import AWAY, setup_error, translate
+from wakeline.database.settings import OUR_SETTINGS
 from wakeline.protocol import Unavailable
 
 _ACQUIRE_SECONDS = 10
@@ -23,13 +24,7 @@ _BEGIN_SECONDS = _LOCK_SECONDS + 2
 _IDLE_SECONDS = 30
 _EXHAUSTED = "Every connection of WAKELINE_POOL_SIZE is in use. Try again shortly."
 
-# Each transaction sets these for itself: behind a pooler, a session's settings belong to someone else.
-# They equal the settings of the capture function, so that a row and its image read the same.
-_SETTINGS = (
-    "set local timezone = 'UTC'; set local datestyle = 'ISO, YMD'; set local intervalstyle = 'iso_8601';"
-    "set local extra_float_digits = 1; set local bytea_output = 'hex'; set local lc_monetary = 'C';"
-    "set local jit = off;"
-)
+_NO_JIT = "set local jit = off;"
 # The changelog can grow a thousandfold between two runs of ANALYZE, so its plans must not rest on statistics.
 _BY_INDEX = "set local enable_seqscan = off;"
 _IN_INDEX_ORDER = "set local enable_bitmapscan = off; set local enable_sort = off;"
@@ -92,9 +87,9 @@ class Database:
         )
 
     @property
-    def write_settings(self) -> str:
-        """The statements with which `transaction` begins, for one that is opened on `engine`."""
-        return _SETTINGS + _idle_limit() + self._limits()
+    def write_limits(self) -> str:
+        """The statements that give a transaction on `engine` the limits of `transaction`."""
+        return _NO_JIT + _idle_limit() + self._limits()
 
     @property
     def connections_in_use(self) -> int:
@@ -158,7 +153,7 @@ class Database:
                         "set local transaction_timeout = 0;"  # It would end the session, and name no cause.
                     )
                 try:
-                    begin = f"begin isolation level {isolation}; {_SETTINGS}{idle}{prelude}"
+                    begin = f"begin isolation level {isolation}; {OUR_SETTINGS}{_NO_JIT}{idle}{prelude}"
                     await _begin_with_locks(connection, begin, list(locked))
                     yield connection
                     await connection.execute("commit")

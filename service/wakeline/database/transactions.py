@@ -1,4 +1,8 @@
-"""The transaction in which one call, or a batch of them, takes effect whole or not at all (G14)."""
+"""The transaction in which one call, or a batch of them, takes effect whole or not at all (G14).
+
+It is under our settings, except around the statement that writes. One that is lent to operations is under
+the database's, except during a step.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -12,6 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from wakeline.database.connecting import Connection
 from wakeline.database.errors import translate
+from wakeline.database.settings import DATABASES_SETTINGS, OUR_SETTINGS
 from wakeline.database.violations import is_violation, row_violation, statement_rejection
 from wakeline.protocol import Rejection
 
@@ -42,6 +47,7 @@ class Transaction:
         self._properties: dict[str, Mapping[str, str]] = {}
         self._last_writers: dict[str | None, int] = {}
         self._scope_checks: list[tuple[int, ScopeCheck]] = []
+        self._is_settled = False
         self.ended = False
         self.lent: AsyncConnection | None = None
         """The same connection for a component's own operations, where any of them takes part."""
@@ -72,6 +78,7 @@ class Transaction:
         """For a call that an operation makes, and may outlive: its failure undoes its own writes alone."""
         async with self._turn:  # An operation may gather several.
             connection = await self.connection()
+            self._is_settled = False
             inner = copy(self)  # What the calls note is shared.
             inner._turn, inner._undo, inner.last_call = asyncio.Lock(), "rollback to nested", None
             await connection.execute("savepoint nested")
@@ -90,10 +97,15 @@ class Transaction:
         """Statements whose errors `explain` puts in words."""
         connection = await self.connection()
         try:
+            if self.lent:
+                await connection.execute(OUR_SETTINGS)
             yield connection
+            if self.lent:
+                await connection.execute(DATABASES_SETTINGS)
         except asyncpg.PostgresError as error:
             if not translate(error):
-                await connection.execute(self._undo)  # Until then, no query can name the columns.
+                # Until then, no query can name the columns.
+                await connection.execute(f"{self._undo}; {OUR_SETTINGS}")
                 if known := await explain(error, connection):
                     raise known from error
             raise
@@ -106,7 +118,7 @@ class Transaction:
 
     async def settle(self) -> None:
         """Checks deferred constraints, and that no deferred trigger takes a written row out of its scope."""
-        if self._connection is None:
+        if self._connection is None or self._is_settled:
             return
         async with self.step(self._explain_deferred) as connection:
             checks, self._scope_checks = self._scope_checks, []
@@ -114,7 +126,8 @@ class Transaction:
                 checks = []
             # A later call may have moved or deleted the row, by a right of its own.
             held = [(call, check) for call, check in checks if await check.holds(connection)]
-            await connection.execute("set constraints all immediate")
+            await connection.execute(f"{DATABASES_SETTINGS} set constraints all immediate; {OUR_SETTINGS}")
+            self._is_settled = not self.lent
             for call, check in held:
                 if not await check.holds(connection):
                     self.call = call

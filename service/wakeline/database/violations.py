@@ -6,18 +6,25 @@ does not show included, and for an exclusion the values of someone else's row.
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import asyncpg
 from msgspec import Struct
 
+from wakeline.database.checks import check_in_words
 from wakeline.database.connecting import Connection
+from wakeline.database.errors import is_raised
 from wakeline.protocol import DuplicateKey, InvalidInput, Refusal, Rejection, SchemaViolation
 
 _BAD_VALUE, _BROKEN_CONSTRAINT = "22", "23"
 _NOT_NULL, _UNIQUE, _EXCLUSION = "23502", "23505", "23P01"
 _REFERENCES = ("23503", "23001")
 _TOO_BIG = ("54000", "54001")
-_RAISED = "P0001"
+_TOO_LONG, _TOO_LARGE = "22001", "22003"
+# A trigger's or a rule's own code met a row that it cannot take: a `select into strict` or a `case` found
+# no match, a subquery gave two rows, or a function in another language raised.
+_FAILED_IN_TRIGGER = ("P0", "20", "21", "27", "38", "44")
 _UNFIT_VALUES = ("22000", "22001", "22003", "22007", "22008", "22021", "22P02", "22P05")
 _QUOTE = re.compile('["«»“”]')
 
@@ -43,6 +50,14 @@ _CONSTRAINED = """
             select d.refobjsubid from pg_depend d
             where d.refobjid = faulty.oid and d.deptype = 'a' and (d.classid, d.objid) in (table rules)
         )) order by a.attnum
+    ), (
+        select pg_get_constraintdef(k.oid) from pg_constraint k
+        where k.conrelid = faulty.oid and k.conname = $3 and k.contype = 'c'
+    ), (
+        select bool_and(t.typcategory = 'D') from pg_constraint k
+            join pg_attribute a on a.attrelid = k.conrelid and a.attnum = any(k.conkey)
+            join pg_type t on t.oid = a.atttypid
+        where k.conrelid = faulty.oid and k.conname = $3
     ) from faulty
 """
 
@@ -51,24 +66,39 @@ class Violation(Struct, frozen=True):
     state: str
     properties: tuple[str, ...]
     message: str
+    """For anybody, such as a clerk who reads an import's report."""
     table: str | None = None
     """Where the row at fault is, if that is among the tables that were asked about."""
     reason: str | None = None
     """A trigger's own words."""
+    constraint: str | None = None
+    """For a developer, where the message does not name it."""
 
     def rejection(self) -> Rejection:
         details = {"property": self.properties[0]} if len(self.properties) == 1 else {}
-        if self.reason:
+        message = f"{self.message} The constraint is {self.constraint}." if self.constraint else self.message
+        if self.reason is not None:
             details["reason"] = self.reason
-        if self.state == _UNIQUE:
-            return DuplicateKey(self.message, details=details)
-        if self.state.startswith((_BAD_VALUE, *_TOO_BIG)):
-            return SchemaViolation(self.message, details=details)
-        return Refusal("CONSTRAINT_VIOLATION", self.message, details=details)
+        elif self.state == _UNIQUE:
+            return DuplicateKey(message, details=details)
+        elif self.state.startswith((_BAD_VALUE, *_TOO_BIG)):
+            return SchemaViolation(message, details=details)
+        return Refusal("CONSTRAINT_VIOLATION", message, details=details)
+
+
+class _Fault(NamedTuple):
+    """What the catalog says of the constraint that an error names."""
+
+    table: str | None = None
+    columns: Sequence[str] = ()
+    check: str | None = None
+    on_times: bool = False
 
 
 def is_violation(error: asyncpg.PostgresError) -> bool:
-    return (error.sqlstate or "").startswith((_BAD_VALUE, _BROKEN_CONSTRAINT, *_TOO_BIG, _RAISED))
+    """Whether the row is at fault, so that sending it again would not help, and other rows may pass."""
+    states = (_BAD_VALUE, _BROKEN_CONSTRAINT, *_TOO_BIG, *_FAILED_IN_TRIGGER)
+    return is_raised(error) or _breaks_policy(error) or (error.sqlstate or "").startswith(states)
 
 
 def is_about_other_rows(error: asyncpg.PostgresError) -> bool:
@@ -78,17 +108,27 @@ def is_about_other_rows(error: asyncpg.PostgresError) -> bool:
 
 def value_violation(error: asyncpg.PostgresError, name: str) -> Violation:
     """The column's type does not take the value of this property. An extension's may raise any code."""
-    state = str(error.sqlstate) if is_violation(error) else _BAD_VALUE
-    return Violation(state, (name,), f"The value of {name} does not fit: {error.args[0]}.")
+    state, facts = str(error.sqlstate) if is_violation(error) else _BAD_VALUE, error.as_dict()
+    if state == _TOO_LONG and (length := re.search(r"\((\d+)\)", error.args[0])):
+        fault = f"is too long. It may have {length[1]} characters"
+    elif state == _TOO_LARGE and (power := re.search(r"10\^(\d\d?)\b", facts.get("detail", ""))):
+        fault = f"is too large. It must be below {10 ** int(power[1])}"
+    elif state == _NOT_NULL:
+        fault = "is missing"
+    elif rule := facts.get("constraint_name"):
+        fault = f"is not allowed by the rule {rule}"
+    else:
+        fault = f"does not fit: {error.args[0]}"
+    return Violation(state, (name,), f"The value of {name} {fault}.")
 
 
 async def row_violation(
     error: asyncpg.PostgresError, connection: Connection, properties: Mapping[str, Mapping[str, str]]
 ) -> Violation:
     """`properties` has, for each table that was written, the property of each column that may be named."""
-    table, columns = await _columns_at_fault(error, connection, properties)
-    names = properties[table] if table else {}
-    return _violation(error, tuple(names[column] for column in columns if column in names), table)
+    fault = await _fault(error, connection, properties)
+    names = properties[fault.table] if fault.table else {}
+    return _violation(error, fault, {each: names[each] for each in fault.columns if each in names})
 
 
 async def statement_rejection(
@@ -98,48 +138,53 @@ async def statement_rejection(
 
     What Postgres says of the values is left out, since the operation may have read them from any row.
     """
-    if error.sqlstate in _UNFIT_VALUES:
-        return InvalidInput("A value is too long, out of range or malformed for its column.")
-    if not (error.sqlstate or "").startswith(_BROKEN_CONSTRAINT):
-        return None
-    table, columns = await _columns_at_fault(error, connection, renamed)
-    names = renamed[table] if table else {}
-    return _violation(error, tuple(names.get(column, column) for column in columns), table).rejection()
+    if not (is_raised(error) or (error.sqlstate or "").startswith(_BROKEN_CONSTRAINT)):
+        unfit = error.sqlstate in _UNFIT_VALUES
+        return (
+            InvalidInput("A value is too long, out of range or malformed for its column.") if unfit else None
+        )
+    fault = await _fault(error, connection, renamed)
+    names = renamed[fault.table] if fault.table else {}
+    return _violation(error, fault, {each: names.get(each, each) for each in fault.columns}).rejection()
 
 
-async def _columns_at_fault(
-    error: asyncpg.PostgresError, connection: Connection, tables: Iterable[str]
-) -> tuple[str | None, list[str]]:
+def _breaks_policy(error: asyncpg.PostgresError) -> bool:
+    """Row-level security shares its code with a missing grant, which is the operator's mistake."""
+    return error.as_dict().get("server_source_function") == "ExecWithCheckOptions"
+
+
+async def _fault(error: asyncpg.PostgresError, connection: Connection, tables: Iterable[str]) -> _Fault:
     schema, table, rule, column = (
         error.as_dict().get(f"{fact}_name") for fact in ("schema", "table", "constraint", "column")
     )
-    found = await connection.fetchrow(_CONSTRAINED, schema, table, rule, list(tables), column)
-    return (found[0], found[1]) if found else (None, [])
+    return _Fault(*await connection.fetchrow(_CONSTRAINED, schema, table, rule, list(tables), column) or ())
 
 
-def _violation(error: asyncpg.PostgresError, properties: tuple[str, ...], table: str | None) -> Violation:
+def _violation(error: asyncpg.PostgresError, fault: _Fault, names: Mapping[str, str]) -> Violation:
+    """`names` has the property of each column at fault."""
     state, rule, said = error.sqlstate or "", error.as_dict().get("constraint_name"), error.args[0]
+    subject, refuses = " and ".join(names.values()), f"The table refuses the row: {said.rstrip('.')}."
+    violation = partial(Violation, state, tuple(names.values()), table=fault.table)
+    if is_raised(error) or state.startswith(_FAILED_IN_TRIGGER):
+        return violation(refuses, reason=said)
+    if state.startswith((_BAD_VALUE, *_TOO_BIG)):
+        return violation(f"A value does not fit: {said}.")
     # Both ends of a foreign key raise the same fields. In any language, the text for the end that is
     # referred to quotes three names, and the other two.
     if state in _REFERENCES and len(_QUOTE.findall(said)) > 4:
-        return Violation(state, (), f"Other rows refer to this one ({rule}). Change or delete those first.")
-    return Violation(
-        state, properties, _message(state, properties, rule, said), table, said if state == _RAISED else None
-    )
-
-
-def _message(state: str, properties: Sequence[str], rule: str | None, said: str) -> str:
-    subject = " and ".join(properties)
-    if state == _RAISED or (state.startswith(_BROKEN_CONSTRAINT) and not rule and not properties):
-        return f"The table refuses the row: {said.rstrip('.')}."
-    if not state.startswith(_BROKEN_CONSTRAINT):
-        return f"A value does not fit: {said}."
-    if not properties:
-        return f"The row breaks the constraint {rule}."
+        return Violation(
+            state, (), "Other rows refer to this one. Change or delete those first.", constraint=rule
+        )
+    if not names:
+        return violation(f"The row is not allowed by the rule {rule}." if rule else refuses)
     if state == _NOT_NULL:
-        return f"The property {subject} needs a value."
+        return violation(f"The value of {subject} is missing.")
     if state == _UNIQUE:
-        return f"Another row has the same {subject}."
+        return violation(f"Another row has the same {subject}.")
     if state in _REFERENCES:
-        return f"The value of {subject} refers to a row that does not exist."
-    return f"The value of {subject} breaks the constraint {rule}."
+        return violation(f"The value of {subject} refers to a row that does not exist.")
+    if state == _EXCLUSION:
+        return violation(f"The row clashes with another in {subject}.", constraint=rule)
+    if fault.check and (words := check_in_words(fault.check, names, fault.on_times)):
+        return violation(f"The value of {words}.", constraint=rule)
+    return violation(f"The value of {subject} is not allowed by the rule {rule}.")
