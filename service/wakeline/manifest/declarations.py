@@ -41,6 +41,7 @@ class Method(Rules, frozen=True, kw_only=True):
     input: list[str] | None = field(default=None, name="io:input")
     output: list[str] | bool = field(default=False, name="io:output")
     framing: str | None = field(default=None, name="io:framing")
+    currency: str | None = field(default=None, name="io:currency")
     segments: dict[str, str] = field(default={}, name="map:segments")
     claims: dict[str, str] = field(default={}, name="map:claims")
     instance: str | None = field(default=None, name="map:instance")

@@ -88,6 +88,15 @@ def framing(method: Method, key: str) -> str | None:
     return method.framing and NDJSON
 
 
+def currency(method: Method, key: str) -> str | None:
+    if method.currency is not None:
+        if method.endpoint != "import":
+            raise mistake(f"{key}.io:currency", "it applies to import alone. Remove it.")
+        if not re.fullmatch("[A-Z]{3}", method.currency):
+            raise mistake(f"{key}.io:currency", "write the currency's code, such as USD or EUR.")
+    return method.currency
+
+
 def query(method: Method, key: str) -> Query:
     """A limit always comes back with a range."""
     declared = method.query or Query()

@@ -104,6 +104,7 @@ def _route(
         input=None if method.input is None else tuple(method.input),
         output=method.output if isinstance(method.output, bool) else tuple(method.output),
         framing=directives.framing(method, key),
+        currency=directives.currency(method, key),
         query=directives.query(method, key),
         inputs=inputs | claimed,
         scope=scope | claimed,

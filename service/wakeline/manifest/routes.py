@@ -47,6 +47,8 @@ class Route(Struct, frozen=True, kw_only=True, eq=False):
     output: tuple[str, ...] | bool
     framing: str | None
     """The media type for a caller that accepts any."""
+    currency: str | None
+    """That of the amounts in an imported sheet."""
     query: Query
     inputs: Mapping[str, str]
     """The variable behind each property that the path or a claim gives."""
