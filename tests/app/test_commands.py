@@ -2,6 +2,7 @@ import asyncio
 import io
 import json
 import os
+import re
 import shlex
 import socket
 import sqlite3
@@ -112,6 +113,63 @@ async def test_init_serves_tables_and_columns_of_any_name(run, database_url, sql
     assert (checked.exit_code, checked.stderr) == (0, "")
     for path in ("/sales-order-lines/feed", "/examples-2/feed", "/table/feed"):
         assert path in checked.stdout
+
+
+async def test_init_serves_no_column_whose_name_suggests_a_secret(run, database_url, sql, track, tmp_path):
+    secrets = ["password", "PasswordHash", "api_key", "resetToken", "totp_secret", "pin", "recovery_codes"]
+    harmless = ["secretary", "passport", "shipping", "token_id", "keyword", "value"]
+    columns = ", ".join(f'"{name}" text' for name in secrets + harmless)
+    await sql.execute(f"""
+        create table staff (id int primary key, {columns});
+        create table authtoken_token (key text primary key, staff_id int references staff)
+    """)
+    await track("staff")
+    await track("authtoken_token")
+
+    written = await run("init", database_url=database_url, jwt_secret=SECRET)
+    checked = await run("check", "wakeline.yaml", database_url=database_url, jwt_secret=SECRET)
+
+    manifest = (tmp_path / "wakeline.yaml").read_text()
+    assert f"io:output: [id, {', '.join(harmless)}, VERSION]" in manifest
+    assert f"suggests a secret: {', '.join(secrets)}." in manifest
+    assert "ids would show what may be a secret: key." in manifest
+    assert "/staff/feed" in written.stdout and "/staff/feed" in checked.stdout
+    assert "authtoken" not in written.stdout + checked.stdout
+
+
+PARTITIONED = """
+    create table staff (id int primary key);
+    create table payments (id int, staff_id int, paid_at date, primary key (id, paid_at))
+        partition by range (paid_at);
+    create table early partition of payments for values from (minvalue) to ('2020-01-01');
+    create table late partition of payments default;
+    alter table early add foreign key (staff_id) references staff;
+    alter table late add foreign key (staff_id) references staff
+"""
+PAYMENTS = """
+    components:
+      payments:
+        entity: { table: payments, created: paid_at }
+        exposition:
+          /:staff_id: { anonymous: true, GET: { endpoint: stream, io:output: true } }
+      staff:
+        entity: { table: staff, relations: { payments: { many: payments, by: { id: staff_id } } } }
+        exposition:
+          /: { anonymous: true, GET: { endpoint: stream, io:output: [id, VERSION, payments.paid_at] } }
+"""
+
+
+async def test_init_finds_the_foreign_keys_of_partitions(run, database_url, sql, track, tmp_path):
+    await sql.execute(PARTITIONED)
+    await track("staff")
+    await track("payments")
+
+    await run("init", database_url=database_url)
+
+    assert re.findall(r"\w+: \{ (?:one|many): .*", (tmp_path / "wakeline.yaml").read_text()) == [
+        "staff: { one: staff, by: { staff_id: id } }",
+        "payments: { many: payments, by: { id: staff_id } }",
+    ]
 
 
 async def test_init_sees_a_table_that_no_server_has_looked_at(run, database_url, sql, tmp_path):

@@ -13,7 +13,7 @@ from wakeline.cli.credential import development_credential
 from wakeline.cli.group import SETTINGS_FILE
 from wakeline.cli.options import database_option, run_on
 from wakeline.database import Database
-from wakeline.manifest import STARTER_ROLE, ForeignKey, component_names, foreign_keys, starter_files
+from wakeline.manifest import STARTER_ROLE, ForeignKey, first_feed, foreign_keys, starter_files
 from wakeline.protocol import SetupError
 from wakeline.query import Entity, Shape
 
@@ -27,7 +27,8 @@ def command(directory: Path, database: str) -> None:
     """Write a project into DIR, by default the current folder. No file is ever overwritten.
 
     wakeline.yaml serves a feed of each tracked table, to callers with the role "reader" alone. It
-    declares a relation each way for every foreign key between them.
+    declares a relation each way for every foreign key between them. It leaves out the columns whose names
+    suggest a secret, such as password or api_key.
 
     operations.py holds a streaming operation to start from.
 
@@ -53,15 +54,16 @@ def command(directory: Path, database: str) -> None:
     except OSError as error:
         raise SetupError(f"Cannot write {error.filename}: {error.strerror}. Name another folder.") from None
 
-    first = component_names(tables)[0]
     click.echo(f"Wrote {', '.join(files)}.")
     if SETTINGS_FILE not in files:
         click.echo(f"{SETTINGS_FILE} exists, and is left as it is. Add what it lacks of:\n\n{_settings()}")
     click.echo(f"Keep {SETTINGS_FILE} out of version control. Next:\n")
     if directory.resolve() != Path.cwd():
         click.echo(f"  cd {shlex.quote(str(directory.resolve()))}")
-    click.echo("  wakeline serve wakeline.yaml\n\nand, from the same folder in another terminal:\n")
-    click.echo(f"  wakeline pull http://127.0.0.1:8000/{first}/feed/ {first}.db")
+    click.echo("  wakeline serve wakeline.yaml")
+    if first := first_feed(tables):
+        click.echo("\nand, from the same folder in another terminal:\n")
+        click.echo(f"  wakeline pull http://127.0.0.1:8000/{first}/feed/ {first}.db")
 
 
 async def _survey(database: Database) -> tuple[dict[str, Shape], list[ForeignKey]]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from wakeline.changelog import Column, index_by, leading_columns
-from wakeline.database import Database, identifier
+from wakeline.changelog import Column, index_advice, index_by, leading_columns
+from wakeline.database import Database
 from wakeline.query import Shape
 
 _ONE_SPELLING = ("integer", "bigint", "text", "uuid", "date", "enum")
@@ -44,11 +44,12 @@ async def missing_indexes(database: Database, shape: Shape, variables: Iterable[
         after_given = ([name for name in index if name not in given] for index in indexes)
         if not any(names[:1] == [created.name] for names in after_given):
             needs["No index serves the order by CREATED"] = [*given, created.name, *key]
-    return [
-        f"{problem}, so each window reads the whole table. "
-        f"Run: CREATE INDEX CONCURRENTLY ON {shape.table.name} ({', '.join(map(identifier, names))})"
-        for problem, names in needs.items()
-    ]
+    async with database.connection() as connection:
+        return [
+            f"{problem}, so each window reads the whole table. "
+            f"Run: {await index_advice(connection, shape.table, names)}"
+            for problem, names in needs.items()
+        ]
 
 
 def _given(shape: Shape, variables: Iterable[str]) -> list[Column]:

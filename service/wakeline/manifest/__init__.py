@@ -16,7 +16,7 @@ from wakeline.manifest.mistakes import choices, mistake
 from wakeline.manifest.reading import load_manifest
 from wakeline.manifest.references import Code
 from wakeline.manifest.routes import Route, UploadRule
-from wakeline.manifest.starter import STARTER_ROLE, component_names, starter_files
+from wakeline.manifest.starter import STARTER_ROLE, first_feed, starter_files
 
 __all__ = [
     "STARTER_ROLE",
@@ -33,7 +33,7 @@ __all__ = [
     "Route",
     "UploadRule",
     "choices",
-    "component_names",
+    "first_feed",
     "foreign_keys",
     "load_manifest",
     "mistake",

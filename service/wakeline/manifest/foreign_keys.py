@@ -9,10 +9,12 @@ from wakeline.database import Database
 from wakeline.query import Relation, Shape
 
 _FOREIGN_KEYS = """
-    select child.name, parent.name, array_agg(near.attname::text order by place),
+    select distinct child.name, parent.name, array_agg(near.attname::text order by place),
         array_agg(far.attname::text order by place)
     from pg_constraint c
-        join unnest($1::text[]) child(name) on to_regclass(child.name) = c.conrelid
+        -- Older schemas declare their foreign keys on each partition.
+        join unnest($1::text[]) child(name)
+            on to_regclass(child.name) in (c.conrelid, pg_partition_root(c.conrelid))
         join unnest($1::text[]) parent(name) on to_regclass(parent.name) = c.confrelid
         cross join unnest(c.conkey, c.confkey) with ordinality pair(near, far, place)
         join pg_attribute near on (near.attrelid, near.attnum) = (c.conrelid, pair.near)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
+from wakeline.changelog import TrackedTable
 from wakeline.manifest.foreign_keys import ForeignKey, relations_of
 from wakeline.query import Relation, Shape
 
@@ -12,26 +13,45 @@ STARTER_ROLE = "reader"
 _EXAMPLES = "examples"
 _PLAIN = re.compile(r"(?!(null|true|false)\Z)[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)
 
+_SECRET = re.compile(
+    r"passw(or)?d|pass_?(phrase|code|hash)|(api|access|private|secret|signing|session|encryption)_?keys?"
+    r"|(secret|token|credential)s?(?![a-z])|(?<![a-z])("
+    r"pass|pwd?|salt|hash|[th]?otp|pin|jwt|cv[cv]|ssn|card_?number"
+    r"|(auth|backup|recovery|reset|security|verification|confirmation|activation)_?(code|key|answer)s?"
+    r")(?![a-z])"
+)
+_OF_ITS_TABLE = ("key", "value", "code")
+"""Columns that hold what their table is named for, as `key` does in `auth_token`."""
+
 _HEAD = """\
 # After a change, run: wakeline check wakeline.yaml
 components:
 """
 
-_FEED = """\
+_ENTITY = """\
   {name}:
     entity:
       table: {table}
       # created: COLUMN    # The timestamp behind CREATED, to read newest first.
-{relations}    exposition:
+{relations}"""
+
+_FEED = """\
+    exposition:
       /feed:
         auth:role: {role}
         GET:
           endpoint: stream
-          io:output: [{output}]
+{left_out}          io:output: [{output}]
           query:
             limit: {{ value: 1000, range: [1, 10000] }}
-
 """
+
+_LEFT_OUT = """\
+          # Left out, because the name suggests a secret: {names}.
+          # To keep one out of the changelog too, run: wakeline track TABLE --exclude COLUMN
+"""
+
+_NO_FEED = "    # It has no feed, because its ids would show what may be a secret: {names}.\n"
 
 _TAIL = f"""\
   {_EXAMPLES}:
@@ -68,17 +88,40 @@ def starter_files(shapes: Mapping[str, Shape], keys: Iterable[ForeignKey]) -> di
     """Properties are listed by name, so that a column added later is not served by accident."""
     components = dict(zip(shapes, component_names(shapes), strict=True))
     relations = relations_of(keys, shapes, components)
-    feeds = (
-        _FEED.format(
-            name=_scalar(components[table]),
-            table=_scalar(table),
-            relations=_relations(relations[table]),
-            role=STARTER_ROLE,
-            output=", ".join(map(_scalar, shape.properties)),
+    sections = (
+        _ENTITY.format(
+            name=_scalar(components[table]), table=_scalar(table), relations=_relations(relations[table])
         )
+        + _feed(shape)
         for table, shape in shapes.items()
     )
-    return {"wakeline.yaml": _HEAD + "".join(feeds) + _TAIL, "operations.py": _OPERATIONS}
+    return {"wakeline.yaml": _HEAD + "\n".join([*sections, _TAIL]), "operations.py": _OPERATIONS}
+
+
+def first_feed(shapes: Mapping[str, Shape]) -> str | None:
+    """The name of the first component that has a feed."""
+    named = zip(component_names(shapes), shapes.values(), strict=True)
+    return next((name for name, shape in named if not _secrets(shape.table, shape.table.key)), None)
+
+
+def _feed(shape: Shape) -> str:
+    if in_key := _secrets(shape.table, shape.table.key):
+        return _NO_FEED.format(names=_listed(in_key))
+    secrets = _secrets(shape.table, shape.properties)
+    return _FEED.format(
+        role=STARTER_ROLE,
+        left_out=_LEFT_OUT.format(names=_listed(secrets)) if secrets else "",
+        output=_listed(name for name in shape.properties if name not in secrets),
+    )
+
+
+def _secrets(table: TrackedTable, names: Iterable[str]) -> list[str]:
+    def suggests_one(name: str) -> bool:
+        spelled = f"{table.table_name}_{name}" if name.lower() in _OF_ITS_TABLE else name
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", spelled).lower()
+        return bool(_SECRET.search(words)) and not words.endswith("_id")
+
+    return list(filter(suggests_one, names))
 
 
 def component_names(tables: Iterable[str]) -> list[str]:
@@ -102,6 +145,10 @@ def _relations(relations: Mapping[str, Relation]) -> str:
         by = ", ".join(f"{_scalar(near)}: {_scalar(far)}" for near, far in relation.by.items())
         lines.append(f"        {_scalar(name)}: {{ {far}, by: {{ {by} }} }}\n")
     return "".join(lines) if relations else ""
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(_scalar, names))
 
 
 def _scalar(text: str) -> str:
