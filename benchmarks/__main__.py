@@ -22,8 +22,9 @@ from benchmarks import (
     workers,
     writes,
 )
-from benchmarks.figures import row
+from benchmarks.figures import RELEASED, row
 from benchmarks.peer import KINTO
+from benchmarks.released import released_figures
 from benchmarks.sockets import allow_many_files
 from benchmarks.stage import new_stage
 
@@ -44,8 +45,12 @@ _MODULES = (
 PARTS = {module.__name__.removeprefix("benchmarks."): module for module in _MODULES}
 
 
-async def run(parts):
+async def run(parts, beside_release):
+    if beside_release:
+        RELEASED.update({"Work": "Release 0.2", "---": "---"})
     for part in parts:
+        if beside_release and part != "slow_link":  # That one takes turns with the release anyway.
+            RELEASED.update(released_figures(part))
         async with new_stage() as stage:  # What one part leaves behind would slow the next.
             if part == parts[0]:
                 heading(await stage.sql.fetchval("show server_version"))
@@ -62,13 +67,15 @@ def heading(postgres):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="run only these parts")
-    parts = parser.parse_args().only
+    parser.add_argument("--beside-release", action="store_true", help="run each part on release 0.2 too")
+    options = parser.parse_args()
+    parts = options.only
     if {"reads", "workers"}.intersection(parts) and not shutil.which("wrk"):
         sys.exit("The polls are sent by wrk. Install it, as with: apt install wrk")
     if not KINTO.exists():
         print("Kinto is left out. To compare with it, run: pip install '.[bench]'", file=sys.stderr)
     allow_many_files()
-    uvloop.run(run(parts))
+    uvloop.run(run(parts, options.beside_release))
 
 
 main()

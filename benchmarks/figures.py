@@ -3,6 +3,9 @@
 import time
 from statistics import median
 
+RELEASED = {}
+"""What the last release measured for a line of the same name, where that was asked for."""
+
 
 async def timed(awaitable):
     began = time.perf_counter()
@@ -28,5 +31,6 @@ def report(work, ours, against, theirs, unit):
     row(work, unit(ours), f"{against}: {unit(theirs)}", f"{ours / theirs:.2f}")
 
 
-def row(*cells):
+def row(work, *cells):
+    cells = (work, *cells, *([RELEASED.get(work, "")] if RELEASED else []))
     print(f"| {' | '.join(cells)} |", flush=True)

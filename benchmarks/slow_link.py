@@ -1,4 +1,4 @@
-"""A new project's first sync over a phone's network, beside that of release 0.1."""
+"""A new project's first sync over a phone's network, beside that of release 0.2."""
 
 import asyncio
 import re
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import asyncpg
 
 import wakeline
-from benchmarks.figures import medians, milliseconds, row
+from benchmarks.figures import medians, milliseconds, report
 from benchmarks.stage import ROWS, Stage
 from tests.support.database import with_database
 from tests.support.release import unpack_release
@@ -131,11 +131,11 @@ class Project:
 
 
 async def run(stage):
-    source = stage.folder / "release-0.1"
+    source = stage.folder / "release-0.2"
     source.mkdir()
     projects = (
         Project(stage.folder / "present", [WAKELINE], Path(wakeline.__file__).parent),
-        Project(stage.folder / "released", unpack_release(source, "0.1"), source / "service" / "wakeline"),
+        Project(stage.folder / "released", unpack_release(source), source / "service" / "wakeline"),
     )
     clients = {"`wakeline pull`": Project.pull}
     if shutil.which("node"):
@@ -146,9 +146,4 @@ async def run(stage):
         for name, sync in clients.items():
             ours, theirs = await medians(3, *(lambda each=each, sync=sync: sync(each) for each in projects))
             work = f"First sync by {name}, at 20 Mbit/s and 50 ms"
-            row(
-                work,
-                milliseconds(ours),
-                f"release 0.1: {milliseconds(theirs)}",
-                f"{theirs / ours:.1f} times as fast",
-            )
+            report(work, ours, "release 0.2", theirs, milliseconds)

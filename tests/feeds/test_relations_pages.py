@@ -50,10 +50,10 @@ async def test_the_pages_show_what_is_answered(server, sql):
     await answered_as_shown("next", token)
 
 
-async def test_a_client_of_the_first_release_takes_an_entry_again_at_its_version(
-    server, sql, release_0_1, tmp_path
+async def test_a_client_of_the_last_release_takes_an_entry_again_at_its_version(
+    server, sql, release_0_2, tmp_path
 ):
-    command = [*release_0_1, "pull", f"{server.url}/orders/mine/", "copy.db"]
+    command = [*release_0_2, "pull", f"{server.url}/orders/mine/", "copy.db"]
     env = environment(bearer=bearer("ann")["authorization"].split()[1])
 
     for write in "select", "update products set name = 'Pot'":

@@ -125,7 +125,7 @@ def bearer(credential):
     return {"authorization": f"Bearer {credential}"}
 
 
-async def test_simplejwts_users_get_their_own_rows_and_a_rename_downloads_nothing(project, release_0_1):
+async def test_simplejwts_users_get_their_own_rows_and_a_rename_downloads_nothing(project, release_0_2):
     project.write({"wakeline.env": example(PAGE, "simplejwt").replace("the value of SECRET_KEY", SECRET_KEY)})
     users = await project.migrated_with_users()
     ann, copy = users["ann"]["access"], project.folder / "ann.db"
@@ -135,7 +135,7 @@ async def test_simplejwts_users_get_their_own_rows_and_a_rename_downloads_nothin
         assert await texts(server, bearer(users["ann"]["refresh"])) == 401
 
         follower = await asyncio.create_subprocess_exec(
-            *(*release_0_1, "pull", f"{server.url}/notes/mine/", copy, "--follow"),
+            *(*release_0_2, "pull", f"{server.url}/notes/mine/", copy, "--follow"),
             env=environment(bearer=ann),
             stdout=asyncio.subprocess.PIPE,
         )

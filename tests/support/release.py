@@ -22,10 +22,10 @@ def release_0_2(tmp_path_factory):
     return unpack_release(tmp_path_factory.mktemp("release-0.2"))
 
 
-def unpack_release(folder, release="0.2"):
+def unpack_release(folder, release="0.2", also=()):
     """Returns the words that stand for its `wakeline` on a command line."""
     archive = subprocess.run(
-        ["git", "archive", COMMITS[release], "service", "migrations"], cwd=ROOT, capture_output=True
+        ["git", "archive", COMMITS[release], "service", "migrations", *also], cwd=ROOT, capture_output=True
     )
     if archive.returncode:
         pytest.skip(f"This checkout lacks the commit {COMMITS[release]}. Run: git fetch --unshallow")
