@@ -47,6 +47,19 @@ async def test_rebuild_gives_back_every_kind_of_value_also_after_pruning(sql, wa
     assert await rows(sql, "again") == await rows(sql, "things")
 
 
+async def test_a_rebuilt_table_is_its_owners_alone_and_keeps_a_json_null(sql, wakeline):
+    await sql.execute(
+        "create table t (id int primary key, j jsonb not null); insert into t values (1, 'null')"
+    )
+    await sql.execute("alter default privileges in schema public grant select on tables to public")
+    await wakeline("track", "t")
+
+    await wakeline("rebuild", "t", "--into", "again")
+
+    assert not await sql.fetchval("select has_table_privilege('public', 'again', 'select')")
+    assert await rows(sql, "again") == await rows(sql, "t")
+
+
 async def test_rebuild_at_a_time_gives_the_table_as_it_was(sql, wakeline):
     await sql.execute(f"{ORDERS}; {THREE}")
     before = await sql.fetchval("select clock_timestamp()")

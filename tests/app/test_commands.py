@@ -277,6 +277,27 @@ async def test_a_credential_is_signed_with_the_environments_secret_before_the_fi
     assert (claims["sub"], claims["roles"], claims["org"]) == ("ann", ["staff"], "a=b")
 
 
+async def test_a_secret_for_development_does_not_count_beside_an_identity_provider(run, tmp_path):
+    (tmp_path / "wakeline.env").write_text(f"WAKELINE_JWT_SECRET={SECRET}\n")
+    provider = {"jwks_url": "https://id.example/keys", "jwt_issuer": "id", "jwt_audience": "shop"}
+
+    assert (await run("credential", "--sub", "ann")).exit_code == 0
+    assert "There is no secret" in (await run("credential", "--sub", "ann", **provider)).stderr
+
+
+async def test_init_keeps_its_secret_out_of_git(run, database_url, sql, track, tmp_path):
+    await sql.execute(ORDERS)
+    await track("orders")
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".gitignore").write_text("*.db")
+
+    for folder in ".", "below":
+        await run("init", folder, database_url=database_url)
+
+    assert (tmp_path / ".gitignore").read_text() == "*.db\nwakeline.env\n"
+    assert (tmp_path / "below/.gitignore").read_text() == "wakeline.env\n"
+
+
 async def test_a_credential_has_the_claims_that_the_settings_ask_for(run):
     named = {"jwt_subject_claim": "user_id", "jwt_audience": "shop", "jwt_audience_claim": "azp"}
 

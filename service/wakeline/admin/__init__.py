@@ -5,8 +5,16 @@ from wakeline.admin.keys import retire_keys, rotate_keys
 from wakeline.admin.migrating import check_ready, migrate, migration_sql, schema_version
 from wakeline.admin.retention import parse_duration
 from wakeline.admin.status import TableStatus, large_columns, read_status
-from wakeline.admin.tracking import current_tables, track, track_sql, untrack, untrack_sql
-from wakeline.admin.user_migrations import skip_wakeline_schema, track_table, untrack_table
+from wakeline.admin.tracking import (
+    current_tables,
+    skip_wakeline_schema,
+    track,
+    track_sql,
+    track_table,
+    untrack,
+    untrack_sql,
+    untrack_table,
+)
 
 __all__ = [
     "TableStatus",

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from wakeline.changelog.sealer import Sealer
 from wakeline.changelog.steps import Pace, Progress, reporting
-from wakeline.changelog.tracked import TrackedTable, find_tracked
+from wakeline.changelog.tracked import Column, TrackedTable, find_tracked
 from wakeline.database import Connection, Database, identifier
 from wakeline.protocol import SetupError
 
@@ -21,6 +21,10 @@ _BAD_NAME = (
     asyncpg.FeatureNotSupportedError,
 )
 _VERIFY = "select * from wakeline.verify_step($2, $1, $3::text::jsonb)"
+_GRANTEES = """
+    select string_agg(distinct case grantee when 0 then 'public' else grantee::regrole::text end, ', ')
+    from pg_class, aclexplode(relacl) where oid = to_regclass($1) and grantee <> relowner
+"""
 _ROWS = """
     select wakeline.in_slots(missing || last.image, names) as image, row_number() over () as n
     from wakeline.tables t, wakeline.missing_of(t.columns) missing,
@@ -97,12 +101,13 @@ async def rebuild(
         + (f" collate {column.collation}" if column.collation else "")
         for column in columns
     )
+    values = ", ".join(map(_value_of, columns))
     async with database.transaction(seconds=0, lock_seconds=0) as connection:
         target = await _create(connection, into, declared)
         with reporting(connection, progress), _values_refused(table):
             done = await connection.execute(
                 f"""
-                insert into {target} select built.*
+                insert into {target} select {values}
                 from ({_ROWS}) rows, jsonb_to_record(rows.image) built({declared})
                 where case when rows.n % 10000 = 0 then wakeline.report_progress(rows.n) else true end
                 """,
@@ -114,6 +119,12 @@ async def rebuild(
             f"alter table {target} add primary key ({', '.join(map(identifier, table.key))})"
         )
     return int(done.split()[-1]), unknown
+
+
+def _value_of(column: Column) -> str:
+    """An image does not tell JSON's null from SQL's, but a column that is `not null` can hold only one."""
+    value = f"built.{identifier(column.name)}"
+    return f"coalesce({value}, 'null')" if column.type in ("json", "jsonb") and not column.nullable else value
 
 
 @contextmanager
@@ -137,6 +148,9 @@ async def _create(connection: Connection, name: str, columns: str) -> str:
         raise SetupError(
             f"Cannot create {name}: {error.args[0]}. Pass --into the name of a new table."
         ) from None
+    # Default privileges would show other roles the rows that the original's grants and policies hide.
+    if grantees := await connection.fetchval(_GRANTEES, target):
+        await connection.execute(f"revoke all on {target} from {grantees}")
     return target
 
 

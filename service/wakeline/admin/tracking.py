@@ -1,8 +1,11 @@
 """Starting and ending capture. Each is one statement, which can also be printed or run by Alembic."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import asyncpg
+from alembic import op
+from sqlalchemy import text
 
 from wakeline.admin.migrating import schema_version
 from wakeline.admin.retention import retention_interval
@@ -10,7 +13,7 @@ from wakeline.changelog.pruning import discard_orphans, erase_retired
 from wakeline.changelog.sealer import Sealer
 from wakeline.changelog.steps import Progress, reporting
 from wakeline.changelog.tracked import TrackedTable, tracked_tables
-from wakeline.database import Connection, Database, constant
+from wakeline.database import NOT_MIGRATED, Connection, Database, constant
 from wakeline.protocol import SetupError
 
 
@@ -39,12 +42,12 @@ def untrack_sql(table: str) -> str:
     return f"select wakeline.untrack({_literal(table)})"
 
 
-def _literal(text: str) -> str:
+def _literal(name: str) -> str:
     try:
-        text.encode()
+        name.encode()
     except UnicodeEncodeError:
-        raise SetupError(f"{text!r} is not UTF-8. Set the terminal to it.") from None
-    return str(constant(text))
+        raise SetupError(f"{name!r} is not UTF-8. Set the terminal to it.") from None
+    return str(constant(name))
 
 
 async def track(
@@ -101,3 +104,35 @@ async def _require_table(connection: Connection, table: str) -> None:
         else "Name it as in SQL, such as orders, sales.orders or '\"Orders\"'."
     )
     raise SetupError(f"There is no table {table}. {hint}")
+
+
+def track_table(
+    table: str,
+    *,
+    retention: str | None = None,
+    exclude: Sequence[str] = (),
+    include: Sequence[str] = (),
+    bypass_rls: bool = False,
+) -> None:
+    """Does in a migration what `wakeline track` does. A server copies the existing rows afterwards."""
+    _run_in_alembic(
+        track_sql(table, retention=retention, exclude=exclude, include=include, bypass_rls=bypass_rls)
+    )
+
+
+def untrack_table(table: str) -> None:
+    """Does in a migration what `wakeline untrack` does."""
+    _run_in_alembic(untrack_sql(table))
+
+
+def skip_wakeline_schema(name: str | None, type_: str, parent_names: Mapping[Any, str | None]) -> bool:
+    """An `include_name` for autogenerate, which is needed only beside `include_schemas=True`."""
+    return (type_, name) != ("schema", "wakeline")
+
+
+def _run_in_alembic(statement: str) -> None:
+    if not op.get_context().as_sql and not op.get_bind().scalar(
+        text("select to_regclass('wakeline.tables')")
+    ):
+        raise SetupError(NOT_MIGRATED)
+    op.execute(text(statement.replace(":", "\\:")))

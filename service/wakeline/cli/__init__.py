@@ -1,4 +1,4 @@
-"""The `wakeline` command. Each subcommand is the `command` of the module of its name."""
+"""The `wakeline` command. `group.py` says where each subcommand is."""
 
 from wakeline.cli.group import main
 

@@ -20,7 +20,7 @@ from wakeline.admin import migrate
 from wakeline.app import Settings, serve
 from wakeline.auth import issue_credential
 from wakeline.cli.options import database_url
-from wakeline.cli.serve import port_option
+from wakeline.cli.serving import port_option
 from wakeline.database import driver_error, driver_urls
 from wakeline.protocol import SetupError
 

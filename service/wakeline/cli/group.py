@@ -12,10 +12,18 @@ from wakeline.protocol import Rejection, SetupError, Unavailable
 
 SETTINGS_FILE = "wakeline.env"
 
-_COMMANDS = (
-    *("demo", "migrate", "track", "untrack", "init", "check", "types", "serve", "credential"),
-    *("pull", "mirror", "status", "prune", "verify", "rebuild", "forget", "keys"),
-)
+_COMMANDS = {
+    "demo": "demo",
+    **dict.fromkeys(("migrate", "track", "untrack"), "tracking"),
+    "init": "init",
+    **dict.fromkeys(("check", "serve", "credential"), "serving"),
+    "types": "types",
+    "pull": "pull",
+    "mirror": "mirror",
+    "status": "status",
+    **dict.fromkeys(("prune", "verify", "rebuild", "forget", "keys"), "operating"),
+}
+"""The module of each. There it is `command`, or `NAME_command` where several share one."""
 
 
 class _Commands(click.RichGroup):
@@ -27,7 +35,9 @@ class _Commands(click.RichGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"wakeline.cli.{cmd_name}").command
+        module = _COMMANDS[cmd_name]
+        name = "command" if module == cmd_name else f"{cmd_name}_command"
+        command: click.Command = getattr(import_module(f"wakeline.cli.{module}"), name)
         command.name = cmd_name
         return command
 
@@ -68,6 +78,9 @@ def main() -> None:
         raise SetupError(
             f"Cannot read {SETTINGS_FILE}: {error}. Make it UTF-8 text that this user may read, or remove it."
         ) from None
+    # The file may have been deployed along with the manifest. Whoever has it could then sign in as anybody.
+    if os.environ.get("WAKELINE_JWKS_URL"):
+        settings.pop("WAKELINE_JWT_SECRET", None)
     for name, value in settings.items():
         if name.startswith("WAKELINE_") and value:
             os.environ.setdefault(name, value)

@@ -9,9 +9,9 @@ from pathlib import Path
 import rich_click as click
 
 from wakeline.admin import current_tables
-from wakeline.cli.credential import development_credential
 from wakeline.cli.group import SETTINGS_FILE
 from wakeline.cli.options import database_option, run_on
+from wakeline.cli.serving import development_credential
 from wakeline.database import Database
 from wakeline.manifest import STARTER_ROLE, ForeignKey, first_feed, foreign_keys, starter_files
 from wakeline.protocol import SetupError
@@ -51,13 +51,17 @@ def command(directory: Path, database: str) -> None:
         for name, text in files.items():
             (directory / name).touch(0o600 if name == SETTINGS_FILE else 0o666, exist_ok=False)
             (directory / name).write_text(text, "utf-8")
+        ignored = _ignore_in_git(directory)
     except OSError as error:
         raise SetupError(f"Cannot write {error.filename}: {error.strerror}. Name another folder.") from None
 
     click.echo(f"Wrote {', '.join(files)}.")
     if SETTINGS_FILE not in files:
         click.echo(f"{SETTINGS_FILE} exists, and is left as it is. Add what it lacks of:\n\n{_settings()}")
-    click.echo(f"Keep {SETTINGS_FILE} out of version control. Next:\n")
+    advice = (
+        f".gitignore lists {SETTINGS_FILE}" if ignored else f"Keep {SETTINGS_FILE} out of version control"
+    )
+    click.echo(f"{advice}. Next:\n")
     if directory.resolve() != Path.cwd():
         click.echo(f"  cd {shlex.quote(str(directory.resolve()))}")
     click.echo("  wakeline serve wakeline.yaml")
@@ -69,6 +73,17 @@ def command(directory: Path, database: str) -> None:
 async def _survey(database: Database) -> tuple[dict[str, Shape], list[ForeignKey]]:
     shapes = {table.name: Shape(Entity(table=table.name), table) for table in await current_tables(database)}
     return shapes, await foreign_keys(database, shapes)
+
+
+def _ignore_in_git(directory: Path) -> bool:
+    """Inside a repository, the next `git add` would otherwise publish the secret."""
+    if not any((folder / ".git").exists() for folder in (directory, *directory.resolve().parents)):
+        return False
+    with (directory / ".gitignore").open("a+b") as file:
+        file.seek(0)
+        if SETTINGS_FILE.encode() not in (listed := file.read()).splitlines():
+            file.write(b"\n" * (listed[-1:] not in b"\n") + f"{SETTINGS_FILE}\n".encode())
+    return True
 
 
 def _settings() -> str:

@@ -22,19 +22,25 @@ _USUAL_PLACES = (
 )
 
 
-def find_binaries(major: int | None = None) -> Path:
+def find_binaries(major: int | None = None, *, or_newer: bool = False) -> Path:
     """The folder of `postgres` and its tools. Existing data needs the `major` version that wrote it."""
-    wanted = [major] if major else _SUPPORTED
+    wanted = [each for each in _SUPPORTED if not major or each == major or (or_newer and each > major)]
     if setting := os.environ.get("WAKELINE_POSTGRES_BIN"):
         chosen = Path(setting).expanduser().resolve()
         if _major_of(chosen) not in wanted:
             raise SetupError(
                 f"WAKELINE_POSTGRES_BIN is {setting}, which holds no server of PostgreSQL "
-                f"{major or '14 to 18'}. Name the folder with postgres and initdb, or unset it."
+                f"{major or '14 to 18'}{' or newer' * or_newer}. "
+                "Name the folder with postgres and initdb, or unset it."
             )
         return chosen
-    installed = (folder for folder in _on_this_machine() if _major_of(folder) in wanted)
-    return next(installed, None) or _from_conda_forge(max(wanted))
+    installed = (
+        folder
+        for majors in ([[major], wanted] if or_newer else [wanted])
+        for folder in _on_this_machine()
+        if _major_of(folder) in majors
+    )
+    return next(installed, None) or _from_conda_forge(major or max(wanted))
 
 
 def _on_this_machine() -> Iterator[Path]:

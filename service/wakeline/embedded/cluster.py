@@ -27,7 +27,11 @@ _PID_LINE, _STATUS_LINE = 0, 7  # Of postmaster.pid.
 
 
 class Cluster:
-    def __init__(self, directory: Path, settings: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, directory: Path, settings: Mapping[str, str] | None = None, binaries: Path | None = None
+    ) -> None:
+        """`binaries` are those that create it, if it is new."""
+        self._binaries = binaries
         self.directory = directory.absolute()
         self.data = self.directory / "postgres"
         self.settings = dict(settings or {})
@@ -94,7 +98,7 @@ class Cluster:
 
     def _create(self) -> None:
         """Builds it under another name, so that an interrupted first run leaves no half of a cluster."""
-        binaries = find_binaries()
+        binaries = self._binaries or find_binaries()
         draft = self.directory / "postgres.new"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)

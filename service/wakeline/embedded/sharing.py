@@ -23,9 +23,11 @@ _WATCHDOG = "import sys, wakeline.embedded.sharing as it; it.stop_when_unused(sy
 
 
 @contextmanager
-def embedded_postgres(directory: Path, settings: Mapping[str, str] | None = None) -> Iterator[str]:
+def embedded_postgres(
+    directory: Path, settings: Mapping[str, str] | None = None, binaries: Path | None = None
+) -> Iterator[str]:
     """The URL of the cluster in `directory`, which runs for at least as long as the block."""
-    cluster = Cluster(directory, settings)
+    cluster = Cluster(directory, settings, binaries)
     with _unwinding_on_sigterm(), ExitStack() as exits:
         try:
             cluster.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
