@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from contextlib import suppress
 from typing import Any
 
 from alembic import context
@@ -16,6 +17,7 @@ from wakeline.database import Database, driver_error, setup_error, translate
 from wakeline.protocol import SetupError
 
 PATIENCE_SECONDS = 600
+OUTDATED = "select id from wakeline.tables t where wakeline.trigger_state(t) = 'outdated'"
 PRELUDE = (
     # Two servers that migrate at once take turns, and the second finds nothing to do.
     "select pg_advisory_xact_lock(hashtext('wakeline.migrate'))",
@@ -59,13 +61,26 @@ def run_connected(connection: Connection) -> None:
     run(connection=connection.execution_options(isolation_level="READ COMMITTED"))
 
 
+async def renew_triggers(database: Database) -> None:
+    """Each table in a transaction of its own. One that is in use for too long is left to the servers."""
+    async with database.connection() as connection:
+        if not await connection.fetchval("select to_regproc('wakeline.drop_triggers') is not null"):
+            return
+        outdated = await connection.fetch(OUTDATED)
+    for (table_id,) in outdated:
+        with suppress(SetupError):
+            async with database.transaction(seconds=0) as connection:
+                await connection.execute("select wakeline.mend_triggers($1, true, '5s')", table_id)
+
+
 async def run_online(url: str) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     async with Database(url) as database:
         while True:
             try:
                 async with database.engine.connect() as connection:
-                    return await connection.run_sync(run_connected)
+                    await connection.run_sync(run_connected)
+                return await renew_triggers(database)
             except DBAPIError as error:
                 cause = driver_error(error)
                 if getattr(cause, "sqlstate", None) not in ("55P03", "40P01"):

@@ -45,6 +45,12 @@ _LOCK = """do $$ begin
     end if;
 end $$"""
 
+# Refusing leaves the running servers at work, whereas new ones would have to give such a table up.
+_REFUSE_UNSAFE = """do $$ declare problem text := (select min(wakeline.why_unsafe(t)) from wakeline.tables t);
+begin
+    if problem is not null then raise exception '%', problem using errcode = 'WK001'; end if;
+end $$"""
+
 
 def statements() -> list[str]:
     """One for each function, without the comment above it."""
@@ -70,6 +76,7 @@ def install() -> None:
     op.execute("set local check_function_bodies = off")  # They call one another.
     op.execute(sa.DDL(_INSTALL.format(statements=",\n".join(quoted)).replace("%", "%%")))  # type: ignore[no-untyped-call]
     op.execute("revoke all on all functions in schema wakeline from public")
+    op.execute(_REFUSE_UNSAFE)
 
 
 def remove() -> None:

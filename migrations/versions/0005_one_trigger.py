@@ -1,14 +1,48 @@
-"""Capture that a writer cannot notice."""
+"""Capture that a writer cannot notice, and migrations that pause only the readers of their columns."""
 
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
 from wakeline.migrations.functions import lock_changelog
 
 revision = "0005"
 down_revision = "0004"
-functions_digest = "be668d6ca86cf592"
+functions_digest = "b92f87ee12eedcf1"
+
+# Writes are now numbered by the write-ahead log. The default serves one that is waiting for this transaction
+# inside the old trigger. After a restore the sequence can be ahead of the log, so that unsealed writes would
+# sort after newer ones: their tables are then treated as just restored.
+NUMBER_BY_THE_LOG = """do $$ declare
+    number text := $number$(pg_current_wal_insert_lsn() - '0/0')::bigint$number$;
+    present bigint;
+begin
+    begin
+        execute 'select ' || number into present;
+    exception when others then
+        number := '(extract(epoch from clock_timestamp()) * 1000000)::bigint';
+        execute 'select ' || number into present;
+    end;
+    if (select last_value from wakeline.inbox_seq_seq) >= present then
+        with ahead as (
+            update wakeline.tables set comparison = gen_random_uuid()
+            where id in (select table_id from wakeline.inbox where seq >= present) returning id
+        )
+        update wakeline.seals set snapshot = null
+        where (table_id, position) in (select id, wakeline.head(id) from ahead);
+    end if;
+    alter table wakeline.inbox alter seq drop identity;
+    execute 'alter table wakeline.inbox alter seq set default ' || number;
+end $$"""
 
 
 def upgrade() -> None:
     lock_changelog()
+    op.execute(NUMBER_BY_THE_LOG)
+    for column in (
+        sa.Column("files", JSONB, nullable=False, server_default="{}"),
+        sa.Column("settling", sa.Boolean, nullable=False, server_default="false"),
+    ):
+        op.add_column("tables", column, schema="wakeline")
 
 
 def downgrade() -> None:

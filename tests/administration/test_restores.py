@@ -172,5 +172,5 @@ async def test_one_restored_table_converges_by_its_differences(
 
     assert sorted(summary(sent + await copy.pull())) == ["-4", "1@3", "2@2"]
     assert await equal(copy, sql)
-    assert await sql.fetchval("select count(*) from pg_trigger where tgrelid = 'orders'::regclass") == 3
+    assert await sql.fetchval("select count(*) from pg_trigger where tgrelid = 'orders'::regclass") == 1
     assert (await verify(database, *await tracked_tables(database))).entities == 0

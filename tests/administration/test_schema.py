@@ -83,15 +83,12 @@ async def test_a_released_schema_upgrades_to_what_a_new_database_gets(
 async def test_a_tracked_table_has_the_declared_trigger(orders, sql):
     id = await sql.fetchval("select id from wakeline.tables")
     triggers = "select pg_get_triggerdef(oid), tgenabled::text from pg_trigger where not tgisinternal"
-    by_row = f"ON public.orders FOR EACH ROW EXECUTE FUNCTION wakeline.capture_row('{id}', '{{id}}')"
     assert await selected(sql, triggers) == [
-        (f"CREATE TRIGGER wakeline AFTER DELETE OR UPDATE {by_row}", "A"),
         (
-            "CREATE TRIGGER wakeline_inserts AFTER INSERT ON public.orders REFERENCING NEW TABLE AS inserted"
-            f" FOR EACH STATEMENT EXECUTE FUNCTION wakeline.capture_inserts('{id}', '{{id}}')",
-            "O",
-        ),
-        (f"CREATE TRIGGER wakeline_replicated AFTER INSERT {by_row}", "R"),
+            "CREATE TRIGGER wakeline AFTER INSERT OR DELETE OR UPDATE ON public.orders"
+            f" FOR EACH ROW EXECUTE FUNCTION wakeline.capture_row('{id}', '{{id}}')",
+            "A",
+        )
     ]
 
 

@@ -156,8 +156,10 @@ async def test_no_writer_queues_behind_a_command_that_waits_for_an_open_transact
         await slow.execute(f"begin; insert into orders (id) values ({id})")
         said = asyncio.Queue()
         running = asyncio.create_task(command(said.put_nowait))
-        table = "public.orders" if id == 1 else "orders"
-        assert await said.get() == f"waiting for a transaction on {table} (process {slow.get_server_pid()})"
+        assert (
+            await said.get()
+            == f"waiting for a transaction on public.orders (process {slow.get_server_pid()})"
+        )
         await until_blocked(sql)
         await sql.execute(f"insert into orders (id) values ({id + 1})")
         assert not running.done()
@@ -250,17 +252,6 @@ async def test_a_writer_needs_no_right_on_the_changelog_and_gets_none(orders, sq
         assert not await writer.fetchval("select has_schema_privilege('wakeline', 'usage')")
         await writer.execute("reset role; drop owned by clerk; drop role clerk; commit")
     assert summary(await copy_of().pull()) == ["1@1"]
-
-
-async def test_an_owner_can_still_add_partitions_where_an_administrator_runs_wakeline(
-    empty_url, postgres_url, wakeline
-):
-    administrator = postgres_url.rpartition("/")[0] + "/" + empty_url.rpartition("/")[2]
-    psql(empty_url, "create table events (id int primary key) partition by range (id)")
-    await wakeline("migrate", url=administrator)
-    await wakeline("track", "events", url=administrator)
-    psql(empty_url, "create table rest partition of events default; insert into events values (1)")
-    assert "equals the table" in await wakeline("verify", url=administrator)
 
 
 async def test_a_virtual_generated_column_is_not_served(sql, track, copy_of):

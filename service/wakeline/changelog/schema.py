@@ -47,7 +47,7 @@ tables = Table(
     *_required(former_slots=JSONB, previous_slots=JSONB),
     *_optional(revision=Uuid),
     # What the catalog said when the last migration was noted.
-    *_required(origin=Text, relations=ARRAY(OID), types=ARRAY(OID)),
+    *_required(origin=Text, relations=ARRAY(OID), types=ARRAY(OID), files=JSONB),
     *_optional(
         layout=BYTEA, storage=BYTEA, definitions=BYTEA, column_count=SmallInteger, type_parts=ARRAY(Text)
     ),
@@ -55,6 +55,8 @@ tables = Table(
     *_required(doubtful_xid=BigInteger, doubtful_key_xid=BigInteger),
     *_optional(comparison=Uuid),
     *_required(rewritten=ARRAY(Text), suspects=ARRAY(Text), retired=ARRAY(Text)),
+    # Whether that comparison concerns only the rewritten and suspect slots, so that sealing goes on.
+    *_required(settling=Boolean),
     # How far back tokens reach.
     *_required(horizon=BigInteger, forgotten=BigInteger),
     *_optional(horizon_at=_TIME),
@@ -64,8 +66,7 @@ tables = Table(
 inbox = Table(
     "inbox",
     metadata,
-    Column("seq", BigInteger, Identity(always=True), nullable=False),
-    *_required(xid=BigInteger, at=_TIME, table_id=Integer, relation=OID),
+    *_required(seq=BigInteger, xid=BigInteger, at=_TIME, table_id=Integer, relation=OID),
     *_optional(actor=Text, before=JSONB, after=JSONB, short_id=_BYTEWISE),
     Index("inbox_transaction", "table_id", "xid", "short_id", "seq"),
 )

@@ -62,6 +62,8 @@ class Column(Struct, frozen=True, kw_only=True):
     """Those that it was renamed from, and that no other column has had since."""
     order_stamp: str = ""
     """New whenever its collation, or the database's, comes to order texts in another way."""
+    monetary: str = "C"
+    """The locale in which clients see the money in it. Images and the service's transactions use "C"."""
 
 
 class TrackedTable(Struct, frozen=True, kw_only=True, eq=False):

@@ -17,6 +17,15 @@ Connection: TypeAlias = "asyncpg.Connection[Any] | asyncpg.pool.PoolConnectionPr
 _CONNECT_SECONDS = 5
 # The kernel gives up on a machine that has been silent for 20 seconds. Not every system has all four.
 _PROBING = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 20_000}
+# The schema's owner can rewrite the functions that a server calls, and would run code with its rights.
+_MORE_RIGHTS_THAN_THE_OWNER = """
+    select 'The wakeline schema belongs to ' || o.rolname || ', who would gain the rights of ' || s.rolname
+        || '. Connect as ' || o.rolname || case when s.rolsuper then '.' else
+            ', or run: ALTER ROLE ' || s.oid::regrole::text || ' SET role = ' || o.oid::regrole::text end
+    from pg_namespace n join pg_roles o on o.oid = n.nspowner join pg_roles s on s.rolname = session_user
+    where nspname = 'wakeline' and not o.rolsuper
+        and (s.rolsuper or not pg_has_role(o.oid, current_user, 'usage'))
+"""
 
 
 class Connector:
@@ -38,7 +47,14 @@ class Connector:
                 self._pooled, self.serializable = pid != probe.get_server_pid(), isolation == "serializable"
             finally:
                 await probe.close()
-        return await self._connect(cached_statements=0 if self._pooled else 256)
+        connection = await self._connect(cached_statements=0 if self._pooled else 256)
+        try:
+            if refusal := await connection.fetchval(_MORE_RIGHTS_THAN_THE_OWNER):
+                raise SetupError(refusal)
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
 
     async def _connect(self, *, cached_statements: int) -> "asyncpg.Connection[Any]":
         """asyncpg passes over a host that refuses, but spends all of its time on one that is silent."""

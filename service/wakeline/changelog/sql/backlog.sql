@@ -4,30 +4,25 @@
 --
 -- Of two transactions that change one entity, the second had to wait for the first, so turns order them.
 -- The list takes only turns up to `listed_seq`, which was read before it began. Whatever such a transaction
--- waited for had committed by then, so the list has that too.
-create function wakeline.list_backlog(p wakeline.progress, size integer) returns void
+-- waited for had committed by then, so the list has that too. A turn that has yet to come was not counted
+-- here, and is not waited for.
+create function wakeline.list_backlog(t wakeline.tables, p wakeline.progress, size integer) returns void
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set enable_hashagg = off set jit = off as $$
 declare
+    restored boolean := wakeline.is_restored(t);
     until bigint;
-    highest bigint;
 begin
-    select i.xid into until from wakeline.unsealed_xids(p.table_id, pg_current_snapshot()) r, lateral (
-        select xid from wakeline.inbox where table_id = p.table_id and xid between greatest(r.low, p.listed_xid + 1) and r.high order by xid
+    select i.xid into until from wakeline.unsealed_xids(t.id, pg_current_snapshot()) r, lateral (
+        select xid from wakeline.inbox where table_id = t.id and xid between greatest(r.low, p.listed_xid + 1) and r.high order by xid
     ) i offset 5 * size limit 1;
-    with found as (
-        select i.* from wakeline.unsealed_xids(p.table_id, pg_current_snapshot()) r, lateral (
-            select xid, max(seq) as turn, max(at) as at, count(*) as writes from wakeline.inbox
-            where table_id = p.table_id and xid between greatest(r.low, p.listed_xid + 1) and least(r.high, until) group by xid
-        ) i
-    ), bound as (
-        -- Logical replication brings the inbox, and not its sequence.
-        select case when max(turn) > wakeline.last_seq() then setval('wakeline.inbox_seq_seq', max(turn)) else p.listed_seq end as seq from found
-    ), listed as (
-        insert into wakeline.backlog (table_id, turn, xid, at, writes)
-        select p.table_id, turn, xid, at, writes from found, bound where turn <= seq
-    )
-    select seq into highest from bound;
-    update wakeline.progress set listed_xid = until, listed_seq = highest, staged = true where table_id = p.table_id;
+    insert into wakeline.backlog (table_id, turn, xid, at, writes)
+    select t.id, case when restored then wakeline.microseconds(at) else turn end, xid, at, writes
+    from wakeline.unsealed_xids(t.id, pg_current_snapshot()) r, lateral (
+        select xid, max(seq) as turn, max(at) as at, count(*) as writes from wakeline.inbox
+        where table_id = t.id and xid between greatest(r.low, p.listed_xid + 1) and least(r.high, until) group by xid
+    ) i
+    where restored or turn <= p.listed_seq or turn > (select wakeline.last_seq());
+    update wakeline.progress set listed_xid = until, staged = true where table_id = t.id;
 end $$;
 
 -- Stages the next transactions of the backlog, or the next entities of one that is larger than a step.
@@ -77,13 +72,13 @@ declare
 begin
     select array_agg(ctid), max(seq) into taken, last from (
         select ctid, seq from wakeline.inbox
-        where table_id = t.id and xid = large.xid and short_id is null and seq > large.identified_seq
+        where table_id = t.id and xid = large.xid and short_id is null and seq >= large.identified_seq
         order by short_id, seq limit size
     ) next;
     if taken is null then
         return false;
     end if;
-    insert into wakeline.inbox (seq, xid, at, table_id, relation, actor, before, after, short_id) overriding system value
+    insert into wakeline.inbox (seq, xid, at, table_id, relation, actor, before, after, short_id)
     select seq, xid, at, t.id, relation, actor, before, after, coalesce(wakeline.short_id(id), '') from wakeline.writes(t, taken);
     delete from wakeline.inbox where ctid = any(taken);
     update wakeline.backlog set identified_seq = last where (table_id, turn, xid) = (t.id, large.turn, large.xid);

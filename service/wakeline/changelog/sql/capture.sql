@@ -1,11 +1,14 @@
 -- What runs in a writer's own transaction.
 
--- The row trigger of every tracked table. Its arguments are the table's id, the names of its key and,
+-- The one trigger of a tracked table. Its arguments are the table's id, the names of its key and,
 -- where some columns must not be stored, the names of those that may.
 --
 -- It reads no table, takes no lock that a writer could wait for, and names no column, so neither an
 -- isolation level nor a migration can make it fail (G4). It sends no NOTIFY, which would make commits
--- queue for a global lock.
+-- queue for a global lock. It draws from no sequence, which would replace the writer's lastval() (G16).
+--
+-- A trigger by statement would be cheaper for bulk inserts. But its rows count against the writer's
+-- temp_file_limit, and older minor releases of Postgres leave out those that a MERGE inserts beside a CTE.
 create function wakeline.capture_row() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'iso_8601'
@@ -15,18 +18,21 @@ declare
     before jsonb;
     after jsonb;
     id text;
+    seq bigint;
 begin
     if current_setting('session_replication_role') = 'replica' and wakeline.replicates_inbox() then
         return null;
     end if;
     begin
+        seq := pg_current_wal_insert_lsn() - '0/0';
         before := to_jsonb(old);
         after := to_jsonb(new);
         if tg_nargs > 2 then
             before := wakeline.restricted(before, tg_argv[2]::text[]);
             after := wakeline.restricted(after, tg_argv[2]::text[]);
         end if;
-    exception when others then
+    exception when others or assert_failure then
+        seq := wakeline.last_seq();
         before := case when tg_op <> 'INSERT' then wakeline.image(old, coalesce(tg_argv[2], '{}')::text[]) end;
         after := case when tg_op <> 'DELETE' then wakeline.image(new, coalesce(tg_argv[2], '{}')::text[]) end;
     end;
@@ -39,9 +45,9 @@ begin
     if pg_column_size(before) > 1000 and after is not null and id is not null then
         before := wakeline.abridged(before, after, key);
     end if;
-    insert into wakeline.inbox (xid, at, table_id, relation, actor, before, after, short_id)
+    insert into wakeline.inbox (seq, xid, at, table_id, relation, actor, before, after, short_id)
     values (
-        pg_current_xact_id()::text::bigint, clock_timestamp(), tg_argv[0]::integer, tg_relid,
+        seq, pg_current_xact_id()::text::bigint, clock_timestamp(), tg_argv[0]::integer, tg_relid,
         nullif(current_setting('wakeline.actor', true), ''), before, after, wakeline.short_id(id)
     );
     return null;
@@ -66,81 +72,46 @@ language sql immutable as $$
     select substr(id, 1, 250)
 $$;
 
--- The number of the newest write to any tracked table, committed or not.
+-- What writes are ordered by: how far the write-ahead log has got. A write that waited for another's commit
+-- gets a higher number. Where that may not be read, as is reported of Aurora, the clock stands in.
 create function wakeline.last_seq() returns bigint
-language sql as $$
-    select last_value from wakeline.inbox_seq_seq
+language plpgsql as $$
+begin
+    return pg_current_wal_insert_lsn() - '0/0';
+exception when others then
+    return wakeline.microseconds(clock_timestamp());
+end $$;
+
+create function wakeline.microseconds(moment timestamptz) returns bigint
+language sql stable as $$
+    select (extract(epoch from moment) * 1000000)::bigint
 $$;
 
--- What capture_row() does, for all rows of one INSERT or COPY at once.
---
--- A write inside an exception block takes a subtransaction id, and a transaction with many of those slows
--- every session down. So the first rows are guarded one by one, and only the rest of a large statement at once.
+-- The trigger that release 0.2 installed for inserts, until it is replaced. A dump of one table names it too.
 create function wakeline.capture_inserts() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off
 set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'iso_8601'
 set extra_float_digits = 1 set bytea_output = 'hex' set lc_monetary = 'C' as $$
-#variable_conflict use_variable
-declare
-    tracked integer := tg_argv[0];
-    key text[] := tg_argv[1];
-    kept text[] := coalesce(tg_argv[2], '{}');
-    own bigint := pg_current_xact_id_if_assigned()::text;
-    moment timestamptz := clock_timestamp();
-    who text := nullif(current_setting('wakeline.actor', true), '');
-    guarded bigint;
 begin
-    insert into wakeline.inbox (xid, at, table_id, relation, actor, after, short_id)
-    select own, moment, tracked, tg_relid, who, image, wakeline.short_id(wakeline.id_of(image, key))
-    from (select wakeline.image(inserted.*, kept) from inserted limit 1000) images(image);
-    get diagnostics guarded = row_count;
-    if guarded < 1000 then
-        return null;
-    elsif kept = '{}' then
-        begin
-            insert into wakeline.inbox (xid, at, table_id, relation, actor, after, short_id)
-            select own, moment, tracked, tg_relid, who, image, wakeline.short_id(wakeline.id_of(image, key))
-            from (select to_jsonb(inserted.*) from inserted offset 1000) images(image);
-            return null;
-        exception when others then
-            null;
-        end;
-    end if;
-    insert into wakeline.inbox (xid, at, table_id, relation, actor, after, short_id)
-    select own, moment, tracked, tg_relid, who, image, wakeline.short_id(wakeline.id_of(image, key))
-    from (select wakeline.image(inserted.*, kept) from inserted offset 1000) images(image);
+    insert into wakeline.inbox (seq, xid, at, table_id, relation, actor, after, short_id)
+    select wakeline.last_seq(), pg_current_xact_id()::text::bigint, clock_timestamp(), tg_argv[0]::integer, tg_relid,
+        nullif(current_setting('wakeline.actor', true), ''), image, wakeline.short_id(wakeline.id_of(image, tg_argv[1]::text[]))
+    from (select wakeline.image(inserted.*, coalesce(tg_argv[2], '{}')::text[]) from inserted offset 0) images(image);
     return null;
 end $$;
 
--- The row trigger that release 0.1 installed, until a server replaces it. A dump of one table names it too.
+-- Likewise, the trigger of release 0.1. Its arguments are the table's id and the columns that may be stored.
 create function wakeline.capture() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp
 set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'iso_8601'
 set extra_float_digits = 1 set bytea_output = 'hex' set lc_monetary = 'C' as $$
-declare
-    before jsonb;
-    after jsonb;
 begin
-    begin
-        before := to_jsonb(old);
-        after := to_jsonb(new);
-    exception when others then
-        before := case when tg_op <> 'INSERT' then wakeline.image(old, tg_argv[1:]) end;
-        after := case when tg_op <> 'DELETE' then wakeline.image(new, tg_argv[1:]) end;
-        if tg_op = 'UPDATE' and (before is null or after is null) then
-            before := null;
-            after := null;
-        end if;
-    end;
-    if tg_nargs > 1 then
-        before := wakeline.restricted(before, tg_argv[1:]);
-        after := wakeline.restricted(after, tg_argv[1:]);
-    end if;
-    -- No NOTIFY: it would make commits queue for a global lock.
-    insert into wakeline.inbox (xid, at, table_id, relation, actor, before, after)
+    insert into wakeline.inbox (seq, xid, at, table_id, relation, actor, before, after)
     values (
-        pg_current_xact_id()::text::bigint, clock_timestamp(), tg_argv[0]::integer, tg_relid,
-        nullif(current_setting('wakeline.actor', true), ''), before, after
+        wakeline.last_seq(), pg_current_xact_id()::text::bigint, clock_timestamp(), tg_argv[0]::integer, tg_relid,
+        nullif(current_setting('wakeline.actor', true), ''),
+        case when tg_op <> 'INSERT' then wakeline.image(old, tg_argv[1:]) end,
+        case when tg_op <> 'DELETE' then wakeline.image(new, tg_argv[1:]) end
     );
     return null;
 end $$;

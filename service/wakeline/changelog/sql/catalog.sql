@@ -1,12 +1,13 @@
 -- What Postgres's catalog says of a table.
 
--- What the catalog says of a table: `layout` follows its columns, `storage` its files, partitions and
+-- What the catalog says of a table: `layout` follows its columns and owners, `storage` its files, partitions and
 -- triggers, and `definitions` the labels and attributes of its types.
 create function wakeline.fingerprint(t wakeline.tables, out layout bytea, out storage bytea, out definitions bytea)
 language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set jit = off
 set plan_cache_mode = force_generic_plan as $$
 declare
     relation oid := wakeline.relation_of(t);
+    members oid[] := wakeline.with_partitions(relation);
 begin
     select
         sha256(convert_to(concat(
@@ -19,9 +20,11 @@ begin
                 select wakeline.ordering_of(attcollation) from pg_attribute
                 where attrelid = relation and attnum > 0 and attcollation <> 0 and not attisdropped group by attcollation order by attcollation
             ),
-            array(select (xmin, typnamespace::regnamespace) from pg_type where oid = any(t.types) order by oid)
+            array(select (xmin, typnamespace::regnamespace) from pg_type where oid = any(t.types) order by oid),
+            array(select relowner from pg_class where oid = any(members) order by oid),
+            case when 'money'::regtype = any(t.types) then wakeline.monetary_locale() end
         ), 'UTF8')),
-        wakeline.storage_of(relation, wakeline.with_partitions(relation)),
+        wakeline.storage_of(relation, members, '{}'),
         sha256(convert_to(concat(
             array(select (oid, xmin) from pg_enum where enumtypid = any(t.types) order by oid),
             array(select xmin from pg_attribute where attrelid = any(t.types) order by attrelid, attnum)
@@ -31,18 +34,28 @@ end $$;
 
 -- Whatever changes rows without firing a trigger, and without altering a column or a type, changes this.
 -- A catalog row's xmin, unlike its content, also tells of a change that was undone.
-create function wakeline.storage_of(relation oid, members oid[]) returns bytea
+-- `files`, as files_of() gave them earlier, stand in for today's, to tell whether anything else has changed.
+create function wakeline.storage_of(relation oid, members oid[], files jsonb) returns bytea
 language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set jit = off
 set plan_cache_mode = force_generic_plan as $$
 begin
     return sha256(convert_to(concat(
         -- Two restores into new clusters can end up with all the same oids and transaction ids.
         wakeline.origin_of(relation),
-        array(select (oid, relfilenode, relrowsecurity, relforcerowsecurity) from pg_class where oid = any(members) order by oid),
+        array(
+            select (oid, coalesce((files ->> oid::text)::oid, relfilenode), relrowsecurity, relforcerowsecurity)
+            from pg_class where oid = any(members) order by oid
+        ),
         array(select (oid, xmin) from pg_trigger where tgrelid = any(members) and tgfoid = any(wakeline.capture_functions()) order by oid),
         array(select oid from pg_constraint where conrelid = relation and contype = 'p')
     ), 'UTF8'));
 end $$;
+
+-- By oid, the file of each of these tables. A table gets a new one when it is truncated or rewritten.
+create function wakeline.files_of(members oid[]) returns jsonb
+language sql stable as $$
+    select coalesce(jsonb_object_agg(oid, relfilenode), '{}') from pg_class where oid = any(members)
+$$;
 
 -- The table that has the tracked name in this snapshot. A table is tracked by name, so that one which
 -- is restored or swapped into its place carries on its changelog.
@@ -104,6 +117,7 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
             where oid = a.attcollation and collname <> 'default'
         ),
         'ordering', wakeline.ordering_of(a.attcollation),
+        'monetary', case when 'money'::regtype = any(wakeline.parts_of(array[a.atttypid])) then wakeline.monetary_locale() else 'C' end,
         'deterministic', coalesce((select collisdeterministic from pg_collation where oid = a.attcollation), true),
         'labels', array(select enumlabel from pg_enum where enumtypid = t.oid order by enumsortorder),
         -- From PostgreSQL 18, NOT NULL can be NOT VALID, and then rows may hold NULL in spite of it.
@@ -177,6 +191,24 @@ begin
     );
 end $$;
 
+-- The locale in which the database prints money, or 'C' where it prints the same. A session keeps the
+-- settings that it began with, so the catalog is asked first: all of a server's connections must agree.
+create function wakeline.monetary_locale() returns text
+language plpgsql stable set lc_monetary = 'C' as $$
+declare
+    sample money := '-1234567.89';
+    plain text := sample::text;
+    locale text;
+begin
+    locale := set_config('lc_monetary', (
+        select substr(setting, length('lc_monetary=') + 1) from pg_db_role_setting, unnest(setconfig) setting
+        where setting like 'lc_monetary=%' and setdatabase in (0, (select oid from pg_database where datname = current_database()))
+            and setrole in (0, (select proowner from pg_proc where oid = 'wakeline.capture_row'::regproc))
+        order by setrole = 0, setdatabase = 0 limit 1
+    ), true);
+    return case when sample::text = plain then 'C' else locale end;
+end $$;
+
 -- What a column holds in the rows that are older than it, as the text of its JSON. Null where that is not
 -- one value that can be stored.
 create function wakeline.missing_value(members oid[], name text) returns text
@@ -193,11 +225,23 @@ exception when data_exception or program_limit_exceeded then
     return null;
 end $$;
 
--- The types that shape a table's values and are not Postgres's own, and the relations of the composite ones.
+-- The types whose definition shapes a table's values, and the relations of the composite ones. Of
+-- Postgres's own, that is only money.
 create function wakeline.types_of(relation oid) returns oid[]
 language sql stable as $$
+    select array(
+        select own from pg_type t, unnest(array[t.oid, t.typrelid]) own
+        where t.oid = any(wakeline.parts_of(array(select atttypid from pg_attribute where attrelid = relation and attnum > 0)))
+            and (t.typnamespace <> 'pg_catalog'::regnamespace or t.oid = 'money'::regtype) and own <> 0
+        order by 1
+    )
+$$;
+
+-- These types, and all that they are made of.
+create function wakeline.parts_of(types oid[]) returns oid[]
+language sql stable as $$
     with recursive used(oid) as (
-        select atttypid from pg_attribute where attrelid = relation and attnum > 0
+        select unnest(types)
         union
         select part from used join pg_type t using (oid), lateral (
             values (t.typbasetype), (t.typelem)
@@ -205,10 +249,7 @@ language sql stable as $$
             union all select rngsubtype from pg_range where t.oid in (rngtypid, rngmultitypid)
         ) parts(part)
     )
-    select array(
-        select own from used join pg_type t using (oid), unnest(array[t.oid, t.typrelid]) own
-        where t.typnamespace <> 'pg_catalog'::regnamespace and own <> 0 order by 1
-    )
+    select array(select oid from used)
 $$;
 
 -- The labels and attribute lists of these types. While none of them goes away, no stored value reads differently.

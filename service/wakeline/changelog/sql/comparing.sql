@@ -3,7 +3,9 @@
 -- No seal is made until a comparison that begins after this has ended.
 create function wakeline.request_comparison(tracked integer) returns void
 language sql as $$
-    update wakeline.tables set comparison = gen_random_uuid() where id = tracked
+    update wakeline.tables set comparison = gen_random_uuid(), settling = false,
+        revision = case when settling then gen_random_uuid() else revision end
+    where id = tracked
 $$;
 
 -- The next step of the comparison that is due. The caller holds the seal lock.
@@ -24,7 +26,7 @@ end $$;
 
 -- A step of a comparison that changes nothing. `differing` is null where a migration must be dealt with first.
 create function wakeline.verify_step(tracked integer, size integer, inout cursor jsonb, out rows integer, out differing text[])
-language plpgsql as $$
+language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     t wakeline.tables := wakeline.record_of(tracked);
     batch record;
@@ -65,17 +67,19 @@ begin
         rows := cardinality(ids);
         return;
     end if;
-    perform set_config('search_path', key.search_path, true);
     execute format($query$
         select coalesce(array_agg(id) filter (where (
             select c.image is null from wakeline.changes c
             where c.entity = wakeline.entity_of($1, stretch.id) collate "C" order by c.version desc limit 1
         ) is not false), '{}'), count(*), (array_agg(id))[count(*)]
-        from (select wakeline.id_of(%s, $2) as id from %I.%I r %s order by %s limit $3) stretch
-    $query$,
-        wakeline.key_image_sql(t), t.schema_name, t.table_name,
-        case when last is not null then format('where (%s) > (%s)', key.of_row, key.of_id) end, key.of_row
-    ) into ids, passed, last using t.id, t.key, size, last;
+        from (select id from (%s) rows limit $3) stretch
+    $query$, (
+        select string_agg(format(
+            '(select wakeline.id_of(%s, $2) as id from %I.%I r where %s order by %s limit $3)',
+            wakeline.key_image_sql(t), t.schema_name, t.table_name, condition, key.ordering
+        ), ' union all ')
+        from unnest(case when last is null then '{true}' else key.later end) condition
+    )) into ids, passed, last using t.id, t.key, size, last;
     cursor := case when passed = size then jsonb_build_object('after', until, 'until', until, 'id', last) end;
     rows := cardinality(ids);
 end $$;
@@ -138,7 +142,6 @@ declare
     key record := wakeline.key_sql(t, 'given.id');
     slots jsonb := wakeline.slots_of(t.columns);
 begin
-    perform set_config('search_path', key.search_path, true);
     return query execute format($query$
         with found as materialized (
             select given.id, given.place, logged.source, logged.position, logged.version, logged.image as logged, actual.image as actual
@@ -149,7 +152,7 @@ begin
                 ) logged on true
                 left join lateral (
                     select case when $7 then wakeline.in_slots(image, $8) else image end as image
-                    from (select wakeline.image(r.*, $5) as image from %I.%I r where (%s) = (%s) offset 0) as stored
+                    from (select wakeline.image(r.*, $5) as image from %I.%I r where %s offset 0) as stored
                     where wakeline.id_of(image, $6) = given.id offset 0
                 ) actual on true
             where not wakeline.same(logged.image, actual.image)
@@ -157,13 +160,13 @@ begin
         select id, source, position, version, logged, actual from found
         where id not in (select u.id from wakeline.unsealed_versions($1, array(select id from found)) u)
         order by place
-    $query$, t.schema_name, t.table_name, key.of_row, key.of_id)
+    $query$, t.schema_name, t.table_name, key.equal)
     using t.id, ids, wakeline.missing_of(t.columns), t.retired, wakeline.captured_columns(t), t.key, wakeline.has_renames(slots), slots;
 end $$;
 
 -- Whether a row was changed behind the trigger's back, and its VERSION does not tell of that yet.
 create function wakeline.has_drifted(tracked integer, id text) returns boolean
-language plpgsql stable as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare
     t wakeline.tables := wakeline.record_of(tracked);
 begin
@@ -188,19 +191,32 @@ begin
     end if;
 end $$;
 
--- Lists to compare: the key of a row `r`, and the key that the expression `id` stands for. With them comes
--- a search path that has the operators of their types.
-create function wakeline.key_sql(t wakeline.tables, id text, out of_row text, out of_id text, out search_path text)
+-- SQL for the key of a row `r`: to order by it, that it equals the key for which the expression `id` stands,
+-- and the ways in which it can come later, nearest first.
+--
+-- Each operator is the index's own, with its schema. A search path that reached them would also reach whatever
+-- another role has created beside them.
+create function wakeline.key_sql(t wakeline.tables, id text, out ordering text, out equal text, out later text[])
 language sql stable as $$
-    select
-        string_agg(format('r.%I::%s', name, c ->> 'type'), ', ' order by place),
-        string_agg(format('wakeline.cast_or_null(%s, null::%s)', case cardinality(t.key) when 1 then id else
-            format($part$replace(replace(split_part(%s, '_', %s), '~1', '_'), '~0', '~')$part$, id, place)
-        end, c ->> 'type'), ', ' order by place),
-        'pg_catalog, ' || string_agg(typnamespace::regnamespace::text, ', ') || ', pg_temp'
-    from unnest(t.key) with ordinality parts(name, place)
-        join jsonb_array_elements(t.columns) c on c ->> 'name' = name
-        join pg_type on pg_type.oid = (c ->> 'type')::regtype
+    with parts as (
+        select place, of_row, format('%s operator(%s.=) %s', of_row, schema, of_id) as equal,
+            format('%s operator(%s.>) %s', of_row, schema, of_id) as later
+        from unnest(t.key) with ordinality key(name, place) join jsonb_array_elements(t.columns) c on c ->> 'name' = name,
+            format('r.%I::%s', name, c ->> 'type') of_row,
+            format('wakeline.cast_or_null(%s, null::%s)', case cardinality(t.key) when 1 then id else
+                format($part$replace(replace(split_part(%s, '_', %s), '~1', '_'), '~0', '~')$part$, id, place)
+            end, c ->> 'type') of_id,
+            lateral (
+                select coalesce(min(opcnamespace::regnamespace::text), 'pg_catalog')
+                from pg_index i join pg_opclass o on o.oid = i.indclass[place - 1]
+                where i.indrelid = wakeline.relation_of(t) and i.indisprimary
+            ) class(schema)
+    )
+    select string_agg(of_row, ', ' order by place), string_agg(equal, ' and '), array_agg(
+        concat_ws(' and ', (select string_agg(equal, ' and ') from parts earlier where earlier.place < parts.place), later)
+        order by place desc
+    )
+    from parts
 $$;
 
 -- An expression for the image of the key of a row `r`.
@@ -213,7 +229,8 @@ $$;
 create function wakeline.cast_or_null(value text, example anyelement) returns anyelement
 language plpgsql stable as $$
 begin
-    return value;
-exception when data_exception or syntax_error then
+    example := value;  -- RETURN would convert it only after it has left this block.
+    return example;
+exception when data_exception or syntax_error_or_access_rule_violation or program_limit_exceeded then
     return null;
 end $$;

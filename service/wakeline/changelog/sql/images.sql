@@ -5,7 +5,7 @@ create function wakeline.image(source anyelement, kept text[]) returns jsonb
 language plpgsql stable as $$
 begin
     return case when cardinality(kept) > 0 then wakeline.restricted(to_jsonb(source), kept) else to_jsonb(source) end;
-exception when others then
+exception when others or assert_failure then
     return wakeline.image_by_column(source, kept);
 end $$;
 
@@ -27,7 +27,7 @@ begin
     loop
         begin
             execute format('select wakeline.jsonb_of(($1).%I)', name) into value using source;
-        exception when others then
+        exception when others or assert_failure then
             value := null;
             hash := 0;
         end;
@@ -53,6 +53,26 @@ begin
     return to_jsonb(value);
 exception when data_exception or program_limit_exceeded then
     return to_jsonb(value::text);
+end $$;
+
+-- A value as an image would hold it, whatever the caller's settings are.
+create function wakeline.spelled(value anyelement) returns jsonb
+language sql stable set search_path = pg_catalog, pg_temp
+set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'iso_8601'
+set extra_float_digits = 1 set bytea_output = 'hex' set lc_monetary = 'C' as $$
+    select wakeline.jsonb_of(value)
+$$;
+
+-- A value of the type of `example`, with the money in it written as another locale does. Images use 'C'.
+create function wakeline.respelled(value jsonb, example anyelement, source text, target text) returns jsonb
+language plpgsql stable set search_path = pg_catalog, pg_temp set lc_monetary = 'C' as $$
+declare
+    typed record;
+begin
+    perform set_config('lc_monetary', source, true);
+    typed := jsonb_populate_record(row(example), jsonb_build_object('f1', value));
+    perform set_config('lc_monetary', target, true);
+    return case when value is not null then to_jsonb(typed) -> 'f1' end;
 end $$;
 
 -- A value of an image, unless it only stands in for one that was too large to store.

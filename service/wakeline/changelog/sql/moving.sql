@@ -12,7 +12,8 @@ set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off s
 set enable_memoize = off set jit = off set work_mem = '64MB' set plan_cache_mode = force_generic_plan as $$
 declare
     start bigint;
-    oldest bigint := (select min(xid) from wakeline.inbox where ctid = any(taken));
+    oldest bigint;
+    newest_seq bigint;
     slots jsonb;
     renamed boolean;
     earlier_slots jsonb;
@@ -23,6 +24,7 @@ declare
     oversized boolean;
 begin
     doubted := false;
+    select min(xid), max(seq) into oldest, newest_seq from wakeline.inbox where ctid = any(taken);
     if oldest is null then
         return;
     end if;
@@ -62,13 +64,13 @@ begin
         )))
         window transactions as (partition by xid)
     ), versions as (
-        select turn, seq, id, entity, coalesce(known, existed::integer) + nth as version, ended_at, actor, image from kept
+        select turn, xid, seq, id, entity, coalesce(known, existed::integer) + nth as version, ended_at, actor, image from kept
         union all
-        select 0, seq, id, entity, 1, t.tracked_at, null, wakeline.stored_image(uncopied, coalesce(sure_slots, slots), renamed, earlier_slots)
+        select 0, 0, seq, id, entity, 1, t.tracked_at, null, wakeline.stored_image(uncopied, coalesce(sure_slots, slots), renamed, earlier_slots)
         from kept where uncopied is not null
     ), inserted as (
         insert into wakeline.changes (table_id, position, id, entity, version, at, actor, image)
-        select t.id, start + row_number() over (order by turn, seq, version), id, entity, version, ended_at, actor, image
+        select t.id, start + row_number() over (order by turn, xid, seq, version), id, entity, version, ended_at, actor, image
         from versions where id is not null
     )
     select bool_or(id is null), bool_or(image ? '' or uncopied ? ''),
@@ -79,13 +81,16 @@ begin
     superseded := least(coalesce(superseded, 0), wakeline.last_position(t.id));
     perform wakeline.index_changes(t, start);
 
-    -- A comparison that has yet to begin will check these entities anyway.
-    if doubtful <> '{}' and (t.comparison is null or t.comparison = (select comparison from wakeline.progress where table_id = t.id)) then
+    -- A whole comparison that has yet to begin will check these entities anyway.
+    if doubtful <> '{}' and (
+        t.comparison is null or t.settling or t.comparison = (select comparison from wakeline.progress where table_id = t.id)
+    ) then
         doubted := true;
         -- Where the key is in doubt too, the entity that was really written is not known.
         gap := (wakeline.repair(t, doubtful)).differing > 0 and oldest <= t.doubtful_key_xid or gap;
     end if;
-    if gap then
+    -- A number that has yet to come was counted elsewhere, or by a clock that has gone back, so the order is in doubt.
+    if gap or newest_seq > wakeline.last_seq() then
         doubted := true;
         perform wakeline.request_comparison(t.id);
     end if;
@@ -139,17 +144,14 @@ end $$;
 create function wakeline.writes(t wakeline.tables, taken tid[])
 returns table (id text, source tid, xid bigint, seq bigint, at timestamptz, relation oid, actor text, before jsonb, after jsonb)
 language sql stable as $$
-    select side.id, w.ctid, w.xid, w.seq, w.at, w.relation, w.actor, side.before, side.after
+    select side.id, w.ctid, w.xid, case when restored then wakeline.microseconds(w.at) else w.seq end, w.at, w.relation, w.actor, side.before, side.after
     from (
-        select i.ctid, i.*,
+        select i.ctid, i.*, (select wakeline.is_restored(t)) as restored,
             coalesce(wakeline.id_of(i.before, t.key), wakeline.id_by_earlier_names(t, i.before)) as old_id,
             coalesce(wakeline.id_of(i.after, t.key), wakeline.id_by_earlier_names(t, i.after)) as new_id
         from wakeline.inbox i
-        where i.ctid = any(taken) and (
-            i.relation = any(t.relations) or i.xid <= t.doubtful_xid
-            -- What a restore brought has the oids and transaction ids of another cluster.
-            or t.comparison is not null and wakeline.sealed_snapshot(t.id) is null
-        ) offset 0
+        where i.ctid = any(taken) and (i.relation = any(t.relations) or i.xid <= t.doubtful_xid or (select wakeline.is_restored(t)))
+        offset 0
     ) w, lateral (
         select coalesce(w.new_id, w.old_id), case when (w.old_id <> w.new_id) is not true then w.before end, w.after
         union all
@@ -160,7 +162,14 @@ $$;
 -- Whether a transaction's writes may have met other columns or types than the record describes.
 create function wakeline.is_doubtful(t wakeline.tables, xid bigint) returns boolean
 language sql immutable as $$
-    select xid <= t.doubtful_xid or t.comparison is not null
+    select xid <= t.doubtful_xid or t.comparison is not null and not t.settling
+$$;
+
+-- Whether the inbox may hold what a restore brought, with the oids, transaction ids and numbers of another
+-- cluster. Only the clock can order such writes. Should it mislead, the comparison sets the rows right.
+create function wakeline.is_restored(t wakeline.tables) returns boolean
+language sql stable as $$
+    select t.comparison is not null and not t.settling and wakeline.sealed_snapshot(t.id) is null
 $$;
 
 -- From here on, readers pass the table's values through checked(). The others are spared that.
@@ -196,7 +205,7 @@ end $$;
 
 -- From the last change on, indexes a table's changes by the values of these columns.
 create function wakeline.index_by(tracked integer, names text[]) returns void
-language plpgsql as $$
+language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     wanted jsonb;
 begin

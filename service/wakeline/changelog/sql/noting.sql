@@ -2,7 +2,7 @@
 
 -- Whether the table's record describes the table as this snapshot sees it.
 create function wakeline.is_noted(t wakeline.tables) returns boolean
-language plpgsql stable as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare
     present record := wakeline.fingerprint(t);
 begin
@@ -13,7 +13,7 @@ end $$;
 create function wakeline.is_settled(t wakeline.tables) returns boolean
 language plpgsql stable as $$
 begin
-    return t.comparison is null and t.rewritten = '{}' and wakeline.is_noted(t);
+    return t.comparison is null and t.rewritten = '{}' and not t.settling and wakeline.is_noted(t);
 end $$;
 
 -- Brings a table's record up to the catalog, and says there what work is left. It reads no change, rewrites
@@ -22,7 +22,8 @@ end $$;
 -- Writes made around a migration may have met columns or types that nobody saw: a name that two columns
 -- swapped, a label that was renamed back. All such transactions are older than this one, so they are
 -- called doubtful, and sealing checks their entities against the table. A whole comparison is due only
--- where rows can have changed with no write at all.
+-- where rows can have changed with no write at all. Where only some columns can have, those are *settling*:
+-- they are compared while the table goes on being sealed, and only their readers wait.
 create function wakeline.note_migration(tracked integer) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -34,6 +35,8 @@ declare
     print record;
     moved record;
     own bigint;
+    refiled oid[];
+    whole boolean;
     compare boolean;
 begin
     t.types := types;
@@ -47,14 +50,22 @@ begin
     end if;
 
     same_table := t.origin = wakeline.origin_of(relation);
-    moved := wakeline.follow_columns(t, relation, same_table);
-    compare := moved.values_unknown or not t.relations <@ members
-        or t.storage is distinct from wakeline.storage_of(relation, t.relations)
+    refiled := array(
+        select key::oid from jsonb_each(wakeline.files_of(t.relations)) where same_table and value <> t.files -> key
+    );
+    moved := wakeline.follow_columns(t, relation, same_table, refiled <> '{}');
+    -- A rewrite changes values only in columns whose rows in the catalog it changes too.
+    compare := moved.values_unknown or refiled <> '{}' and moved.rewritten || moved.altered <> '{}';
+    whole := not t.relations <@ members
+        or t.storage is distinct from wakeline.storage_of(relation, t.relations, t.files)
+        or compare and moved.key_slots && (moved.rewritten || moved.altered)
         or print.definitions is distinct from t.definitions
             and not coalesce(t.type_parts <@ wakeline.type_parts_of(t.types), false);
     t.types := types;
     t.key := wakeline.key_of(relation);
-    compare := compare or not wakeline.doubt_rows_of(t, array(select unnest(members) except select unnest(t.relations)));
+    whole := whole or not wakeline.kept_rows(t, refiled)
+        or not wakeline.doubt_rows_of(t, array(select unnest(members) except select unnest(t.relations)));
+    compare := compare or whole;
 
     update wakeline.tables o set
         revision = gen_random_uuid(), key = t.key, columns = moved.columns, former_slots = moved.former_slots,
@@ -62,10 +73,11 @@ begin
             then o.previous_slots else wakeline.slots_of(o.columns) end,
         origin = wakeline.origin_of(relation), relations = members, types = t.types,
         type_parts = wakeline.type_parts_of(t.types), column_count = (select relnatts from pg_class where oid = relation),
-        layout = print.layout, storage = print.storage, definitions = print.definitions,
+        layout = print.layout, storage = print.storage, definitions = print.definitions, files = wakeline.files_of(members),
         doubtful_xid = own,
         doubtful_key_xid = case when moved.key_touched or print.definitions <> o.definitions then own else least(o.doubtful_key_xid, own) end,
         comparison = case when compare then gen_random_uuid() else o.comparison end,
+        settling = not whole and case when o.comparison is null then compare or o.settling else o.settling end,
         rewritten = array(select unnest(o.rewritten) union select unnest(moved.rewritten)),
         suspects = array(select unnest(o.suspects) union select unnest(moved.altered) where compare),
         retired = o.retired || moved.retired,
@@ -82,9 +94,9 @@ end $$;
 -- The lists are of slots. `rewritten` are new or read differently, `altered` may have been given other
 -- values, and `retired` are gone. Where `values_unknown`, only a comparison tells what the rows hold.
 create function wakeline.follow_columns(
-    t wakeline.tables, relation oid, same_table boolean,
+    t wakeline.tables, relation oid, same_table boolean, refiled boolean,
     out columns jsonb, out former_slots jsonb, out rewritten text[], out altered text[], out retired text[],
-    out values_unknown boolean, out key_touched boolean
+    out values_unknown boolean, out key_touched boolean, out key_slots text[]
 ) language plpgsql as $$
 declare
     present jsonb := wakeline.columns_of(relation, t.excluded);
@@ -110,17 +122,18 @@ begin
             'order_stamp', case when was -> 'ordering' <> c -> 'ordering' then gen_random_uuid()::text else coalesce(was ->> 'order_stamp', '') end
         ) order by c -> 'number'),
         coalesce(array_agg(slot) filter (where was is null or wakeline.is_retyped(was, c) or in_key and swapped), '{}'),
-        coalesce(array_agg(slot) filter (where same_table and was -> 'xmin' <> c -> 'xmin'), '{}'),
+        coalesce(array_agg(slot) filter (where same_table and (
+            -- A partition can give a generated column another expression, which its parent does not show.
+            was -> 'xmin' <> c -> 'xmin' or refiled and cardinality(t.relations) > 1 and (c -> 'generated')::boolean and not in_key
+        )), '{}'),
         bool_or(coalesce(
             was is null and missing is null or in_key and swapped
                 or was -> 'type' <> c -> 'type' and (was ->> 'kind', c ->> 'kind') <> ('text', 'text'),
             false
-        ))
-            -- Every column was touched, some to no effect. So the table may have been a partition for a while,
-            -- and a row that is inserted through a parent fires no trigger by statement.
-            or coalesce(same_table and bool_and(was -> 'xmin' <> c -> 'xmin') and bool_or(was -> 'facts' = c -> 'facts'), false),
-        coalesce(bool_or(in_key and was -> 'xmin' <> c -> 'xmin'), false)
-    into columns, rewritten, altered, values_unknown, key_touched
+        )),
+        coalesce(bool_or(in_key and was -> 'xmin' <> c -> 'xmin'), false),
+        array_agg(slot) filter (where in_key)
+    into columns, rewritten, altered, values_unknown, key_touched, key_slots
     from matched;
 
     retired := array(select value from jsonb_each_text(known) except select c ->> 'slot' from jsonb_array_elements(columns) c);
@@ -141,9 +154,40 @@ create function wakeline.is_retyped(was jsonb, present jsonb) returns boolean
 language sql immutable as $$
     select was -> 'kind' <> present -> 'kind'
         or was -> 'collation' <> present -> 'collation'
+        or coalesce(was -> 'monetary', '"C"') <> present -> 'monetary'
         or was -> 'type' <> present -> 'type' and present ->> 'kind' not in ('integer', 'text')
         or was -> 'labels' <> jsonb_path_query_array(present -> 'labels', '$[*] ? (@ == $labels[*])', was)
 $$;
+
+-- Whether none of these tables, which have new files, was truncated.
+--
+-- Each row that a table holds after a TRUNCATE has been inserted since, and nothing is sealed until the new
+-- file is noted. So one that holds more rows than the inbox has inserts for it was only rewritten.
+create function wakeline.kept_rows(t wakeline.tables, refiled oid[]) returns boolean
+language plpgsql set row_security = off set lock_timeout = '100ms' set jit = off as $$
+declare
+    member regclass;
+    kept boolean;
+begin
+    foreach member in array refiled loop
+        execute format($query$
+            select exists (select from only %s offset (
+                select count(*) from wakeline.unsealed_xids($1, pg_current_snapshot()) r, lateral (
+                    select from wakeline.inbox
+                    where table_id = $1 and xid between r.low and r.high and relation = $2 and before is null offset 0
+                ) i
+            ))
+        $query$, member) into kept using t.id, member::oid;
+        if not kept then
+            return false;
+        end if;
+    end loop;
+    return true;
+exception
+    when insufficient_privilege then return false;
+    -- The caller holds the record, which the migration that holds the table may come to need.
+    when lock_not_available then raise exception 'The table is being migrated again.' using errcode = 'serialization_failure';
+end $$;
 
 -- A new partition may have brought rows along. Where there are few, each gets a doubtful write that changes
 -- nothing, so that sealing checks it against the table. Returns false where there are too many for that.
@@ -161,8 +205,8 @@ begin
         if room < 0 then
             return false;
         end if;
-        insert into wakeline.inbox (xid, at, table_id, relation, before, after, short_id)
-        select pg_current_xact_id()::text::bigint, clock_timestamp(), t.id, partition, image, image,
+        insert into wakeline.inbox (seq, xid, at, table_id, relation, before, after, short_id)
+        select wakeline.last_seq(), pg_current_xact_id()::text::bigint, clock_timestamp(), t.id, partition, image, image,
             wakeline.short_id(wakeline.id_of(image, t.key))
         from unnest(keys) image;
     end loop;
@@ -178,7 +222,8 @@ end $$;
 create function wakeline.renew_stamps(t wakeline.tables) returns boolean
 language plpgsql as $$
 begin
-    update wakeline.tables set revision = gen_random_uuid(), rewritten = '{}', copied = true, lookups = lookups - rewritten, columns = (
+    update wakeline.tables set revision = gen_random_uuid(), rewritten = '{}', settling = false, copied = true,
+    lookups = lookups - rewritten, columns = (
         select jsonb_agg(c || case when t.copied and c ->> 'slot' = any(t.rewritten)
             then jsonb_build_object('stamp', gen_random_uuid(), 'since', wakeline.last_position(t.id), 'since_at', clock_timestamp())
             else '{}' end order by c -> 'number')

@@ -9,7 +9,7 @@ returns table (
     mark text, boot text, recovering boolean, revision uuid, noted boolean, settled boolean, unsealed boolean,
     head bigint, stamp bigint, horizon bigint, forgotten bigint, key_ids uuid[], secrets bytea[]
 )
-language plpgsql stable rows 1 as $$
+language plpgsql stable rows 1 set search_path = pg_catalog, pg_temp as $$
 declare
     t wakeline.tables;
 begin
@@ -24,7 +24,7 @@ begin
             array_agg(k.id order by k.created_at), array_agg(k.secret order by k.created_at)
         into boot, recovering, revision, noted, unsealed, head, horizon, forgotten, key_ids, secrets
         from wakeline.keys k;
-        settled := noted and t.comparison is null and t.rewritten = '{}';
+        settled := noted and t.comparison is null and t.rewritten = '{}' and not t.settling;
         stamp := wakeline.stamp_at(tracked, head);
     end if;
     return next;
@@ -36,7 +36,7 @@ end $$;
 -- so a snapshot can repeat. How far the log is flushed cannot. Where that may not be read, as is reported
 -- of Aurora, marks are equal only within one process.
 create function wakeline.snapshot_mark() returns text
-language plpgsql stable as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare
     mark text := concat_ws('/', wakeline.boot(), pg_current_snapshot());
 begin
@@ -61,7 +61,8 @@ end $$;
 
 -- Whether this snapshot sees a write that the head does not cover.
 create function wakeline.has_unsealed(tracked integer) returns boolean
-language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 begin
     return exists (select from wakeline.progress where table_id = tracked and staged) or exists (
         select from wakeline.unsealed_xids(tracked, pg_current_snapshot()) r,
@@ -95,7 +96,7 @@ end $$;
 -- is not counted: sealing may find it to be no change.
 create function wakeline.unsealed_versions(tracked integer, ids text[]) returns table (id text, version bigint)
 language plpgsql stable rows 10 set enable_seqscan = off set enable_bitmapscan = off set jit = off
-set plan_cache_mode = force_generic_plan as $$
+set plan_cache_mode = force_generic_plan set search_path = pg_catalog, pg_temp as $$
 #variable_conflict use_column
 declare
     t wakeline.tables;
@@ -161,7 +162,7 @@ end $$;
 -- The entities that this snapshot sees written and not yet in the changelog. One may come several times.
 create function wakeline.unsealed_ids(tracked integer) returns setof text
 language plpgsql stable rows 10 set enable_seqscan = off set enable_bitmapscan = off set jit = off
-set plan_cache_mode = force_generic_plan as $$
+set plan_cache_mode = force_generic_plan set search_path = pg_catalog, pg_temp as $$
 declare
     t wakeline.tables;
     taken tid[] := array(

@@ -8,7 +8,7 @@
 -- commit and under the seal lock, so that they become visible in order. The snapshot is taken after all the
 -- locks: whatever was sealed or staged before lies inside it, and nothing outside it is sealed (G12).
 create function wakeline.seal_step(
-    ids integer[], size integer, unchecked boolean default false,
+    ids integer[], size integer, unchecked boolean default false, early boolean default false,
     out unfinished integer, out work text, out rows bigint, out appended bigint
 ) language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -20,7 +20,7 @@ begin
     end loop;
     select pg_current_snapshot() into cut;
     foreach unfinished in array ids loop
-        select * into work, rows, appended from wakeline.advance(wakeline.record_of(unfinished), cut, size, unchecked);
+        select * into work, rows, appended from wakeline.advance(wakeline.record_of(unfinished), cut, size, unchecked, early);
         if work <> 'sealed' then
             return;
         end if;
@@ -31,15 +31,18 @@ end $$;
 -- Does the next piece of one table's work, and says which that was. What a step appends lies beyond the
 -- head, staged, until a step finds nothing else to do and records a seal. So readers see whole transactions (G3).
 --
--- `unchecked` seals what was captured without a look at the table, which may be gone.
+-- `unchecked` seals what was captured without a look at the table, which may be gone. `early` does not wait
+-- for columns that are settling, and is for readers who do not use them.
 create function wakeline.advance(
-    t wakeline.tables, cut pg_snapshot, size integer, unchecked boolean, out work text, out rows bigint, out appended bigint
+    t wakeline.tables, cut pg_snapshot, size integer, unchecked boolean, early boolean,
+    out work text, out rows bigint, out appended bigint
 ) language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
     p wakeline.progress := (select o from wakeline.progress o where table_id = t.id);
     writes tid[];
     moved record;
+    comparing boolean := t.comparison is not null and not (early and t.settling);
 begin
     -- After the cut was taken, so that no write inside it has met a later migration.
     if not (unchecked or wakeline.is_noted(t)) then
@@ -48,7 +51,7 @@ begin
     end if;
     work := 'backlog';
     if p.listed_xid is not null then
-        perform wakeline.list_backlog(p, size);
+        perform wakeline.list_backlog(t, p, size);
         return;
     elsif exists (select from wakeline.backlog where table_id = t.id) then
         perform wakeline.move_backlog(t, size);
@@ -66,18 +69,18 @@ begin
     if cardinality(writes) > size or writes <> '{}' and wakeline.sealed_snapshot(t.id) is null then
         update wakeline.progress set listed_xid = 0, listed_seq = wakeline.last_seq(), listed_boot = wakeline.boot()
         where table_id = t.id returning * into p;
-        perform wakeline.list_backlog(p, size);
+        perform wakeline.list_backlog(t, p, size);
         return;
     end if;
 
     moved := wakeline.move_writes(t, writes);
-    if not unchecked and (moved.doubted or t.comparison is not null) then
+    if not unchecked and (moved.doubted or comparing) then
         perform wakeline.stage(t.id, moved.superseded);
-        if t.comparison is not null then
+        if comparing then
             work := 'comparing';
             select * into rows, appended from wakeline.compare_step(wakeline.record_of(t.id), size);
         end if;
-    elsif not unchecked and t.rewritten <> '{}' and not wakeline.renew_stamps(t) then
+    elsif not unchecked and t.comparison is null and (t.settling or t.rewritten <> '{}') and not wakeline.renew_stamps(t) then
         perform wakeline.stage(t.id, moved.superseded);
     else
         work := 'sealed';
@@ -123,7 +126,7 @@ end $$;
 -- The processes whose transaction is older than so many seconds, and holds a table's seal lock, its record,
 -- or the table itself against readers. Null where there is none.
 create function wakeline.lock_holders(tracked integer, seconds double precision) returns text
-language sql as $$
+language sql set search_path = pg_catalog, pg_temp as $$
     select string_agg(distinct pid::text, ', ') from (
         select pid from pg_locks where granted and transactionid in (
             select xmax from wakeline.progress where table_id = tracked union all select xmax from wakeline.tables where id = tracked

@@ -10,7 +10,6 @@ language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     t wakeline.tables;
     named record;
-    owner regrole;
 begin
     select n.nspname::text as schema_name, c.relname::text as table_name into named
     from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = relation;
@@ -41,11 +40,6 @@ begin
     where o.id = t.id;
     if wakeline.trigger_state(t) <> 'current' then
         perform wakeline.replace_triggers(t, 'wakeline');
-    end if;
-    -- A new partition gets a copy of the trigger, which needs the right to its function.
-    select relowner into owner from pg_class where oid = relation and relkind = 'p';
-    if not has_function_privilege(owner, 'wakeline.capture_row()', 'execute') then
-        execute format('grant execute on function wakeline.capture_row to %s', owner);
     end if;
     if wakeline.head(t.id) is null then
         -- Capture begins only now, which may be long after the call.
@@ -134,11 +128,33 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
         when row_security_active(c.oid) then format(
             'Row-level security hides rows of %1$s from this role. Give the role BYPASSRLS, '
             'or run: ALTER TABLE %1$s NO FORCE ROW LEVEL SECURITY', name)
+        else wakeline.why_unsafe(t)
     end
     from format('%I.%I', t.schema_name, t.table_name) name
         left join pg_class c on c.oid = wakeline.relation_of(t)
         left join pg_constraint k on k.conrelid = c.oid and k.contype = 'p',
         wakeline.with_partitions(c.oid) members
+$$;
+
+-- Who could gain rights through the tracking of a table, with the remedy. Null where nobody could.
+--
+-- The trigger and the servers run with the rights of Wakeline's role. Whoever owns the table, a partition or
+-- a type in it can make them run any code: a cast to json, the check of a domain, the expression of an index.
+-- Postgres has no way to read a table without that, so each such owner must have those rights already.
+create function wakeline.why_unsafe(t wakeline.tables) returns text
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select format(
+        '%1$s belongs to %2$s, who could use the tracking of %3$I.%4$I to run code as %5$s. Run Wakeline as the role that owns '
+        'your tables and their types, as "Privileges" in its guide describes, or run: ALTER %6$s %1$s OWNER TO %5$s',
+        name, owner::regrole, t.schema_name, t.table_name, proowner::regrole, kind
+    )
+    from wakeline.relation_of(t) relation, pg_proc, lateral (
+        select 'TABLE', oid::regclass::text, relowner from pg_class where oid = any(wakeline.with_partitions(relation))
+        union all
+        select 'TYPE', oid::regtype::text, typowner from pg_type where oid = any(wakeline.types_of(relation)) and typsubscript <> 'array_subscript_handler'::regproc
+    ) owned(kind, name, owner)
+    where pg_proc.oid = 'wakeline.capture_row'::regproc and not pg_has_role(owner, proowner, 'usage')
+    order by kind, name limit 1
 $$;
 
 -- Why a table's writes are not being captured, where only an operator can mend it. Null otherwise.
@@ -170,26 +186,18 @@ create function wakeline.untrack(name text) returns boolean
 language plpgsql as $$
 declare
     wanted integer := wakeline.tracked_id(name);
-    relation oid;
 begin
     if wanted is null then
         return false;
     end if;
     perform wakeline.take_seal_lock(wanted);
-    relation := wakeline.relation_of(wakeline.record_of(wanted));
     -- The long deletes come first: once the triggers are dropped, writers wait for the commit.
     delete from wakeline.changes where table_id = wanted;
     delete from wakeline.lookups where table_id = wanted;
     delete from wakeline.seals where table_id = wanted;
     delete from wakeline.backlog where table_id = wanted;
     delete from wakeline.inbox where table_id = wanted;
-    perform wakeline.run_ddl(
-        array(
-            select format('drop trigger %I on %s', g.name, g.relation::regclass) from wakeline.capture_triggers() g
-            where g.tracked = wanted and not g.cloned
-        ),
-        relation, '10min'
-    );
+    perform wakeline.drop_triggers(wanted, null, '10min');
     delete from wakeline.inbox where table_id = wanted;
     delete from wakeline.problems where table_id = wanted;
     delete from wakeline.progress where table_id = wanted;

@@ -3,17 +3,20 @@
 -- Replaces a table's triggers where a migration has left them wrong, or, if `thorough`, merely outdated.
 -- Then it also drops those on a table that was swapped out, whose writes are passed over anyway.
 -- It may lock writers out, so a server gives it a transaction of its own.
-create function wakeline.mend_triggers(tracked integer, thorough boolean default false) returns void
+create function wakeline.mend_triggers(tracked integer, thorough boolean default false, patience interval default null) returns void
 language plpgsql set search_path = pg_catalog, pg_temp set lock_timeout = '700ms' as $$
 declare
     t wakeline.tables := wakeline.with_renamed_exclusions(wakeline.record_of(tracked));
     target oid := wakeline.relation_of(t);
-    patience interval := case when thorough then '0s' else '2s' end;
     to_replace text[] := array['wrong', case when thorough then 'outdated' else 'wrong' end];
     problem text := wakeline.capture_problem(t);
     replacing boolean := problem is null and wakeline.trigger_state(t) = any(to_replace);
-    stray record;
 begin
+    patience := coalesce(patience, case when thorough then interval '0s' else '2s' end);
+    -- The table or a type has gone to a role whose code the trigger would run. The next call reports it.
+    if wakeline.why_unsafe(t) is not null and wakeline.drop_triggers(tracked, null, patience) then
+        return;
+    end if;
     if replacing then
         perform wakeline.lock_for_triggers(t, patience);
     end if;
@@ -28,13 +31,7 @@ begin
         -- A restore of this table may be about to create its triggers under the usual names.
         perform wakeline.replace_triggers(t, case when t.origin = wakeline.origin_of(target) then 'wakeline' else 'wakeline_' || target end);
     end if;
-    for stray in
-        select g.relation, array_agg(format('drop trigger %I on %s', g.name, g.relation::regclass)) as statements
-        from wakeline.capture_triggers() g
-        where thorough and not replacing and g.tracked = t.id and not g.cloned and g.relation <> target group by g.relation
-    loop
-        perform wakeline.run_ddl(stray.statements, stray.relation, patience);
-    end loop;
+    perform wakeline.drop_triggers(tracked, target, patience) where thorough and not replacing;
 end $$;
 
 -- Whether a table's triggers are 'current', are 'outdated' and still capture each write once, or are 'wrong'.
@@ -57,11 +54,12 @@ begin
     end) into roles, states
     from wakeline.capture_triggers() g where g.relation = target;
     return case
+        -- Release 0.2 shared the work among three.
         when roles is null or roles not in ('all A', 'inserts O, replicated R, updates A') or 'wrong' = any(states) then 'wrong'
         -- ENABLE TRIGGER leaves one silent under session_replication_role = replica.
         when exists (select from wakeline.capture_triggers() g where g.tracked = t.id and g.cloned and g.enabled <> 'A'
             and g.relation = any(wakeline.with_partitions(target))) then 'wrong'
-        when 'outdated' = any(states) then 'outdated'
+        when roles <> 'all A' or 'outdated' = any(states) then 'outdated'
         else 'current'
     end;
 end $$;
@@ -74,11 +72,11 @@ declare
     untouched boolean;
 begin
     perform wakeline.lock_for_triggers(t, '0s');
-    untouched := t.storage = wakeline.storage_of(relation, t.relations);
+    untouched := t.storage = wakeline.storage_of(relation, t.relations, t.files);
     perform wakeline.run_ddl(wakeline.trigger_ddl(t, new_name), relation, '0s');
     -- No write passed the triggers by, so this change of them calls for no comparison.
-    update wakeline.tables set layout = null, storage = case when untouched then wakeline.storage_of(relation, t.relations) end
-    where id = t.id;
+    update wakeline.tables
+    set layout = null, storage = case when untouched then wakeline.storage_of(relation, t.relations, t.files) end where id = t.id;
 end $$;
 
 -- Locks writers out until the transaction ends. It comes before lock_record(): a migration that holds the
@@ -92,37 +90,40 @@ language sql set search_path = pg_catalog, pg_temp as $$
     from wakeline.relation_of(t) relation
 $$;
 
--- The statements that give a table its triggers. Those that it has keep their names, whoever they fed.
---
--- Inserts are captured by statement, which is much cheaper in bulk. Such a trigger misses logical
--- replication, so a row trigger stands in there. It also misses writes made straight to a partition, and
--- can run into temp_file_limit: then one row trigger does it all.
+-- The statements that give a table its trigger. One that it has keeps its name, whoever it fed.
 create function wakeline.trigger_ddl(t wakeline.tables, new_name text) returns text[]
 language sql stable set search_path = pg_catalog, pg_temp as $$
-    with target as (
-        select oid::regclass as relation, relkind = 'r' and current_setting('temp_file_limit') = '-1' as by_statement, (
-            select string_agg(quote_literal(argument), ', ')
-            from unnest(array[t.id::text, wakeline.key_of(oid)::text, nullif(wakeline.captured_columns(t), '{}')::text]) argument
-        ) as arguments
-        from pg_class where oid = wakeline.relation_of(t)
-    ), present as (
-        select name, replace(role, 'all', 'updates') as role from wakeline.capture_triggers() g, target where g.relation = target.relation
-    ), wanted as (
-        select coalesce((select min(name::text) from present where role = w.role), new_name || suffix) as name, w.*
-        from target, lateral (values
-            ('updates', '', 'always', case when by_statement then '' else 'insert or ' end || 'update or delete',
-                'for each row execute function wakeline.capture_row'),
-            ('inserts', '_inserts', '', 'insert',
-                'referencing new table as inserted for each statement execute function wakeline.capture_inserts'),
-            ('replicated', '_replicated', 'replica', 'insert', 'for each row execute function wakeline.capture_row')
-        ) w(role, suffix, mode, events, action)
-        where by_statement or role = 'updates'
+    with present as (
+        select name, role from wakeline.capture_triggers() where relation = wakeline.relation_of(t)
     )
-    select array(select format('drop trigger %I on %s', name, relation) from present where name <> all(select name from wanted))
-        || array(select format('create or replace trigger %I after %s on %s %s(%s)', name, events, relation, action, arguments) from wanted)
-        || array(select format('alter table %s enable %s trigger %I', relation, mode, name) from wanted)
-    from target
+    select array(select format('drop trigger %I on %s', name, relation) from present where name <> kept) || array[
+        format(
+            'create or replace trigger %I after insert or update or delete on %s for each row execute function wakeline.capture_row(%s)',
+            kept, relation, arguments
+        ),
+        format('alter table %s enable always trigger %I', relation, kept)
+    ]
+    from cast(wakeline.relation_of(t) as regclass) relation, lateral (
+        select coalesce((select min(name::text) from present where role in ('all', 'updates')), new_name), string_agg(quote_literal(argument), ', ')
+        from unnest(array[t.id::text, wakeline.key_of(relation)::text, nullif(wakeline.captured_columns(t), '{}')::text]) argument
+    ) wanted(kept, arguments)
 $$;
+
+-- Drops the triggers that feed a changelog, except on the table `spared`. Returns whether there were any.
+create function wakeline.drop_triggers(tracked integer, spared oid, patience interval) returns boolean
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    each_one record;
+begin
+    for each_one in
+        select g.relation, array_agg(format('drop trigger %I on %s', g.name, g.relation::regclass)) as statements
+        from wakeline.capture_triggers() g
+        where g.tracked = drop_triggers.tracked and not g.cloned and g.relation is distinct from spared group by g.relation
+    loop
+        perform wakeline.run_ddl(each_one.statements, each_one.relation, patience);
+    end loop;
+    return found;
+end $$;
 
 -- The columns that the trigger may store, or none where it may store all. Naming what is allowed
 -- keeps an excluded column out under any name that a migration gives it.
