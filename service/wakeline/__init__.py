@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 __all__ = [
     "CancelToken",
     "Component",
+    "Computed",
     "Context",
     "DuplicateKey",
     "Entity",
@@ -66,7 +67,7 @@ if TYPE_CHECKING:
         Rejection,
         SetupError,
     )
-    from wakeline.query import Entity, Relation
+    from wakeline.query import Computed, Entity, Relation
 else:
 
     def __getattr__(name):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from tests.support.feeds import make_feed, summary
 from wakeline.changelog import Changelog, Seal, SigningKey
 from wakeline.feeds.plain.bookmark import TOKENS, Bookmark
-from wakeline.feeds.tokens import Binding
 from wakeline.protocol import InvalidInput, TokenExpired, TokenMismatch
+from wakeline.query import Binding
 
 KEYS = (SigningKey(b"key1", b"s" * 32),)
 BINDING = Binding(b"client", b"route", 0, b"")

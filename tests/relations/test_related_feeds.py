@@ -191,7 +191,7 @@ async def test_a_client_cannot_filter_or_sort_by_what_it_may_not_see(follow):
         ({"criteria": "buyer.members.login==max"}, "cannot use buyer.members.login"),
         ({"criteria": "buyer.orders.total>1"}, "cannot use buyer.orders.total"),
         ({"sort": "rank", "top": 1}, "sort cannot use rank"),
-        ({"sort": "buyer.name", "top": 1}, "sort cannot use buyer.name. It can use: CREATED, id, total"),
+        ({"sort": "buyer.rep", "top": 1}, "sort cannot use buyer.rep. It can use: CREATED, buyer.name, id"),
     ]:
         with pytest.raises(InvalidInput, match=message):
             await copy.ask(**query)

@@ -15,7 +15,7 @@ from wakeline.entities.plan import EntityPlan
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.statements import EntityQueries, Found, refused_value
 from wakeline.protocol import InvalidInput, NotFound, Rejection, SchemaViolation, Unavailable
-from wakeline.query import Scope
+from wakeline.query import Predicate
 
 
 class EntityCall(Struct, frozen=True):
@@ -44,7 +44,7 @@ class EntityCall(Struct, frozen=True):
                 raise overtaken from None
             raise
 
-    async def scope(self, connection: Connection) -> Scope:
+    async def scope(self, connection: Connection) -> Predicate:
         try:
             scope = self.plan.scope(self.inputs)
             await scope.check(connection)
@@ -57,10 +57,10 @@ class EntityCall(Struct, frozen=True):
             raise
         return scope
 
-    def queries(self, scope: Scope) -> EntityQueries:
+    def queries(self, scope: Predicate) -> EntityQueries:
         return self.collection.queries(self.plan, scope)
 
-    async def read(self, connection: Connection, scope: Scope) -> Found | None:
+    async def read(self, connection: Connection, scope: Predicate) -> Found | None:
         queries = self.queries(scope)
         found = await queries.read(connection, scope)
         if found and self.transaction:
@@ -69,7 +69,7 @@ class EntityCall(Struct, frozen=True):
             )
         return found
 
-    async def read_expected(self, connection: Connection, scope: Scope) -> Found:
+    async def read_expected(self, connection: Connection, scope: Predicate) -> Found:
         if (found := await self.read(connection, scope)) is None:
             raise no_entity()
         self.preconditions.check(found, self.plan.shape)

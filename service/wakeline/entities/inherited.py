@@ -40,7 +40,7 @@ def routeless_operations(
     """For other operations to call. With no route there is no scope, and every property goes in and out."""
     for action in ACTIONS:
         id = () if action == "create" else ("id",)
-        rules = EntityRules(entity=entity, action=action, given=id, scope=id)
+        rules = EntityRules(entity=entity, action=action, given=id, variables=id)
         yield action, partial(_run, action, Collection(rules, changelog, limits))
 
 

@@ -3,46 +3,45 @@
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
-from msgspec import Struct
-
 from wakeline.entities.fields import Field, Values, fields_of
 from wakeline.entities.values import checked, wrong_property
 from wakeline.protocol import InvalidInput, SetupError
-from wakeline.query import EVERYTHING, Criteria, Entity, Scope, TableNode, all_of, equals, properties_of
+from wakeline.query import (
+    Criteria,
+    Predicate,
+    QueryDeclaration,
+    RouteQuery,
+    all_of,
+    equals,
+    properties_of,
+)
 
 Action: TypeAlias = Literal["get", "create", "replace", "update", "delete", "history", "import"]
 
 
-class EntityRules(Struct, frozen=True, kw_only=True):
+class EntityRules(QueryDeclaration, frozen=True, kw_only=True):
     """What the manifest says of one inherited operation at one route."""
 
-    entity: Entity
-    entities: Mapping[str, Entity] = {}
     action: Action
-    criteria: Criteria = EVERYTHING
     given: tuple[str, ...]
-    """The properties that the path or a claim gives."""
-    scope: tuple[str, ...]
-    """Those of `given` that are also criteria."""
+    """The properties that the path or a claim gives. Those that are also criteria are the `variables`."""
     input: tuple[str, ...] | None = None
-    output: tuple[str, ...] | None = None
-    """`None` is all, here and in `input`."""
+    """`None` is all."""
 
 
 class EntityPlan:
     """Raises `SetupError` where the rules do not fit the table. It decides without I/O."""
 
-    def __init__(self, rules: EntityRules, node: TableNode) -> None:
+    def __init__(self, rules: EntityRules, query: RouteQuery) -> None:
         self.rules = rules
-        self.node = node
+        self.query = query
+        self.node = node = query.root
         self.shape = shape = node.shape
         every = tuple(name for name, column in shape.columns.items() if not column.generated)
         self._input = every if rules.input is None else rules.input
-        node.require(rules.scope, "the path")
-        node.require(self._input, "io:input")
-        node.require(rules.output or (), "io:output")
-        node.require(properties_of(rules.criteria), "query.criteria")
-        node.check_nesting(rules.output or ())
+        node.require(
+            filter(node.is_own, (n for n in self._input if n not in rules.entity.computed)), "io:input"
+        )
         self.tables = [each.shape.table.quoted for each in (node, *node.below())]
         self._fields = fields_of(shape, self._input)
         self.fields = tuple(self._fields.values())
@@ -50,7 +49,7 @@ class EntityPlan:
         """By column."""
         self.key = tuple(self._fields[part.name] for part in shape.key)
         self.selects_one = rules.action not in ("create", "import")
-        self._scoped = self._behind(*rules.scope)
+        self._scoped = self._behind(*rules.variables)
         self.given = self._behind(*rules.given)
         self.writable = tuple(field for field in self._behind(*self._input) if field not in self.given)
         self._required = {
@@ -64,7 +63,7 @@ class EntityPlan:
 
     @property
     def scope_in_words(self) -> str:
-        names = sorted({*self.rules.scope, *properties_of(self.rules.criteria)} - {"id"})
+        names = sorted({*self.rules.variables, *properties_of(self.query.criteria)} - {"id"})
         return "this route's scope" + (f", which is set by {' and '.join(names)}" if names else "")
 
     def warnings(self) -> list[str]:
@@ -75,10 +74,10 @@ class EntityPlan:
             if self.rules.action == "create" and _is_required(field) and field not in written
         ]
 
-    def scope(self, inputs: Mapping[str, Any], *more: Criteria) -> Scope:
+    def scope(self, inputs: Mapping[str, Any], *more: Criteria) -> Predicate:
         """The route's scope, for one call."""
-        variables = (equals(name, _text(inputs, name)) for name in self.rules.scope)
-        return Scope(self.node, all_of(*variables, self.rules.criteria, *more))
+        variables = (equals(name, _text(inputs, name)) for name in self.rules.variables)
+        return Predicate(self.node, all_of(*variables, self.query.criteria, *more))
 
     def is_of_key(self, name: str) -> bool:
         return any(field.key for field in self._behind(name))

@@ -27,8 +27,8 @@ async def history(call: EntityCall) -> tuple[str, list[State], AsyncGenerator[li
             id = await read_id(connection, plan.shape, {field: given[field] for field in plan.key})
         except (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError):
             raise no_entity() from None
-    output = plan.rules.output and list(filter(plan.node.is_own, plan.rules.output))
-    states = read_history(call.collection.database, plan.shape, id, scope.own, output)
+    output = plan.rules.output and list(filter(plan.shape.has, plan.rules.output))
+    states = read_history(call.collection.database, plan.shape, id, scope, output)
     if first := await anext(states, None):
         return id, first, states
     raise no_entity()

@@ -36,7 +36,7 @@ from wakeline.database import (
 from wakeline.entities.fields import Field, Values
 from wakeline.entities.plan import EntityPlan
 from wakeline.protocol import Limits, Rejection, exactly
-from wakeline.query import Scope, Shape, cast_to, nested_projection
+from wakeline.query import Predicate, Shape, cast_to, nested_projection
 
 _SKIPS_REPEATS = """
     select exists (
@@ -62,7 +62,7 @@ class Written(NamedTuple):
 class EntityQueries:
     """For one plan, whose scopes all have one form."""
 
-    def __init__(self, plan: EntityPlan, scope: Scope, limits: Limits) -> None:
+    def __init__(self, plan: EntityPlan, scope: Predicate, limits: Limits) -> None:
         shape, output = plan.shape, plan.rules.output
         self._shape, self._scope = shape, scope
         rows = self._rows = shape.rows
@@ -80,7 +80,7 @@ class EntityQueries:
         self.delete = Statement(rows.delete().where(self._selected).returning(constant(1)))
         self._update = lru_cache(maxsize=64)(self._updating)
 
-    async def read(self, connection: Connection, scope: Scope) -> Found | None:
+    async def read(self, connection: Connection, scope: Predicate) -> Found | None:
         arrays = await self._read.fetchrow(connection, **scope.values)
         ids, versions = map(msgspec.json.decode, arrays[-2:])
         if not ids:
@@ -89,18 +89,18 @@ class EntityQueries:
             ids[0], msgspec.Raw(msgspec.json.encode(next(self._projection.entities(arrays)))), versions[0]
         )
 
-    async def is_inside(self, scope: Scope, connection: Connection) -> bool:
+    async def is_inside(self, scope: Predicate, connection: Connection) -> bool:
         return bool(await self._inside.fetch(connection, **scope.values))
 
     async def update(
-        self, connection: Connection, scope: Scope, values: Values, reset: tuple[Field, ...]
+        self, connection: Connection, scope: Predicate, values: Values, reset: tuple[Field, ...]
     ) -> Written | None:
         """`None` where no row was written."""
         statement = self._update(tuple(values), reset)
         return _written(await statement.fetchrow(connection, given=encoded(values), **scope.values))
 
     async def has_already(
-        self, connection: Connection, scope: Scope, values: Values, reset: tuple[Field, ...]
+        self, connection: Connection, scope: Predicate, values: Values, reset: tuple[Field, ...]
     ) -> bool:
         """Whether an update that a trigger skipped had nothing to change."""
         if reset and not await connection.fetchval(_SKIPS_REPEATS, self._shape.table.quoted):
@@ -122,13 +122,15 @@ class EntityQueries:
         )
 
 
-async def insert(connection: Connection, plan: EntityPlan, scope: Scope, values: Values) -> Written | None:
+async def insert(
+    connection: Connection, plan: EntityPlan, scope: Predicate, values: Values
+) -> Written | None:
     """`None` where a trigger skipped the row."""
     statement = _inserts.get((plan, tuple(values)), _inserting, plan.shape, scope, tuple(values))
     return _written(await statement.fetchrow(connection, given=encoded(values), **scope.values))
 
 
-def _inserting(shape: Shape, scope: Scope, fields: tuple[Field, ...]) -> ClauseElement:
+def _inserting(shape: Shape, scope: Predicate, fields: tuple[Field, ...]) -> ClauseElement:
     statement = shape.rows.insert()
     if not fields:
         return _judged(statement.values({shape.key[0].name: literal_column("default")}), shape, scope)
@@ -136,7 +138,7 @@ def _inserting(shape: Shape, scope: Scope, fields: tuple[Field, ...]) -> ClauseE
     return _judged(statement.from_select(names, select(given(fields))), shape, scope)
 
 
-def _judged(write: Insert | Update, shape: Shape, scope: Scope) -> ClauseElement:
+def _judged(write: Insert | Update, shape: Shape, scope: Predicate) -> ClauseElement:
     """A membership must not admit its own insertion. Its own statement sees the table without it."""
     if not scope.is_circular:
         return write.returning(shape.id_of(shape.rows), true())

@@ -11,7 +11,7 @@ from wakeline.database import Connection, ScopeCheck
 from wakeline.entities.entity_call import EntityCall, no_entity
 from wakeline.entities.statements import Found, insert
 from wakeline.protocol import Refusal, Rejection, StaleVersion
-from wakeline.query import Scope, equals
+from wakeline.query import Predicate, equals
 
 _DRIFTED = "select wakeline.has_drifted($1, $2)"
 
@@ -55,7 +55,7 @@ async def delete(call: EntityCall) -> Found:
     return found
 
 
-async def _locked(call: EntityCall, connection: Connection) -> tuple[Scope, Found]:
+async def _locked(call: EntityCall, connection: Connection) -> tuple[Predicate, Found]:
     scope = await call.scope(connection)
     if not await call.queries(scope).lock.fetch(connection, **scope.values):
         raise no_entity()
@@ -67,7 +67,7 @@ async def _locked(call: EntityCall, connection: Connection) -> tuple[Scope, Foun
     return scope, found
 
 
-async def _written(call: EntityCall, scope: Scope) -> Found:
+async def _written(call: EntityCall, scope: Predicate) -> Found:
     """Deferred triggers may move the row too. They run here unless a call follows."""
     plan, transaction = call.plan, call.transaction
     assert transaction
@@ -83,7 +83,7 @@ async def _written(call: EntityCall, scope: Scope) -> Found:
     raise refusal
 
 
-async def _unwritten(call: EntityCall, connection: Connection, scope: Scope) -> Rejection:
+async def _unwritten(call: EntityCall, connection: Connection, scope: Predicate) -> Rejection:
     """The row is locked, but a related one may have taken it out of the scope meanwhile."""
     return _skipped() if await call.queries(scope).is_inside(scope, connection) else no_entity()
 

@@ -13,9 +13,8 @@ from wakeline.feeds.errors import Moved
 from wakeline.feeds.messages import FeedDeclaration, FeedReply, FeedRequest, Page, Query, Reader
 from wakeline.feeds.parameters import read_query, read_wait
 from wakeline.feeds.plain import PlainReader
-from wakeline.feeds.query import route_query
 from wakeline.protocol import Limits
-from wakeline.query import Shape
+from wakeline.query import QueryResolver
 
 _ATTEMPTS = 4
 _NEEDED = {"id": "tell which entity an entry is", "VERSION": "tell an older state from a newer"}
@@ -23,12 +22,12 @@ _NEEDED = {"id": "tell which entity an entry is", "VERSION": "tell an older stat
 
 class Feed:
     def __init__(self, declaration: FeedDeclaration, changelog: Changelog, limits: Limits) -> None:
-        route_query(declaration, limits)
+        self._resolver = resolver = QueryResolver(declaration, limits)
         self.declaration = declaration
         self._changelog = changelog
         self._limits = limits
-        self._plain = PlainReader(declaration, changelog, limits)
-        self._differences = DifferenceReader(declaration, changelog, limits)
+        self._plain = PlainReader(declaration, changelog, resolver)
+        self._differences = DifferenceReader(declaration, changelog, resolver)
         self._latest: tuple[FeedRequest, Query] | None = None
         """Clients that have caught up all ask alike."""
 
@@ -38,7 +37,7 @@ class Feed:
         lacking = [name for name in _NEEDED if output is not None and name not in output]
         return [
             *(f"io:output lacks {name}, so a client cannot {_NEEDED[name]}." for name in lacking),
-            *await self._reader(self.query(FeedRequest((), {}, {}))).check(),
+            *await (await self._resolver.now(self._changelog)).warnings(self._changelog.database),
         ]
 
     async def open(self, request: FeedRequest, ending: "asyncio.Future[Any] | None" = None) -> FeedReply:
@@ -66,11 +65,10 @@ class Feed:
     async def cut(self, query: Query) -> Cut:
         return await self._changelog.cut(self.tables(query))
 
-    def describe(self, cut: Cut) -> dict[str, object]:
+    async def describe(self, cut: Cut) -> dict[str, object]:
         """The kind of each property of an entry, and those that make up the table's key."""
-        entity, output = self.declaration.entity, self.declaration.output
-        shape = Shape(entity, cut[entity.table].table)
-        return describe_output(shape, shape.properties if output is None else output)
+        route = await self._resolver.at(self._changelog.database, cut)
+        return describe_output(route.root, route.output)
 
     async def read(self, query: Query, token: str | None, cut: Cut) -> tuple[FeedReply, Cut]:
         """A reply up to `cut`, or else, if a migration has come since, up to the newer cut beside it."""

@@ -7,7 +7,7 @@ from typing import Literal, Protocol, Self, TypeAlias
 from msgspec import Struct
 
 from wakeline.changelog import Cut
-from wakeline.query import Entity
+from wakeline.query import QueryDeclaration
 
 Phase: TypeAlias = Literal["window", "changes"]
 
@@ -18,21 +18,10 @@ class LimitRange(Struct, frozen=True):
     most: int
 
 
-class FeedDeclaration(Struct, frozen=True, kw_only=True):
+class FeedDeclaration(QueryDeclaration, frozen=True, kw_only=True):
     name: str = "A feed"
     """As the operator knows it."""
-    entity: Entity
-    entities: Mapping[str, Entity] = {}
-    """Those that relations can lead to, by component."""
-    output: tuple[str, ...] | None = None
-    """`None` is every property."""
-    criteria: str = ""
-    selectors: tuple[str, ...] | None = None
-    sort: str | None = None
     limit: LimitRange | None = None
-    variables: tuple[str, ...] = ()
-    """The properties that the path or a claim gives."""
-    skip_unchanged: bool = False
 
 
 class FeedRequest(Struct, frozen=True):
@@ -108,9 +97,6 @@ class FeedReply(Struct, frozen=True):
 
 class Reader(Protocol):
     """One way to answer the queries of a route."""
-
-    async def check(self) -> list[str]:
-        """Warnings, or `SetupError` where the declaration does not fit its tables."""
 
     def tables(self, query: Query) -> Sequence[str]:
         """Those that the cut must have."""

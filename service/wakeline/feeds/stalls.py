@@ -2,8 +2,8 @@
 
 from wakeline.changelog import Changelog
 from wakeline.feeds.messages import FeedDeclaration
-from wakeline.feeds.tokens import Binding
 from wakeline.protocol import Rejection
+from wakeline.query import Binding
 
 _REMEMBERED_SECONDS = 600
 """Only a read shows that the entity was mended, and its client may never come back."""

@@ -15,18 +15,9 @@ from msgspec import Struct
 from wakeline.changelog import SigningKey
 from wakeline.feeds.errors import expired
 from wakeline.protocol import TokenMismatch
+from wakeline.query import Binding
 
 B = TypeVar("B", bound=Struct)
-
-
-class Binding(Struct, frozen=True, array_like=True):
-    """Who changed what decides between 400 and 410, so client and operator each have a digest."""
-
-    client: bytes
-    route: bytes
-    order: int
-    created: bytes
-    """Stands for the column behind CREATED, where the order uses it."""
 
 
 class _Payload(Struct, frozen=True, array_like=True):

@@ -19,7 +19,7 @@ from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Problem, Report, Shee
 from wakeline.imports.staging import StagingTable
 from wakeline.imports.upserts import Upserts
 from wakeline.protocol import Refusal
-from wakeline.query import Scope
+from wakeline.query import Predicate
 
 _BATCH_ROWS = 2500
 
@@ -48,7 +48,7 @@ class Import:
     """It runs inside the caller's transaction, and fills in the sheet's report."""
 
     def __init__(
-        self, connection: Connection, plan: EntityPlan, scope: Scope, path: Values, sheet: Sheet
+        self, connection: Connection, plan: EntityPlan, scope: Predicate, path: Values, sheet: Sheet
     ) -> None:
         self._connection = connection
         self._plan = plan

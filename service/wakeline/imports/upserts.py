@@ -29,12 +29,12 @@ from wakeline.database import Connection, Statement, constant
 from wakeline.entities import Field, Values, encoded, given
 from wakeline.imports.rejected_rows import BadRow
 from wakeline.imports.staging import StagingTable
-from wakeline.query import Scope, Shape, Sql, cast_to
+from wakeline.query import Predicate, Shape, Sql, cast_to
 
 
 class Upserts:
     def __init__(
-        self, connection: Connection, shape: Shape, scope: Scope, staging: StagingTable, path: Values
+        self, connection: Connection, shape: Shape, scope: Predicate, staging: StagingTable, path: Values
     ) -> None:
         self._connection = connection
         self._shape = shape

@@ -19,6 +19,7 @@ class QueryLimit(Struct, frozen=True, kw_only=True):
 class Query(Struct, frozen=True, kw_only=True):
     criteria: str = ""
     selectors: list[str] | None = None
+    search: list[str] = []
     sort: str | None = None
     limit: QueryLimit | None = None
     skip_unchanged: bool = False

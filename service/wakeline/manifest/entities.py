@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from wakeline.manifest.declarations import Component
 from wakeline.manifest.mistakes import choices, mistake
-from wakeline.query import Entity
+from wakeline.query import RESERVED, Entity
 
 _INHERITED = ("stream", "get", "create", "replace", "update", "delete", "history", "import")
 
@@ -12,6 +12,7 @@ _INHERITED = ("stream", "get", "create", "replace", "update", "delete", "history
 def check_entity(component: Component, entities: Mapping[str, Entity], key: str) -> None:
     if component.entity:
         _check_relations(component.entity, entities, f"{key}.entity")
+        _check_computed(component.entity, f"{key}.entity.computed")
     elif component.inherited:
         raise mistake(f"{key}.inherited", "only a component with an entity inherits operations. Add entity.")
     for name in component.inherited:
@@ -31,3 +32,14 @@ def _check_relations(entity: Entity, entities: Mapping[str, Entity], key: str) -
             raise mistake(f"{here}.{'many' if relation.one is None else 'one'}", remedy)
         if not relation.by:
             raise mistake(f"{here}.by", "pair a column of this table with one of that, as { order_id: id }.")
+
+
+def _check_computed(entity: Entity, key: str) -> None:
+    for name, definition in entity.computed.items():
+        here = f"{key}.{name}"
+        if not name or "." in name:
+            raise mistake(here, "name a computed property without a dot, since dots follow relations.")
+        if name in (*RESERVED, *entity.properties, *entity.relations):
+            raise mistake(here, f"the entity already has a property or a relation named {name}. Rename one.")
+        if not (definition.strip() if isinstance(definition, str) else len(definition.given) == 1):
+            raise mistake(here, "write a formula, or exactly one of from, count, sum, min, max and avg.")

@@ -82,6 +82,7 @@ class Route(Struct, frozen=True, kw_only=True, eq=False):
             "query.skip_unchanged": self.query.skip_unchanged,
             "query.limit": self.query.limit is not None,
             "query.selectors": self.query.selectors is not None,
+            "query.search": bool(self.query.search),
             "query.sort": self.query.sort is not None,
             "map:stream": self.upload is not None,
             "map:stream.produces": self.upload is not None and bool(self.upload.produces),

@@ -1,59 +1,76 @@
 """From the names in a manifest or a request to typed properties and SQL, for every kind of route."""
 
-from wakeline.query.bindings import digest
-from wakeline.query.checks import check_relations, missing_index, relation_warnings
+from wakeline.query.bindings import Binding, digest, plain_binding, related_binding
 from wakeline.query.criteria import (
-    EVERYTHING,
+    WINDOW_ORDERS,
     AllOf,
     AnyOf,
     Comparison,
     Criteria,
+    Order,
     all_of,
-    comparisons_of,
     equals,
+    parse_criteria,
     properties_of,
 )
+from wakeline.query.declarations import RESERVED, Computed, Entity, QueryDeclaration, Relation
 from wakeline.query.expressions import (
+    Row,
     Sql,
     cast_to,
+    chain,
     comparable,
+    fenced,
     from_text,
+    inner,
     json_in,
+    json_text,
     lookup_of,
+    one_row,
     stored_text,
     value_in,
 )
-from wakeline.query.lookups import Search, searches_to
+from wakeline.query.failures import FORMULA_ERRORS, failing_row
 from wakeline.query.nesting import Nesting, nested_projection, too_many_rows
-from wakeline.query.predicates import Predicate
+from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
-from wakeline.query.rows import LIVE, Rows, RowsAt, above, is_not_among
-from wakeline.query.rsql import parse_criteria
-from wakeline.query.scope import Equality, Scope, rows_along
-from wakeline.query.shape import Entity, Relation, Shape
-from wakeline.query.subqueries import chain, fenced, inner, one_row
-from wakeline.query.tree import Branch, Model, TableNode, Uses
+from wakeline.query.properties import Property, rollup_column
+from wakeline.query.routes import QueryResolver, RouteQuery
+from wakeline.query.rows import LIVE, ImageRow, Rows, RowsAt, above, is_not_among
+from wakeline.query.selection import Selection, SortTerms, order_by
+from wakeline.query.shape import Shape
+from wakeline.query.tree import Branch, TableNode, Uses
 
 __all__ = [
-    "EVERYTHING",
+    "FORMULA_ERRORS",
     "LIVE",
+    "RESERVED",
+    "WINDOW_ORDERS",
     "AllOf",
     "AnyOf",
+    "Binding",
     "Branch",
     "Comparison",
+    "Computed",
     "Criteria",
     "Entity",
     "Equality",
-    "Model",
+    "ImageRow",
     "Nesting",
+    "Order",
     "Predicate",
     "Projection",
+    "Property",
+    "QueryDeclaration",
+    "QueryResolver",
     "Relation",
+    "RouteQuery",
+    "Row",
     "Rows",
     "RowsAt",
-    "Scope",
-    "Search",
+    "Selection",
     "Shape",
+    "SortTerms",
     "Sql",
     "TableNode",
     "Uses",
@@ -61,25 +78,25 @@ __all__ = [
     "all_of",
     "cast_to",
     "chain",
-    "check_relations",
     "comparable",
-    "comparisons_of",
     "digest",
     "equals",
+    "failing_row",
     "fenced",
     "from_text",
     "inner",
     "is_not_among",
     "json_in",
+    "json_text",
     "lookup_of",
-    "missing_index",
     "nested_projection",
     "one_row",
+    "order_by",
     "parse_criteria",
+    "plain_binding",
     "properties_of",
-    "relation_warnings",
-    "rows_along",
-    "searches_to",
+    "related_binding",
+    "rollup_column",
     "stored_text",
     "too_many_rows",
     "value_in",

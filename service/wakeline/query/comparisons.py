@@ -4,14 +4,21 @@ import operator
 import re
 from collections.abc import Sequence
 
-from sqlalchemy import Text, any_, column, false, func, literal_column, not_, null, or_, select
+from sqlalchemy import Text, any_, false, func, not_, or_
 from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column
 from wakeline.database import constant
 from wakeline.protocol import InvalidInput
 from wakeline.query.criteria import Comparison
-from wakeline.query.expressions import Sql, cast_to, epoch_milliseconds, from_text, json_in, value_in
+from wakeline.query.expressions import (
+    Sql,
+    cast_to,
+    collated,
+    from_text,
+    is_json,
+    stored_text,
+)
 
 ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
 
@@ -22,24 +29,21 @@ _SPELLINGS = {
     "timestamp": (re.compile(_DATE + "([T ].*)?", re.I), "a time such as 2024-12-31T18:30:00Z"),
     "timestamptz": (re.compile(_DATE + "([T ].*)?", re.I), "a time such as 2024-12-31T18:30:00Z"),
 }
-_MOVING = re.compile(r"\b(now|today|tomorrow|yesterday)\b", re.I)
+MOVING_TIMES = re.compile(r"\b(now|today|tomorrow|yesterday)\b", re.I)
+_WITHOUT_OFFSET = re.compile(r"\d{4,}-\d\d-\d\d([T ][\d:.]+)?", re.I)
 _MILLISECONDS = re.compile(r"-?\d{1,18}", re.ASCII)
 _OTHER_TEXTS = re.compile(r"(.*\.)?(bpchar|citext)")
 
 
-def compared(
-    comparison: Comparison, value: Sql, of: Column, given: Sql, cases: Sequence[Sql], *, moment: bool
-) -> Sql:
-    """`given` holds the comparison's values, and `cases` its `cases_of`. A `moment` is in milliseconds."""
+def compared(comparison: Comparison, value: Sql, of: Column, given: Sql, cases: Sequence[Sql]) -> Sql:
+    """`given` holds the comparison's values, and `cases` its `cases_of`."""
     present = texts_of(comparison)
+    if comparison.operator == "search":
+        return _holds_text(_searched_text(value, of), of, given, cases)
     if comparison.operator == "contains":
         return has_item(value, of, given) if of.kind == "array" else _holds_text(value, of, given, cases)
     many = len(present) > 1
-    if moment:
-        left = epoch_milliseconds(value)
-        right = cast_to(cast_to(given, "text" + "[]" * many), "bigint" + "[]" * many)
-    else:
-        left, right = value, from_text(given, of, array=many)
+    left, right = value, from_text(given, of, array=many)
     if comparison.operator in ORDERINGS:
         return ORDERINGS[comparison.operator](left, right) if present else false()
     listed = (left == any_(right) if many else left == right) if present else false()
@@ -52,9 +56,15 @@ def texts_of(comparison: Comparison) -> list[str]:
     return [value for value in comparison.values if value is not None]
 
 
+def with_offset(text: str, of: Column) -> str:
+    """A time without an offset is in UTC, also inside a write, which runs in the database's own time zone."""
+    is_time = (of.element or of.kind) in ("timestamp", "timestamptz")
+    return f"{text} UTC" if is_time and _WITHOUT_OFFSET.fullmatch(text) else text
+
+
 def cases_of(comparison: Comparison) -> tuple[str, ...]:
     """The value's letters beyond ASCII in upper and in lower case, which the locale C does not relate."""
-    text = "".join(texts_of(comparison)) if comparison.operator == "contains" else ""
+    text = "".join(texts_of(comparison)) if comparison.operator in ("contains", "search") else ""
     pairs = {(each.upper(), each.lower()) for each in text if not each.isascii()}
     # The capital of ÿ or µ is not in Latin-1, which may be the database's encoding.
     plain = sorted(
@@ -65,31 +75,25 @@ def cases_of(comparison: Comparison) -> tuple[str, ...]:
     return tuple(map("".join, zip(*plain, strict=True)))
 
 
-def has_items(of: Column) -> bool:
-    """Whether it is an array that an image can give back. One of JSON looks like one of more dimensions."""
-    return of.kind == "array" and of.element not in ("json", "array")
-
-
-def items_in(image: Sql, of: Column) -> Sql:
-    """The array, with the column's type and collation."""
-    items = column("items", cast_to(null(), of.type).type)
-    record = func.jsonb_to_record(func.jsonb_build_object(constant("items"), json_in(image, of)))
-    source = record.table_valued(items).render_derived(with_types=True)
-    return _collated(select(source.c["items"]).correlate_except(source).scalar_subquery(), of.collation)
-
-
-def operand_in(image: Sql, of: Column, comparison: Comparison) -> Sql:
-    wants_items = comparison.operator == "contains" and of.kind == "array"
-    return items_in(image, of) if wants_items else value_in(image, of)
-
-
 def has_item(items: Sql, of: Column, text: Sql) -> Sql:
     return cast_to(items, of.type).bool_op("@>")(array_of(text, of))
 
 
 def array_of(text: Sql, of: Column) -> Sql:
     item = cast_to(text, "text")
-    return cast_to(array([cast_to(item, "timestamptz") if of.element == "timestamp" else item]), of.type)
+    if of.element == "timestamp":
+        item = func.timezone(constant("UTC"), cast_to(item, "timestamptz"))
+    return cast_to(array([item]), of.type)
+
+
+def _searched_text(value: Sql, of: Column) -> Sql:
+    if of.kind == "array":  # No word holds a space, so none is found across two items.
+        return func.array_to_string(value, constant(" "))
+    return value if _is_text(of) else stored_text(value, of)
+
+
+def _is_text(of: Column) -> bool:
+    return of.kind == "text" or bool(_OTHER_TEXTS.fullmatch(of.type))
 
 
 def _holds_text(value: Sql, of: Column, text: Sql, cases: Sequence[Sql]) -> Sql:
@@ -97,7 +101,7 @@ def _holds_text(value: Sql, of: Column, text: Sql, cases: Sequence[Sql]) -> Sql:
     pattern = cast_to(text, "text")
     for special in "\\%_":
         pattern = func.replace(pattern, constant(special), constant("\\" + special), type_=Text)
-    whole = _collated(cast_to(value, "text"), None if of.deterministic else '"default"')
+    whole = collated(cast_to(value, "text"), None if of.deterministic else '"default"')
     sides = [(whole, constant("%").concat(pattern).concat(constant("%")))]
     if cases:
         upper, lower = (cast_to(each, "text") for each in cases)
@@ -105,22 +109,17 @@ def _holds_text(value: Sql, of: Column, text: Sql, cases: Sequence[Sql]) -> Sql:
     return or_(*(left.bool_op("ilike")(right.self_group()) for left, right in sides))
 
 
-def _collated(value: Sql, collation: str | None) -> Sql:
-    return value.op("collate", precedence=4)(literal_column(collation)) if collation else value
-
-
-def check_spelling(comparison: Comparison, of: Column | None) -> None:
-    """CREATED and UPDATED have no column here."""
+def check_spelling(comparison: Comparison, of: Column, *, milliseconds: bool) -> None:
     name, contains = comparison.property, comparison.operator == "contains"
-    if contains and not (of and (of.kind == "text" or has_items(of) or _OTHER_TEXTS.fullmatch(of.type))):
+    if contains and not (_is_text(of) or (of.kind == "array" and not is_json(of))):
         raise cannot_select(name, "=contains= takes a text, or an array of plain values")
     for text in texts_of(comparison):
         if "\0" in text:
             raise cannot_select(name, "no value holds a NUL character")
-        if of is None:
-            if not _MILLISECONDS.fullmatch(text):
-                raise cannot_select(name, f"{text!r} is not a whole number of milliseconds since 1970")
+        if comparison.operator == "search":
             continue
+        if milliseconds and not _MILLISECONDS.fullmatch(text):
+            raise cannot_select(name, f"{text!r} is not a whole number of milliseconds since 1970")
         kind = (contains and of.element) or of.kind
         if kind == "json":
             raise cannot_select(name, "JSON can be compared with null alone")
@@ -128,7 +127,7 @@ def check_spelling(comparison: Comparison, of: Column | None) -> None:
             raise cannot_select(name, "an array takes =contains=, or can be compared with null alone")
         if kind in _SPELLINGS and not _SPELLINGS[kind][0].fullmatch(text):
             raise cannot_select(name, f"{text!r} is not {_SPELLINGS[kind][1]}")
-        if re.search("time|date|range", of.type) and kind != "enum" and _MOVING.search(text):
+        if re.search("time|date|range", of.type) and kind != "enum" and MOVING_TIMES.search(text):
             raise cannot_select(name, f"{text!r} changes with the clock. Write the time out")
 
 

@@ -1,14 +1,38 @@
-"""A column's value in SQL, read from a row or from an image. Both ways must agree."""
+"""A column's value in SQL, read from a row or from an image, and as clients see it. Both ways must agree."""
 
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from sqlalchemy import BigInteger, ColumnElement, Text, case, cast, extract, func, literal_column
+import sqlalchemy
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    FromClause,
+    Select,
+    SelectBase,
+    Text,
+    case,
+    cast,
+    extract,
+    func,
+    literal_column,
+    select,
+    true,
+)
 from sqlalchemy.types import UserDefinedType
 
 from wakeline.changelog import Column, TrackedTable
 from wakeline.database import constant
 
 Sql: TypeAlias = ColumnElement[Any]
+Shown: TypeAlias = tuple[Sql, bool]
+"""An expression, and whether its text is JSON. That stays text, as it may nest too deep to decode."""
+
+
+class Row(Protocol):
+    """A table, a subquery or an `ImageRow`. `c` has its columns, by name."""
+
+    @property
+    def c(self) -> Any: ...
 
 
 class _NamedType(UserDefinedType[Any]):
@@ -29,9 +53,11 @@ def from_text(text: Sql, column: Column, *, array: bool = False) -> Sql:
     """A value that a client wrote, in the column's type."""
     suffix = "[]" if array else ""
     value = cast_to(text, "text" + suffix)
-    if column.kind == "timestamp":  # Read as it is, its offset would be dropped.
-        value = cast_to(value, "timestamptz" + suffix)
-    return cast_to(value, column.type + suffix)
+    if column.kind != "timestamp":
+        return cast_to(value, column.type + suffix)
+    # Read as a timestamp, its offset would be dropped.
+    in_utc = func.timezone(constant("UTC"), cast_to(func.unnest(value) if array else value, "timestamptz"))
+    return func.array(inner(in_utc).scalar_subquery()) if array else in_utc
 
 
 def comparable(value: Sql, column: Column) -> Sql:
@@ -65,8 +91,32 @@ def value_in(image: Sql, column: Column) -> Sql:
     """With the column's type and collation. Of an array or JSON, it tells only whether it is NULL."""
     if column.kind in ("json", "array"):
         return text_in(image, column)
-    value = cast_to(text_in(image, column), column.type)
-    return value.op("collate", precedence=4)(literal_column(column.collation)) if column.collation else value
+    return collated(cast_to(text_in(image, column), column.type), column.collation)
+
+
+def whole_value_in(image: Sql, column: Column) -> Sql:
+    """As `value_in`, with the items of an array. What `is_json` comes as jsonb."""
+    if is_json(column):
+        return func.nullif(json_in(image, column), constant("null"))
+    if column.kind != "array":
+        return value_in(image, column)
+    items = sqlalchemy.column("items", _NamedType(column.type))
+    record = func.jsonb_to_record(func.jsonb_build_object(constant("items"), json_in(image, column)))
+    source = record.table_valued(items).render_derived(with_types=True)
+    return collated(select(source.c["items"]).correlate_except(source).scalar_subquery(), column.collation)
+
+
+def is_json(column: Column) -> bool:
+    """An array of JSON counts too: in an image, it looks like an array of more dimensions."""
+    return column.kind == "json" or column.element in ("json", "array")
+
+
+def as_jsonb(value: Sql, column: Column) -> Sql:
+    return cast_to(value, "jsonb") if column.type == "jsonb" else func.wakeline.jsonb_of(value)
+
+
+def collated(value: Sql, collation: str | None) -> Sql:
+    return value.op("collate", precedence=4)(literal_column(collation)) if collation else value
 
 
 def lookup_of(table: TrackedTable, column: Column, text: Sql) -> Sql:
@@ -78,3 +128,61 @@ def epoch_milliseconds(moment: Sql) -> Sql:
     return case(
         (func.isfinite(moment), cast(func.floor(extract("epoch", moment) * constant(1000)), BigInteger))
     )
+
+
+def shown_in_row(value: Sql, column: Column) -> Shown:
+    match column.kind:
+        case "integer" | "boolean":
+            return cast_to(value, column.type), False
+        case "timestamp" | "timestamptz":
+            return cast_to(value, "timestamptz"), False
+        case "float":
+            return cast(func.to_jsonb(value), Text), True
+        case "json" | "array":
+            return shown_as_json(as_jsonb(value, column), column)
+    return stored_text(value, column), False
+
+
+def shown_in_image(image: Sql, column: Column) -> Shown:
+    match column.kind:
+        case "integer" | "boolean":
+            return value_in(image, column), False
+        case "timestamp":
+            return cast_to(text_in(image, column), "timestamptz"), False
+        case "float" | "json" | "array":
+            return shown_as_json(json_in(image, column), column)
+    return text_in(image, column), False
+
+
+def shown_as_json(value: Sql, column: Column) -> Shown:
+    if (kind := column.element or column.kind) in ("bigint", "decimal", "timestamp"):
+        value = func.wakeline.presented(value, constant(kind))
+    return cast(value, Text), True
+
+
+def json_text(value: Sql, column: Column) -> Sql:
+    """The value as clients see it, as the text of its JSON. It is NULL for NULL."""
+    shown, finished = shown_in_row(value, column)
+    return cast(shown if finished or column.kind in ("integer", "boolean") else func.to_json(shown), Text)
+
+
+def inner(*columns: Sql | FromClause) -> Select[Any]:
+    """A subquery that reads the rows of the queries around it, however far out."""
+    return select(*columns).correlate_except(None)
+
+
+def fenced(query: Any) -> FromClause:
+    """Run once for each row before it. OFFSET keeps the planner, whose statistics are stale, from joining."""
+    whole: SelectBase = query.offset(constant(0))
+    return whole.lateral()
+
+
+def chain(first: FromClause, *rest: FromClause) -> FromClause:
+    for each in rest:
+        first = first.join(each, true())
+    return first
+
+
+def one_row() -> FromClause:
+    """For the left side of an outer join."""
+    return select(constant(1)).subquery()

@@ -1,4 +1,7 @@
-"""Nested output, which Postgres writes as JSON. Equal states give equal text, wherever the rows are from."""
+"""Entities with related or computed properties, which Postgres writes as JSON.
+
+Equal states give equal text, wherever the rows are from.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,11 +12,9 @@ from sqlalchemy.dialects.postgresql import array
 
 from wakeline.database import constant
 from wakeline.protocol import Limits, TooLarge
-from wakeline.query.expressions import Sql, comparable, epoch_milliseconds
-from wakeline.query.projection import Projection, shown_in_row
+from wakeline.query.expressions import Sql, comparable, inner, one_row
+from wakeline.query.projection import Projection
 from wakeline.query.rows import LIVE, Rows
-from wakeline.query.scope import related_rows, rows_along
-from wakeline.query.subqueries import inner, one_row
 from wakeline.query.tree import Branch, TableNode
 
 
@@ -37,7 +38,7 @@ class Nesting(NamedTuple):
         return case((and_(*(self._has_few(each, row) for each in deepest)), entity)) if deepest else entity
 
     def _has_few(self, node: TableNode, root: FromClause) -> Sql:
-        rows = rows_along(node, root, self.rows)[1]
+        rows = node.rows_from(root, self.rows)[1]
         return ~rows.offset(constant(self.most)).exists()
 
     def _object(
@@ -51,10 +52,10 @@ class Nesting(NamedTuple):
                 branches.append(self._branch(branch, row))
                 value: Sql = branches[-1].c.text
                 count += func.coalesce(branches[-1].c.rows, constant(0))
-            elif key == "VERSION":
-                value = cast(self.rows.version(node, row) if version is None else version, Text)
+            elif key == "VERSION" and version is not None:
+                value = cast(version, Text)
             else:
-                value = _property(node, key, row)
+                value = node.property(key).as_json(row, self.rows)
             pieces += constant(("," if pieces else "{") + msgspec.json.encode(key).decode() + ":"), value
         pieces.append(constant("}" if pieces else "{}"))
         return (
@@ -65,7 +66,7 @@ class Nesting(NamedTuple):
 
     def _branch(self, branch: Branch, parent: FromClause) -> FromClause:
         node = branch.node
-        source, condition = related_rows(node, parent, self.rows)
+        source, condition = node.rows_of(parent, self.rows)
         order = [comparable(source.c[column.name], column) for column in node.shape.key] if node.many else []
         most = constant(self.most + 1 if node.many else 1)
         row = inner(source).where(condition).order_by(*order).limit(most).lateral()
@@ -97,7 +98,7 @@ class NestedProjection:
 def nested_projection(
     node: TableNode, output: Sequence[str] | None, row: FromClause, version: Sql, limits: Limits
 ) -> Projection | NestedProjection:
-    if output is None or all(map(node.is_own, output)):
+    if output is None or all(map(node.shape.has, output)):
         return Projection.of_row(node.shape, output, row, version)
     return NestedProjection(node, output, row, version, limits)
 
@@ -121,14 +122,3 @@ def _over(query: Select[Any], row: FromClause, branches: Sequence[FromClause]) -
     for branch in branches:
         row = row.outerjoin(branch, true())
     return query.select_from(row)
-
-
-def _property(node: TableNode, name: str, row: FromClause) -> Sql:
-    shape = node.shape
-    if name == "id":
-        return cast(func.to_json(shape.id_of(row)), Text)
-    if name in shape.moments:
-        return cast(epoch_milliseconds(row.c[shape.moments[name].name]), Text)
-    column = shape.columns[name]
-    value, is_json = shown_in_row(row.c[column.name], column)
-    return cast(value if is_json or column.kind in ("integer", "boolean") else func.to_json(value), Text)

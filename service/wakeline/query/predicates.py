@@ -1,17 +1,23 @@
-"""Criteria as SQL. One predicate is made for rows and for images, so windows and changes agree."""
+"""Criteria as SQL. One predicate serves live rows, rows at a cut and images, so all of them agree.
+
+Criteria that follow relations are a WHERE over a left join of each relation that they name.
+"""
+
+from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import count
-from typing import Any, TypeAlias, assert_never
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import asyncpg
-from sqlalchemy import FromClause, and_, bindparam, false, func, or_, select, true
+from sqlalchemy import FromClause, and_, bindparam, case, false, func, or_, select, true
 from sqlalchemy.types import NullType
 
 from wakeline.changelog import Column
-from wakeline.database import Connection, Statement
+from wakeline.database import Connection, Statement, constant
+from wakeline.protocol import InvalidInput
 from wakeline.query.comparisons import (
     ORDERINGS,
     array_of,
@@ -20,134 +26,213 @@ from wakeline.query.comparisons import (
     check_spelling,
     compared,
     has_item,
-    operand_in,
     texts_of,
+    with_offset,
 )
-from wakeline.query.criteria import AllOf, AnyOf, Comparison, Criteria, comparisons_of, required_of
-from wakeline.query.expressions import Sql, cast_to, comparable, from_text, stored_text
-from wakeline.query.shape import Shape
+from wakeline.query.criteria import (
+    AllOf,
+    AnyOf,
+    Comparison,
+    Criteria,
+    Operator,
+    all_of,
+    comparisons_of,
+    properties_of,
+    required_of,
+)
+from wakeline.query.expressions import Row, Sql, cast_to, from_text, inner, one_row
+from wakeline.query.properties import Id, Moment, Property, Version
+from wakeline.query.rows import LIVE, ImageRow, Rows
 
-_Read: TypeAlias = Callable[[Column, Comparison], Sql]
+if TYPE_CHECKING:
+    from wakeline.query.tree import TableNode
+
+
+class Equality(NamedTuple):
+    """Whatever matches has a row at `node` whose `column` has the value of the parameter `key`."""
+
+    node: TableNode
+    column: Column
+    key: str
+
+    @property
+    def value(self) -> Sql:
+        return from_text(bindparam(self.key, None), self.column)
+
+
+class _Test(Comparison, frozen=True):
+    """A comparison whose name is resolved. `of` is a property of the table that the name leads to."""
+
+    of: Property
+    key: str
+    can_fail: bool
 
 
 class Predicate:
     """Statements that use it take `values`. Predicates with one `form` can share their statements."""
 
-    def __init__(self, shape: Shape, criteria: Criteria, prefix: str = "v", *, fixed: bool = False) -> None:
-        """`prefix` begins the keys of `values`, so that one statement can hold several predicates.
+    def __init__(self, node: TableNode, *groups: Criteria, prefix: str = "v", fixed: bool = False) -> None:
+        """A row matches all `groups`, each of which has a join of its own. The names have passed `require`.
 
+        `prefix` begins the keys of `values`, so that one statement can hold several predicates.
         `fixed` values are the same for every request, so statements hold them and take none.
         """
-        self._shape = shape
-        self._prefix = prefix
+        self._node = node
         self._fixed = fixed
-        self._criteria = self._resolved(criteria)
-        self.form = _form(self._criteria)
+        self._keys = (f"{prefix}{number}" for number in count())
+        self._groups = [all_of(self._resolved(group)) for group in groups]
+        whole = all_of(*self._groups)
+        self._tests = _tests(whole)
+        self.names = sorted({name for group in groups for name in properties_of(group)})
+        self.form = tuple(map(_form, self._groups))
+        self.can_fail = any(test.can_fail for test in self._tests)
+        self.columns = [column for test in self._tests for at, column in test.of.reads() if at is node]
+        """Those of its own table that it compares or computes from."""
         self.values: dict[str, Any] = {}
-        self.columns: list[Column] = []
-        self.equalities: dict[str, tuple[Column, str]] = {}
-        """The columns in which all that match have one value, each with its key in `values`."""
-        required = set(map(id, required_of(self._criteria)))
-        for number, comparison in enumerate(comparisons_of(self._criteria)):
-            self.columns += shape.columns_behind(comparison.property)
-            if present := texts_of(comparison):
-                self.values[f"{prefix}{number}"] = present[0] if len(present) == 1 else present
-                self.values |= {f"{prefix}{number}c{n}": each for n, each in enumerate(cases_of(comparison))}
-                column = shape.columns.get(comparison.property)
-                if (
-                    column
-                    and id(comparison) in required
-                    and comparison.operator == "in"
-                    and len(comparison.values) == 1
-                ):
-                    self.equalities.setdefault(column.name, (column, f"{prefix}{number}"))
+        for test in self._tests:
+            if texts := texts_of(test):
+                texts = (
+                    texts if test.operator == "search" else [with_offset(t, test.of.column) for t in texts]
+                )
+                self.values[test.key] = texts[0] if len(texts) == 1 else texts
+                self.values |= {f"{test.key}c{n}": each for n, each in enumerate(cases_of(test))}
+        self.equalities = [
+            Equality(test.of.node, test.of.stored, test.key)
+            for test in _tests(AllOf(tuple(required_of(whole))))
+            if test.of.stored and test.operator == "in" and len(test.values) == len(texts_of(test)) == 1
+        ]
 
-    def on_row(self, row: FromClause) -> Sql:
+    @property
+    def related(self) -> bool:
+        return len(self._node.uses(self.names)) > 1
+
+    @property
+    def is_circular(self) -> bool:
+        """Whether it leads back to its own table, where a written row could put itself in scope."""
+        table = self._node.shape.table
+        return any(each.parent and each.shape.table.id == table.id for each in self._node.uses(self.names))
+
+    def on_row(self, row: Row, rows: Rows = LIVE) -> Sql:
         """Like any condition it may be NULL, which counts as false."""
+        safe = self.safe_part(row, rows)
+        if not self.can_fail:
+            return safe
+        # AND has no order. Without CASE, a formula that fails on one tenant's row would stop all tenants.
+        risky = (self._group(group.terms, row, rows) for group in self._groups if _can_fail(group))
+        return and_(safe, case((safe, and_(*risky))))
 
-        def read(column: Column, _: Comparison) -> Sql:
-            if column.kind == "json":  # An image cannot tell JSON's null from SQL's.
-                return stored_text(func.wakeline.jsonb_of(row.c[column.name]), column)
-            return comparable(row.c[column.name], column)
-
-        return self._sql(self._criteria, read, count())
+    def safe_part(self, row: Row, rows: Rows = LIVE) -> Sql:
+        """The terms that compute nothing that can fail. It holds for every row that matches."""
+        groups = ([term for term in group.terms if not _can_fail(term)] for group in self._groups)
+        return and_(true(), *(self._group(terms, row, rows) for terms in groups))
 
     def on_image(self, image: Sql) -> Sql:
         """True or false, and false for the missing image of a deleted entity."""
-        matches = self._sql(self._criteria, lambda column, each: operand_in(image, column, each), count())
-        return (
-            and_(image.is_not(None), func.coalesce(matches, false())) if self.columns else image.is_not(None)
+        if not self._tests:
+            return image.is_not(None)
+        return and_(
+            image.is_not(None), func.coalesce(self.on_row(ImageRow(self._node.shape, image)), false())
         )
-
-    def equality(self, name: str) -> tuple[Column, Sql]:
-        """The column and the value of one of `equalities`."""
-        column, key = self.equalities[name]
-        return column, from_text(bindparam(key, None), column)
 
     async def check(self, connection: Connection) -> None:
         """Has Postgres read every value, which a query does only when it meets a row."""
-        values: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
-        for each in comparisons_of(self._criteria):
-            column, texts = self._shape.columns.get(each.property), texts_of(each)
-            # The database's encoding may lack a character.
-            if column and texts and not (column.kind == "text" and all(map(str.isascii, texts))):
-                values[each.property, each.operator in ORDERINGS] += texts
-        for (name, ordered), texts in values.items():
+        values: defaultdict[tuple[str, Column, bool], list[str]] = defaultdict(list)
+        for test in self._tests:
+            column = self._node.property("id").column if test.operator == "search" else test.of.column
+            # Any ASCII is a valid text. The database's encoding may lack other characters.
+            if (texts := texts_of(test)) and not (column.kind == "text" and all(map(str.isascii, texts))):
+                values[test.property, column, test.operator in ORDERINGS] += texts
+        for (name, column, ordered), texts in values.items():
             try:
-                await _reading(self._shape.columns[name], ordered).fetch(connection, texts=texts)
+                await _reading(column, ordered).fetch(connection, texts=texts)
             except asyncpg.UndefinedFunctionError:
                 raise cannot_select(name, "its type cannot be compared in that way") from None
             except (asyncpg.DataError, asyncpg.PostgresSyntaxError) as error:
                 raise cannot_select(name, error.args[0]) from None
 
     def _resolved(self, criteria: Criteria) -> Criteria:
-        """With `id` turned into the columns of the key."""
+        """With a `_Test` for each comparison, and with `id` turned into the columns of the key."""
         if not isinstance(criteria, Comparison):
             return type(criteria)(tuple(self._resolved(term) for term in criteria.terms))
-        shape, name = self._shape, criteria.property
-        if not shape.has(name) or name == "VERSION":
+        name, named = criteria.property, self._node.property(criteria.property)
+        # A lookup is joined like a dotted name, so that Postgres and the changelog can begin at its far end.
+        of = named.source
+        if isinstance(of, Version):
             raise cannot_select(name, "criteria cannot use it")
-        if name == "id":
-            names = [
-                next(each for each in shape.columns if shape.columns[each] is part) for part in shape.key
-            ]
-            if criteria.operator == "contains" and len(names) > 1:
-                raise cannot_select(name, "it stands for several columns. Name one of them")
-            keys = [shape.key_of(id) for id in texts_of(criteria)]
-            resolved = _on_key(names, criteria, keys)
-        else:
-            resolved = criteria
-        for each in comparisons_of(resolved):
-            check_spelling(each, shape.columns.get(each.property))
-        return resolved
 
-    def _sql(self, criteria: Criteria, read: _Read, numbers: Iterator[int]) -> Sql:
-        match criteria:
-            case AllOf(terms):
-                return and_(true(), *(self._sql(term, read, numbers) for term in terms))
-            case AnyOf(terms):
-                return or_(false(), *(self._sql(term, read, numbers) for term in terms))
-            case Comparison():
-                (column,) = self._shape.columns_behind(criteria.property)
-                key, moment = f"{self._prefix}{next(numbers)}", criteria.property in self._shape.moments
-                cases = [self._given(f"{key}c{n}") for n in range(len(cases_of(criteria)))]
-                return compared(
-                    criteria, read(column, criteria), column, self._given(key), cases, moment=moment
-                )
-        assert_never(criteria)
+        def test(part: Property, operator: Operator, values: tuple[str | None, ...]) -> _Test:
+            path = part.node.path[len(self._node.path) :]
+            said = name if part is of else ".".join((*path, part.node.shape.name_of(part.column)))
+            resolved = _Test(said, operator, values, part, next(self._keys), named.can_fail)
+            check_spelling(resolved, part.column, milliseconds=isinstance(part, Moment))
+            return resolved
+
+        if not isinstance(of, Id):
+            return test(of, criteria.operator, criteria.values)
+        if len(of.parts) == 1 or criteria.operator == "search":
+            return test(of.parts[0] if len(of.parts) == 1 else of, criteria.operator, criteria.values)
+        if criteria.operator == "contains":
+            raise cannot_select(name, "it stands for several columns. Name one of them")
+        try:
+            keys = [of.node.shape.key_of(id) for id in texts_of(criteria)]
+        except InvalidInput as error:
+            raise InvalidInput(error.message, details={"property": name}) from None
+        return _on_key(criteria, keys, lambda n, operator, text: test(of.parts[n], operator, (text,)))
+
+    def _group(self, terms: Sequence[Criteria], row: Row, rows: Rows) -> Sql:
+        at = {self._node: row}
+        is_own = [all(test.of.node is self._node for test in _tests(term)) for term in terms]
+        own = [self._sql(term, at, rows) for term, flag in zip(terms, is_own, strict=True) if flag]
+        joined = AllOf(tuple(term for term, flag in zip(terms, is_own, strict=True) if not flag))
+        source: FromClause | None = None
+        conditions = []
+        for node in dict.fromkeys(
+            step for test in _tests(joined) for step in test.of.node.lineage(self._node)
+        ):
+            assert node.parent
+            related, condition = node.rows_of(at[node.parent], rows)
+            at[node] = related
+            if _needs_a_row(joined, node):  # An inner join lets the planner begin at that end.
+                source = related if source is None else source.join(related, true())
+                conditions.append(condition)
+            else:
+                source = (one_row() if source is None else source).outerjoin(related, condition)
+        if source is None:
+            return and_(true(), *own)
+        found = inner(constant(1)).select_from(source).where(*conditions, self._sql(joined, at, rows))
+        # With OFFSET, Postgres computes a formula for this row's related rows only, and not for all at once.
+        return and_(*own, (found.offset(constant(0)) if _can_fail(joined) else found).exists())
+
+    def _sql(self, criteria: Criteria, at: dict[TableNode, Row], rows: Rows) -> Sql:
+        if not isinstance(criteria, Comparison):
+            terms = [self._sql(term, at, rows) for term in criteria.terms]
+            return and_(true(), *terms) if isinstance(criteria, AllOf) else or_(false(), *terms)
+        (test,) = _tests(criteria)
+        node, value = test.of.node, test.of.value(at[test.of.node], rows)
+        if node is not self._node and test.of.can_fail:  # Of a missing row, even a count is NULL.
+            value = case((at[node].c[node.shape.key[0].name].is_not(None), value))
+        cases = [self._given(f"{test.key}c{n}") for n in range(len(cases_of(test)))]
+        return compared(test, value, test.of.column, self._given(test.key), cases)
 
     def _given(self, key: str) -> Sql:
         value = self.values.get(key) if self._fixed else None
         return bindparam(key, value, type_=NullType(), unique=self._fixed)
 
 
-@lru_cache(maxsize=256)
-def _reading(column: Column, ordered: bool) -> Statement:
-    text = func.unnest(cast_to(bindparam("texts"), "text[]")).column_valued()
-    if column.kind == "array":
-        return Statement(select(func.count(has_item(array_of(text, column), column, text))))
-    value = from_text(text, column)
-    return Statement(select(func.count(value < value if ordered else value == value)))
+def _tests(resolved: Criteria) -> list[_Test]:
+    return cast(list[_Test], list(comparisons_of(resolved)))
+
+
+def _can_fail(resolved: Criteria) -> bool:
+    return any(test.can_fail for test in _tests(resolved))
+
+
+def _needs_a_row(criteria: Criteria, node: TableNode) -> bool:
+    if isinstance(criteria, Comparison):
+        matches_null = (None in criteria.values) != (criteria.operator == "out")
+        return node in _tests(criteria)[0].of.node.lineage() and not matches_null
+    needs = (_needs_a_row(term, node) for term in criteria.terms)
+    return any(needs) if isinstance(criteria, AllOf) else all(needs)
 
 
 def _form(criteria: Criteria) -> tuple[Any, ...]:
@@ -157,24 +242,34 @@ def _form(criteria: Criteria) -> tuple[Any, ...]:
     return type(criteria), *map(_form, criteria.terms)
 
 
-def _on_key(names: list[str], comparison: Comparison, keys: list[Sequence[str]]) -> Criteria:
+def _on_key(
+    comparison: Comparison, keys: list[Sequence[str]], test: Callable[[int, Operator, str | None], Criteria]
+) -> Criteria:
+    """A comparison of an id of several columns. `test` compares the column at one place in the key."""
     kind = comparison.operator
-    if len(names) == 1:
-        return Comparison(names[0], kind, comparison.values)
 
-    def parts(key: Sequence[str], how: Any) -> tuple[Comparison, ...]:
-        return tuple(Comparison(name, how, (part,)) for name, part in zip(names, key, strict=True))
+    def each(key: Sequence[str], operator: Operator) -> tuple[Criteria, ...]:
+        return tuple(test(n, operator, text) for n, text in enumerate(key))
 
-    absent = [Comparison(names[0], kind, (None,))] * (None in comparison.values)  # A related row can be.
+    absent = [test(0, kind, None)] if None in comparison.values else []  # A related row can be.
     if kind == "in":
-        return AnyOf((*absent, *(AllOf(parts(key, "in")) for key in keys)))
+        return AnyOf((*absent, *(AllOf(each(key, "in")) for key in keys)))
     if kind == "out":
-        return AllOf((*absent, *(AnyOf(parts(key, "out")) for key in keys)))
-    strictly = "lt" if kind in ("lt", "le") else "gt"
+        return AllOf((*absent, *(AnyOf(each(key, "out")) for key in keys)))
+    strictly: Operator = "lt" if kind in ("lt", "le") else "gt"
     return AnyOf(
         tuple(
-            AllOf((*parts(key, "in")[:n], parts(key, strictly if n < len(names) - 1 else kind)[n]))
+            AllOf((*each(key[:n], "in"), test(n, strictly if n < len(key) - 1 else kind, key[n])))
             for key in keys
-            for n in range(len(names))
+            for n in range(len(key))
         )
     )
+
+
+@lru_cache(maxsize=256)
+def _reading(column: Column, ordered: bool) -> Statement:
+    text = func.unnest(cast_to(bindparam("texts"), "text[]")).column_valued()
+    if column.kind == "array":
+        return Statement(select(func.count(has_item(array_of(text, column), column, text))))
+    value = from_text(text, column)
+    return Statement(select(func.count(value < value if ordered else value == value)))

@@ -1,4 +1,4 @@
-"""Entities as clients see them, selected from rows or from images.
+"""Flat entities of stored columns, selected from rows or from images. This is the plain feed's fast way.
 
 Postgres hands over one JSON array for each property, and msgspec deals them out into entities. Rows
 would cost an object each, and whole entities in JSON are slow for Postgres to build.
@@ -14,18 +14,17 @@ from sqlalchemy.dialects.postgresql import array
 from wakeline.changelog import Column
 from wakeline.database import constant
 from wakeline.query.expressions import (
+    Shown,
     Sql,
     cast_to,
     epoch_milliseconds,
     json_in,
-    stored_text,
-    text_in,
+    shown_as_json,
+    shown_in_image,
+    shown_in_row,
     value_in,
 )
 from wakeline.query.shape import Shape
-
-_Selected = tuple[Sql, bool]
-"""An expression, and whether its text is JSON. That stays text, as it may nest too deep to decode."""
 
 _NOTHING = ""
 """Stands in an empty output, so that there is still a column to count the entities by."""
@@ -41,9 +40,9 @@ class Projection:
         output: Sequence[str] | None,
         given: dict[str, Sql],
         moment: Callable[[Column], Sql],
-        select: Callable[[Column], _Selected],
+        select: Callable[[Column], Shown],
     ) -> None:
-        def selected(name: str) -> _Selected:
+        def selected(name: str) -> Shown:
             if name == _NOTHING:
                 return constant(0), False
             if name in given:
@@ -86,7 +85,9 @@ class Projection:
             {"id": change.c.id, "VERSION": change.c.version},
             lambda column: value_in(image if current is None else current, column),
             lambda column: (
-                _from_image(image, column) if current is None else _presented(json_in(image, column), column)
+                shown_in_image(image, column)
+                if current is None
+                else shown_as_json(json_in(image, column), column)
             ),
         )
 
@@ -136,33 +137,3 @@ def _builder(names: dict[str, str]) -> Callable[..., object]:
         return msgspec.defstruct("Entity", list(names), rename=names, gc=False)
     except ValueError:  # A struct takes no name that JSON must escape.
         return lambda *values: dict(zip(names.values(), values, strict=True))
-
-
-def shown_in_row(value: Sql, column: Column) -> _Selected:
-    match column.kind:
-        case "integer" | "boolean":
-            return cast_to(value, column.type), False
-        case "timestamp" | "timestamptz":
-            return cast_to(value, "timestamptz"), False
-        case "float":
-            return cast(func.to_jsonb(value), Text), True
-        case "json" | "array":
-            return _presented(func.wakeline.jsonb_of(value), column)
-    return stored_text(value, column), False
-
-
-def _from_image(image: Sql, column: Column) -> _Selected:
-    match column.kind:
-        case "integer" | "boolean":
-            return value_in(image, column), False
-        case "timestamp":
-            return cast_to(text_in(image, column), "timestamptz"), False
-        case "float" | "json" | "array":
-            return _presented(json_in(image, column), column)
-    return text_in(image, column), False
-
-
-def _presented(value: Sql, column: Column) -> _Selected:
-    if (kind := column.element or column.kind) in ("bigint", "decimal", "timestamp"):
-        value = func.wakeline.presented(value, constant(kind))
-    return cast(value, Text), True

@@ -1,48 +1,21 @@
-"""A tracked table seen as entities: their properties and their ids."""
+"""A tracked table seen as entities: which column each name means, and how ids are made of the key."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import filterfalse
 
 import sqlalchemy
-from msgspec import Struct
 from sqlalchemy import Text, func, quoted_name
 
 from wakeline.changelog import Column, TrackedTable
 from wakeline.database import constant
 from wakeline.protocol import InvalidInput, SetupError
-from wakeline.query.criteria import Criteria, comparisons_of
-from wakeline.query.expressions import Sql, stored_text
-from wakeline.query.names import Names, column_names, property_names
+from wakeline.query.declarations import RESERVED, Entity
+from wakeline.query.expressions import Row, Sql, stored_text
 
 _MOMENTS = ("date", "timestamp", "timestamptz")
 _SHORT = ("integer", "bigint", "uuid")
 """Kinds whose text is short and holds neither `_` nor `~`."""
-
-
-class Relation(Struct, frozen=True, kw_only=True):
-    """Either `one` or `many` names the component at the far side."""
-
-    one: str | None = None
-    many: str | None = None
-    by: dict[str, str]
-    """This table's columns, each with that table's."""
-    criteria: str = ""
-
-
-class Entity(Struct, frozen=True, kw_only=True):
-    """The table behind a component, named as in SQL, and the columns behind CREATED and UPDATED."""
-
-    table: str
-    created: str | None = None
-    updated: str | None = None
-    properties: dict[str, str] = {}
-    """Each with the column that is served under its name."""
-    relations: dict[str, Relation] = {}
-
-    def __hash__(self) -> int:
-        return hash(self.table)
 
 
 class Shape:
@@ -50,15 +23,16 @@ class Shape:
 
     def __init__(self, entity: Entity, table: TrackedTable) -> None:
         self.table = table
-        self._entity = entity
-        self.by_column_name = by_name = column_names(table)
+        self.entity = entity
+        self.by_column_name = by_name = _column_names(table)
         self.key = tuple(by_name[name] for name in table.key)
-        self.columns = property_names(table, entity.properties)
+        self.columns = _property_names(table, entity)
         """By property. `id` is among them only where that is the name of the whole key."""
         declared = {"CREATED": entity.created, "UPDATED": entity.updated}
         self.moments = {name: _moment(by_name, name, each, table) for name, each in declared.items() if each}
         """The columns behind CREATED and UPDATED, where the entity has them."""
         self.properties = tuple(dict.fromkeys(("id", *self.columns, "VERSION", *self.moments)))
+        """What `io:output: true` shows, which is no computed property."""
         self.rows = sqlalchemy.table(
             quoted_name(table.table_name, True),
             *(sqlalchemy.column(quoted_name(name, True)) for name in by_name),
@@ -68,30 +42,9 @@ class Shape:
     def has(self, name: str) -> bool:
         return name in self.columns or name in self.properties
 
-    def require(self, properties: Iterable[str], where: str) -> None:
-        """`where` is the manifest's key that names them."""
-        table, relations = self.table.name, self._entity.relations
-        for name in filterfalse(self.has, properties):
-            if name in ("CREATED", "UPDATED"):
-                raise SetupError(f"{where} names {name}. Name the column behind it as entity.{name.lower()}.")
-            if name in relations:
-                raise SetupError(
-                    f"{where} names the relation {name}. Name its properties, such as {name}.id."
-                )
-            if "." in name:
-                known = f"It has: {', '.join(relations)}. " if relations else ""
-                raise SetupError(
-                    f"{where} names {name}, and {table} has no relation {name.partition('.')[0]}. "
-                    f"{known}Declare it under entity.relations."
-                )
-            raise SetupError(
-                f"{where} names {name}, which {table} lacks or excludes. "
-                f"Its properties are: {', '.join(self.properties)}."
-            )
-
     def renamed(self, properties: Iterable[str]) -> list[str]:
         """Warnings of former names, among these and among the columns that the entity names."""
-        entity, columns = self._entity, self.by_column_name
+        entity, columns = self.entity, self.by_column_name
         named = filter(None, (entity.created, entity.updated, *entity.properties.values()))
         return [
             *(
@@ -112,15 +65,8 @@ class Shape:
             return self.key
         return (self.moments.get(name) or self.columns[name],)
 
-    def order_stamps(self, criteria: Criteria) -> list[str]:
-        """They stand for the collations that decide what matches. One that never changed has none."""
-        return [
-            column.order_stamp
-            for each in comparisons_of(criteria)
-            for column in self.columns_behind(each.property)
-            if column.order_stamp
-            and not (each.operator in ("in", "out") and column.kind == "text" and column.deterministic)
-        ]
+    def name_of(self, column: Column) -> str:
+        return next(name for name, each in self.columns.items() if each.name == column.name)
 
     def key_of(self, id: str) -> Sequence[str]:
         """The text of each column of the key."""
@@ -131,7 +77,7 @@ class Shape:
             raise InvalidInput(f"{id!r} is not an id of this collection.")
         return [part.replace("~1", "_").replace("~0", "~") for part in parts]
 
-    def id_of(self, row: sqlalchemy.FromClause) -> Sql:
+    def id_of(self, row: Row) -> Sql:
         """Equal to what the changelog's `id_of` makes of the row's image."""
         parts = [stored_text(row.c[column.name], column).collate("C") for column in self.key]
         if len(parts) == 1:
@@ -153,7 +99,7 @@ class Shape:
         return func.wakeline.entity_of(constant(self.table.id), id, type_=Text).collate("C")
 
 
-def _moment(columns: Names, property: str, name: str, table: TrackedTable) -> Column:
+def _moment(columns: Mapping[str, Column], property: str, name: str, table: TrackedTable) -> Column:
     if name not in columns or columns[name].kind not in _MOMENTS:
         fitting = ", ".join(each for each, column in columns.items() if column.kind in _MOMENTS) or "none"
         raise SetupError(
@@ -166,3 +112,61 @@ def _moment(columns: Names, property: str, name: str, table: TrackedTable) -> Co
 def _escaped(text: Sql) -> Sql:
     tildes = func.replace(text, constant("~"), constant("~0"))
     return func.replace(tildes, constant("_"), constant("~1"), type_=Text)
+
+
+class Names(Mapping[str, Column]):
+    """It lists today's names, and also finds a column by one that it was renamed from."""
+
+    def __init__(self, present: dict[str, Column], former: dict[str, Column]) -> None:
+        self._present = present
+        self._all = former | present
+
+    def __getitem__(self, name: str) -> Column:
+        return self._all[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._present)
+
+    def __len__(self) -> int:
+        return len(self._present)
+
+    def is_former(self, name: str) -> bool:
+        return name in self._all and name not in self._present
+
+
+def _column_names(table: TrackedTable) -> Names:
+    return Names(
+        {column.name: column for column in table.columns},
+        {name: column for column in table.columns for name in column.former_names},
+    )
+
+
+def _property_names(table: TrackedTable, entity: Entity) -> Names:
+    """A column that `entity.properties` does not name goes by its own name, or `_name` if that is taken."""
+    columns, declared = _column_names(table), entity.properties
+    taken = {*declared, *entity.computed, *RESERVED}
+    for property, name in declared.items():
+        if property in RESERVED:
+            raise SetupError(f"entity.properties cannot name {property}, which every entity has of its own.")
+        if name not in columns:
+            raise SetupError(
+                f"entity.properties.{property} is {name}, which {table.name} lacks or excludes. "
+                f"Its columns are: {', '.join(columns)}."
+            )
+
+    def free(name: str, column: Column) -> str:
+        if name in taken and not (name == "id" and table.key == (column.name,)):
+            while name in taken or name in list(columns):
+                name = "_" + name
+        return name
+
+    present: dict[str, Column] = {}
+    former: dict[str, Column] = {}
+    for column in table.columns:
+        if properties := [property for property, name in declared.items() if columns[name] is column]:
+            present |= dict.fromkeys(properties, column)
+        else:
+            present[free(column.name, column)] = column
+            former |= {free(name, column): column for name in column.former_names}
+    former.pop("id", None)  # The key goes on being that, whatever its name.
+    return Names(present, former)

@@ -1,13 +1,25 @@
-"""The relations that a route follows, as a tree of tables with the route's own entity at its root."""
+"""The tables that a route reads, as a tree with its own entity at the root. Names are resolved here."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from __future__ import annotations
 
-from wakeline.changelog import Column, TrackedTable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from sqlalchemy import FromClause, Select, and_
+
+from wakeline.changelog import Column
+from wakeline.database import constant
 from wakeline.protocol import InvalidInput, Limits, SetupError
-from wakeline.query.criteria import EVERYTHING, Criteria, properties_of
-from wakeline.query.rsql import parse_criteria
-from wakeline.query.shape import Entity, Relation, Shape
+from wakeline.query.criteria import EVERYTHING, Criteria, parse_criteria, properties_of
+from wakeline.query.declarations import Computed, Entity, Relation
+from wakeline.query.expressions import Row, Sql, chain, inner, one_row
+from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, words_of
+from wakeline.query.predicates import Predicate
+from wakeline.query.properties import Formula, Id, Lookup, Moment, Property, Rollup, Stored, Version, operand
+from wakeline.query.rows import Rows, below
+from wakeline.query.shape import Shape
 
 _DEEPEST = 4
 
@@ -15,76 +27,69 @@ Uses: TypeAlias = "dict[TableNode, dict[str, Column]]"
 """The nodes that some names reach, parents first, each with the columns that are read there."""
 
 
-class Model:
-    """What the manifest alone tells. `names` are all the properties that the route names."""
-
-    def __init__(self, entity: Entity, entities: Mapping[str, Entity], names: Iterable[str]) -> None:
-        self._components = entities
-        reached = [far for name in names for far in self._reached(entity, name, _DEEPEST)]
-        self.entities = tuple(dict.fromkeys((entity, *reached)))
-        self.related = bool(reached)
-        self._tables: Sequence[TrackedTable] = ()
-
-    def root(self, tables: Sequence[TrackedTable]) -> "TableNode":
-        """Takes a table for each of `entities`, and gives the same node until one of them is another."""
-        if list(tables) != self._tables:
-            shapes = {each: Shape(each, table) for each, table in zip(self.entities, tables, strict=True)}
-            self._root, self._tables = TableNode(self.entities[0], self._components, shapes), list(tables)
-        return self._root
-
-    def _reached(self, entity: Entity, name: str, depth: int) -> Iterator[Entity]:
-        first, dot, rest = name.partition(".")
-        if dot and depth and (relation := entity.relations.get(first)):
-            far = self._components[relation.one or relation.many or ""]
-            yield far
-            for each in (rest, *properties_of(_criteria_of(first, relation))):
-                yield from self._reached(far, each, depth - 1)
-
-
 class Branch(NamedTuple):
     """A relation in an output, with the names below it."""
 
-    node: "TableNode"
+    node: TableNode
     output: list[str]
+
+
+@dataclass
+class Catalog:
+    """What the nodes of one tree share."""
+
+    entities: Mapping[str, Entity]
+    shapes: Mapping[Entity, Shape]
+    verdicts: Mapping[Question, Judgement | Objection]
+    computing: list[tuple[Entity, str]] = field(default_factory=list)
+    """The computed properties that are being resolved. One that is met again is in a circle."""
+
+
+class _BadDefinition(SetupError):
+    """Its message already names the computed property."""
 
 
 class TableNode:
     """One table at one place in the tree. It holds for one revision of each table."""
 
-    def __init__(
-        self, entity: Entity, components: Mapping[str, Entity], shapes: Mapping[Entity, Shape]
-    ) -> None:
-        self.shape = shapes[entity]
+    def __init__(self, entity: Entity, catalog: Catalog) -> None:
+        self.shape = catalog.shapes[entity]
+        self.component = next((name for name, each in catalog.entities.items() if each is entity), "")
         self.parent: TableNode | None = None
         self.path: tuple[str, ...] = ()
-        self.component = ""
         self.many = False
         self.by: tuple[tuple[Column, Column], ...] = ()
         """Each of the parent's columns, with the one here that equals it."""
         self.criteria: Criteria = EVERYTHING
-        self._children: dict[str, TableNode] = {}
-        self._relations = entity.relations
-        self._components = components
-        self._shapes = shapes
+        self.children: dict[str, TableNode] = {}
+        """The relations that a name has followed so far."""
+        self._entity = entity
+        self._catalog = catalog
+        self.properties: dict[str, Property] = {}
+        """Those that have been named so far."""
 
     @property
     def name(self) -> str:
         return ".".join(self.path)
 
-    def lineage(self) -> list["TableNode"]:
-        """From the root down to here."""
-        return [*self.parent.lineage(), self] if self.parent else [self]
+    @cached_property
+    def predicate(self) -> Predicate:
+        """Of the relation's own criteria."""
+        return Predicate(self, self.criteria, fixed=True)
 
-    def below(self) -> list["TableNode"]:
-        """The nodes that a name has reached so far."""
-        return [each for child in self._children.values() for each in (child, *child.below())]
+    def lineage(self, start: TableNode | None = None) -> list[TableNode]:
+        """The relations that lead here from `start`, which is by default the root."""
+        return [*self.parent.lineage(start), self] if self.parent and self is not start else []
+
+    def below(self) -> list[TableNode]:
+        return [each for child in self.children.values() for each in (child, *child.below())]
 
     def is_own(self, name: str) -> bool:
-        """A column whose name holds a dot wins over a relation."""
+        """Whether it follows no relation. A column whose name holds a dot wins over a relation."""
         first, dot, _ = name.partition(".")
-        return self.shape.has(name) or not (dot and first in self._relations)
+        return self.shape.has(name) or not (dot and first in self._entity.relations)
 
-    def find(self, name: str) -> tuple["TableNode", str]:
+    def find(self, name: str) -> tuple[TableNode, str]:
         """Where the name leads, and the property that it means there."""
         if self.is_own(name):
             return self, name
@@ -92,27 +97,18 @@ class TableNode:
         return self._child(first).find(rest)
 
     def require(self, names: Iterable[str], where: str) -> None:
-        """`where` is the manifest's key that holds them."""
+        """Raises `SetupError` unless each is a property. `where` is the manifest's key that holds them."""
         for name in names:
             node, own = self.find(name)
-            said = f"{where}, in {name}," if node is not self else where
-            node.shape.require([own], said)
+            if not node._has(own):
+                raise SetupError(f"{where}{f', in {name},' * (node is not self)} {node._lacks(own)}")
+            self.property(name)
 
-    def renamed(self, names: Iterable[str]) -> list[str]:
-        """As `Shape.renamed`, for every table that a name has reached."""
-        found = list(map(self.find, names))
-        warnings = []
-        for node in self, *self.below():
-            own = [name for each, name in found if each is node]
-            warnings += [f"In {node.name}: " * (node is not self) + each for each in node.shape.renamed(own)]
-            for key, child in node._children.items():
-                for name, column in zip(node._relations[key].by.items(), child.by, strict=True):
-                    warnings += [
-                        f"relations.{key}.by names {was}, which has been renamed. Write {now.name} instead."
-                        for was, now in zip(name, column, strict=True)
-                        if was != now.name
-                    ]
-        return warnings
+    def property(self, name: str) -> Property:
+        """The name has passed `require`."""
+        if name not in self.properties:
+            self.properties[name] = self._resolve(name)
+        return self.properties[name]
 
     def nested(self, output: Iterable[str]) -> dict[str, Branch | None]:
         """The keys of the object, in order. `None` stands for a property of this table."""
@@ -129,10 +125,6 @@ class TableNode:
                 branch.output.append(rest)
         return keys
 
-    def check_nesting(self, output: Iterable[str]) -> None:
-        for branch in filter(None, self.nested(output).values()):
-            branch.node.check_nesting(branch.output)
-
     def uses(self, names: Iterable[str]) -> Uses:
         found: Uses = {}
 
@@ -145,16 +137,121 @@ class TableNode:
             found[node] |= {column.name: column for column in columns}
 
         def follow(start: TableNode, names: Iterable[str]) -> None:
-            for node, own in map(start.find, names):
-                add(node, node.shape.columns_behind(own))
+            for name in names:
+                for node, column in start.property(name).reads():
+                    add(node, [column])
 
         add(self, ())
         follow(self, names)
         return found
 
-    def _child(self, name: str) -> "TableNode":
-        if name not in self._children:
-            relation, path = self._relations[name], (*self.path, name)
+    def rows_of(self, parent: Row, rows: Rows) -> tuple[FromClause, Sql]:
+        """This relation's rows for a row of its parent: a row source, and the condition to filter it by."""
+        row, condition = rows.having(self, below(self, parent))
+        return row, and_(condition, self.predicate.on_row(row, rows))
+
+    def rows_from(self, row: Row, rows: Rows, start: TableNode | None = None) -> tuple[Row, Select[Any]]:
+        """The rows here that a row of `start` leads to, and a query with one row for each."""
+        sources, conditions = [], []
+        for step in self.lineage(start):
+            row, condition = step.rows_of(row, rows)
+            sources.append(row)
+            conditions.append(condition)
+        return row, inner(constant(1)).select_from(chain(*sources or [one_row()])).where(*conditions)
+
+    def _has(self, name: str) -> bool:
+        return self.shape.has(name) or name in self._entity.computed
+
+    def _resolve(self, name: str) -> Property:
+        node, own = self.find(name)
+        if node is not self:
+            return Lookup(self, node.property(own))
+        if name in self._entity.computed:
+            return self._computed(name)
+        if name == "id":
+            return Id(self)
+        if name == "VERSION":
+            return Version(self)
+        if name in self.shape.moments:
+            return Moment(self, self.shape.moments[name])
+        return Stored(self, self.shape.columns[name])
+
+    def _computed(self, name: str) -> Property:
+        definition, computing = self._entity.computed[name], self._catalog.computing
+        key = f"components.{self.component}." * bool(self.component) + f"entity.computed.{name}"
+        if (self._entity, name) in computing:
+            circle = [each for _, each in computing[computing.index((self._entity, name)) :]]
+            raise _BadDefinition(
+                f"{key}: it is defined in a circle: {' uses '.join([*circle, name])}. Compute one of these "
+                "from columns. A computed property cannot have the name of a column that it reads."
+            )
+        computing.append((self._entity, name))
+        try:
+            return self._formula(definition) if isinstance(definition, str) else self._related(definition)
+        except _BadDefinition:
+            raise
+        except SetupError as error:
+            raise _BadDefinition(f"{key}: {error}") from None
+        finally:
+            computing.pop()
+
+    def _formula(self, text: str) -> Property:
+        """A word may only look like a property, as `year` in `extract(year from due)`, so its fault waits."""
+        inputs, faults = {}, []
+        for word in filter(self._has, words_of(text)):
+            try:
+                inputs[word] = operand(self.property(word))
+            except SetupError as error:
+                faults.append(error)
+        question = Question(text, tuple((name, each.column) for name, each in inputs.items()))
+        verdict = self._catalog.verdicts.get(question)
+        if verdict is None:
+            raise Unjudged(question)
+        if isinstance(verdict, Judgement):
+            return Formula(self, text, verdict, [inputs[name] for name in verdict.uses])
+        if not verdict.unknown_name:
+            raise SetupError(verdict.remedy)
+        quoting = "Put a name that has capitals between double quotes."
+        raise faults[0] if faults else SetupError(f"{verdict.remedy} {self._offer()} {quoting}")
+
+    def _related(self, definition: Computed) -> Property:
+        ((function, name),) = definition.given.items()
+        node, own = self.find(name)
+        if function == "count" and own in node._entity.relations and not node._has(own):
+            name += ".id"
+        self.require([name], function)
+        node, own = self.find(name)
+        if node is self:
+            raise SetupError(f"{function} takes a name that follows a relation. For {name}, write a formula.")
+        source = node.property(own)
+        if function != "from":
+            return Rollup(self, function, source if (function, own) == ("count", "id") else operand(source))
+        if (lookup := Lookup(self, operand(source))).many:
+            raise SetupError(
+                f"{name} has several values. Write sum, min, max, avg or count in place of from."
+            )
+        return lookup
+
+    def _lacks(self, name: str) -> str:
+        table, relations = self.shape.table.name, self._entity.relations
+        if name in ("CREATED", "UPDATED"):
+            return f"names {name}. Name the column behind it as entity.{name.lower()}."
+        if name in relations:
+            return f"names the relation {name}. Name its properties, such as {name}.id."
+        if "." in name:
+            known = f"It has: {', '.join(relations)}. " if relations else ""
+            return (
+                f"names {name}, and {table} has no relation {name.partition('.')[0]}. "
+                f"{known}Declare it under entity.relations."
+            )
+        return f"names {name}, which {table} lacks or excludes. {self._offer()}"
+
+    def _offer(self) -> str:
+        return f"Its properties are: {', '.join([*self.shape.properties, *self._entity.computed])}."
+
+    def _child(self, name: str) -> TableNode:
+        if name not in self.children:
+            relation, path = self._entity.relations[name], (*self.path, name)
             if len(path) > _DEEPEST:
                 raise SetupError(
                     f"{'.'.join(path)} follows {len(path)} relations, and the limit is {_DEEPEST}. "
@@ -162,7 +259,7 @@ class TableNode:
                     "in a feed of its own."
                 )
             component = relation.one or relation.many or ""
-            child = TableNode(self._components[component], self._components, self._shapes)
+            child = TableNode(self._catalog.entities[component], self._catalog)
             child.parent, child.path, child.component, child.many = self, path, component, bool(relation.many)
             child.by = tuple(
                 (_column(self.shape, near, name), _column(child.shape, far, name))
@@ -170,8 +267,36 @@ class TableNode:
             )
             child.criteria = _criteria_of(name, relation)
             child.require(properties_of(child.criteria), f"relations.{name}.criteria")
-            self._children[name] = child
-        return self._children[name]
+            try:
+                _ = child.predicate
+            except InvalidInput as error:
+                raise SetupError(f"relations.{name}.criteria: {error}") from None
+            self.children[name] = child
+        return self.children[name]
+
+
+def entities_reached(entity: Entity, entities: Mapping[str, Entity], names: Iterable[str]) -> list[Entity]:
+    """The related entities that the names may read, as far as the manifest alone tells."""
+    reached: list[Entity] = []
+    pending = [(entity, name, _DEEPEST) for name in names]
+    seen = set()
+    while pending:
+        near, name, depth = step = pending.pop()
+        if step in seen:
+            continue
+        seen.add(step)
+        first, dot, rest = name.partition(".")
+        if isinstance(definition := near.computed.get(name), str):
+            pending += [(near, word, depth) for word in words_of(definition) if word in near.computed]
+        elif definition:
+            pending += [
+                (near, each + end, depth) for each in definition.given.values() for end in ("", ".id")
+            ]
+        elif dot and depth and (relation := near.relations.get(first)):
+            reached.append(far := entities[relation.one or relation.many or ""])
+            below = rest, *properties_of(_criteria_of(first, relation))
+            pending += [(far, each, depth - 1) for each in below]
+    return reached
 
 
 def _criteria_of(name: str, relation: Relation) -> Criteria:

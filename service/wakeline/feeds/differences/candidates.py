@@ -29,11 +29,12 @@ from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column, changes, unsealed_ids
 from wakeline.database import Connection, constant
-from wakeline.feeds.differences.selection import Selection, Span
+from wakeline.feeds.differences.selection import Span
 from wakeline.query import (
     LIVE,
     Equality,
     RowsAt,
+    Selection,
     Sql,
     TableNode,
     Uses,

@@ -24,11 +24,11 @@ from sqlalchemy import (
 )
 
 from wakeline.database import Connection, constant
-from wakeline.feeds.differences.selection import Selection, Span
+from wakeline.feeds.differences.selection import Span
 from wakeline.feeds.errors import expired
 from wakeline.feeds.parts import PAGE_BYTES
 from wakeline.protocol import Unavailable
-from wakeline.query import Nesting, RowsAt, Sql, cast_to, fenced, inner, one_row
+from wakeline.query import Nesting, RowsAt, Selection, Sql, cast_to, fenced, inner, one_row
 
 
 class Compared(NamedTuple):
@@ -116,7 +116,7 @@ def _outcome(selection: Selection, id: Sql, has_old: bool, guarded: bool) -> Fro
     """Always one row."""
     root, rows = selection.root, RowsAt("new", selection.uses)
     row = rows.with_id(root, id)
-    entity = Nesting(rows, selection.max_related_rows).entity(root, selection.output, row)
+    entity = Nesting(rows, selection.route.limits.max_related_rows).entity(root, selection.output, row)
     new = inner(entity.label("entity"), rows.version(root, row).label("version")).select_from(row)
     new_state = fenced(new.where(selection.matches(row, rows)) if has_old else new)
     states = one_row().outerjoin(new_state, true())
@@ -146,8 +146,8 @@ def _outcome(selection: Selection, id: Sql, has_old: bool, guarded: bool) -> Fro
 def _old_state(selection: Selection, id: Sql, new_state: FromClause) -> FromClause:
     rows = RowsAt("old", selection.uses)
     row, version = rows.with_id(selection.root, id), new_state.c.version
-    entity = Nesting(rows, selection.max_related_rows).entity(
-        selection.root, selection.output, row, version if selection.skip_unchanged else None
+    entity = Nesting(rows, selection.route.limits.max_related_rows).entity(
+        selection.root, selection.output, row, version if selection.route.declaration.skip_unchanged else None
     )
     old = inner(case((version.is_not(None), entity)).label("entity"), true().label("matched"))
     return fenced(old.select_from(row).where(selection.matches(row, rows)))

@@ -24,14 +24,24 @@ from sqlalchemy import (
     union_all,
 )
 
-from wakeline.changelog import Column
 from wakeline.database import Connection, constant
 from wakeline.feeds.differences.candidates import Walk, members
-from wakeline.feeds.differences.selection import Selection, Span
+from wakeline.feeds.differences.selection import Span
 from wakeline.protocol import InvalidInput
-from wakeline.query import RowsAt, Sql, cast_to, chain, comparable, from_text, inner, is_not_among
+from wakeline.query import (
+    LIVE,
+    Rows,
+    RowsAt,
+    Selection,
+    SortTerms,
+    Sql,
+    cast_to,
+    chain,
+    from_text,
+    inner,
+    is_not_among,
+)
 
-_Terms: TypeAlias = Sequence[tuple[Column, bool]]
 _Nulls: TypeAlias = tuple[bool, ...] | None
 """Which of the cursor's values are NULL, if there is a cursor."""
 
@@ -73,19 +83,22 @@ async def count_growth(connection: Connection, span: Span, *, by_tenant: bool) -
 def _first(selection: Selection, nulls: _Nulls, by_tenant: bool) -> Select[Any]:
     rows, shape, terms = RowsAt("new", selection.selecting), selection.root.shape, selection.terms
 
-    def keyed(row: FromClause, matching: Select[Any]) -> Select[Any]:
-        keys = (cast_to(row.c[each.name], each.type).label(f"k{n}") for n, (each, _) in enumerate(terms))
+    def keyed(row: FromClause, rows: Rows, matching: Select[Any]) -> Select[Any]:
+        keys = (
+            cast_to(each.value(row, rows), each.column.type).label(f"k{n}")
+            for n, (each, _) in enumerate(terms)
+        )
         return matching.with_only_columns(shape.id_of(row).label("id"), *keys)
 
     touched = _touched(selection, rows, by_tenant)
     row, as_they_were = _matching_at(selection, rows, touched)
-    later = or_(false(), *(condition for condition, _ in _stretches(row, terms, nulls)))
-    sources = [keyed(row, as_they_were).where(later)]
+    later = or_(false(), *(condition for condition, _ in _stretches(row, rows, terms, nulls)))
+    sources = [keyed(row, rows, as_they_were).where(later)]
     if not by_tenant:
         row, untouched = _matching_live(selection, touched)
-        for condition, place in _stretches(row, terms, nulls):
-            keys = [comparable(row.c[column.name], column) for column, _ in terms[place:]]
-            stretch = keyed(row, untouched).where(condition).order_by(*_ordered(keys, terms[place:], 1))
+        for condition, place in _stretches(row, LIVE, terms, nulls):
+            keys = [each.value(row) for each, _ in terms[place:]]
+            stretch = keyed(row, LIVE, untouched).where(condition).order_by(*_ordered(keys, terms[place:], 1))
             sources.append(stretch.limit(bindparam("count")))
     merged = union_all(*sources).subquery()
     order = _ordered([merged.c[f"k{n}"] for n in range(len(terms))], terms, 0)
@@ -111,8 +124,9 @@ def _growth(selection: Selection, by_tenant: bool) -> Select[Any]:
 
 
 def _sort_values(selection: Selection) -> Select[Any]:
-    row = RowsAt("new", selection.selecting).with_id(selection.root, cast_to(bindparam("id"), "text"))
-    return inner(*(cast(row.c[column.name], Text) for column, _ in selection.terms))
+    rows = RowsAt("new", selection.selecting)
+    row = rows.with_id(selection.root, cast_to(bindparam("id"), "text"))
+    return inner(*(cast(each.value(row, rows), Text) for each, _ in selection.terms)).select_from(row)
 
 
 def _touched(selection: Selection, rows: RowsAt, by_tenant: bool) -> FromClause:
@@ -141,14 +155,14 @@ def _counted(matching: tuple[FromClause, Select[Any]]) -> Sql:
     return matching[1].with_only_columns(func.count()).scalar_subquery()
 
 
-def _stretches(row: FromClause, terms: _Terms, nulls: _Nulls) -> Iterator[tuple[Sql, int]]:
+def _stretches(row: FromClause, rows: Rows, terms: SortTerms, nulls: _Nulls) -> Iterator[tuple[Sql, int]]:
     """What lies after the cursor, in pieces that an index can serve, each with the first term that orders it.
 
     NULL is least here, and an index keeps it at the other end. So in each piece that term is never NULL.
     """
     same: list[Sql] = []
-    for n, (column, descending) in enumerate(terms if nulls else terms[:1]):
-        value = comparable(row.c[column.name], column)
+    for n, (each, descending) in enumerate(terms if nulls else terms[:1]):
+        value, column = each.value(row, rows), each.column
         last = from_text(bindparam(f"k{n}", None), column)
         if nulls and not nulls[n]:
             yield and_(*same, value < last if descending else value > last), n
@@ -159,11 +173,11 @@ def _stretches(row: FromClause, terms: _Terms, nulls: _Nulls) -> Iterator[tuple[
         same.append(value.is_(None) if nulls and nulls[n] else value == last)
 
 
-def _ordered(values: Sequence[Sql], terms: _Terms, nulls_from: int) -> list[Sql]:
+def _ordered(values: Sequence[Sql], terms: SortTerms, nulls_from: int) -> list[Sql]:
     order: list[Sql] = []
-    for n, (value, (column, descending)) in enumerate(zip(values, terms, strict=True)):
+    for n, (value, (each, descending)) in enumerate(zip(values, terms, strict=True)):
         term = value.desc() if descending else value.asc()
-        if column.nullable and n >= nulls_from:
+        if each.column.nullable and n >= nulls_from:
             term = term.nulls_last() if descending else term.nulls_first()
         order.append(term)
     return order

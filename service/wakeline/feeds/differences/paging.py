@@ -15,11 +15,11 @@ from wakeline.database import Connection
 from wakeline.feeds.differences.comparing import Compared, compare
 from wakeline.feeds.differences.dead_ends import no_dead_end
 from wakeline.feeds.differences.id_lists import IdLists
-from wakeline.feeds.differences.selection import Seals, Selection, Span
+from wakeline.feeds.differences.selection import Seals, Span
 from wakeline.feeds.differences.tenants import UnaffectedTenants
 from wakeline.feeds.sharing import SharedReads
 from wakeline.feeds.snapshots import Needs, Snapshots
-from wakeline.query import too_many_rows
+from wakeline.query import Selection, too_many_rows
 
 _PAGE = 1000
 
@@ -89,7 +89,7 @@ class Pager:
         if page.oversized:  # If it has been mended since, the next difference sends it.
             since, id = Span(span.selection, span.new, span.now, span.now), ids[page.read - 1]
             if span.new == span.now or (await compare(connection, since, [id], 1)).oversized:
-                raise too_many_rows(id, span.selection.max_related_rows)
+                raise too_many_rows(id, span.selection.route.limits.max_related_rows)
         withheld_at = span.now if page.withheld or page.oversized else at.withheld_at
         if to_the_end and page.read == len(ids) and page.parts < count:
             self._lists.forget(span, resend=at.resend)

@@ -1,93 +1,14 @@
-"""One client's collection, over one revision of each table."""
+"""The cuts between which a copy is brought."""
 
-from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from sqlalchemy import ClauseElement, FromClause, and_
-
-from wakeline.changelog import Column, Seal, TrackedTable
-from wakeline.database import Statement, Statements
-from wakeline.feeds.order import Order
-from wakeline.feeds.tokens import Binding
-from wakeline.query import LIVE, Equality, Rows, RowsAt, Scope, Sql, TableNode, Uses, searches_to
+from wakeline.changelog import Seal
+from wakeline.query import RowsAt, Selection
 
 Seals: TypeAlias = tuple[Seal, ...]
 """A cut as a token holds it: a seal for each of a selection's tables."""
-
-
-@dataclass(eq=False, kw_only=True)
-class Selection:
-    root: TableNode
-    output: Sequence[str]
-    scope: Scope
-    """Of the path, the claims and the route."""
-    asked: Scope
-    """Of the client, with a join of its own."""
-    order: Order
-    binding: Binding
-    skip_unchanged: bool
-    max_related_rows: int
-    statements: Statements
-    checked: bool = False
-
-    def matches(self, row: FromClause, rows: Rows = LIVE) -> Sql:
-        return and_(self.scope.on_row(row, rows), self.asked.on_row(row, rows))
-
-    def statement(self, build: Callable[..., ClauseElement], *options: Hashable) -> Statement:
-        return self.statements.get((build, self.form, options), build, self, *options)
-
-    @cached_property
-    def form(self) -> Hashable:
-        """Selections of one form differ only in their `values`."""
-        return self.root, self.scope.form, self.asked.form, self.order
-
-    @cached_property
-    def values(self) -> dict[str, object]:
-        return self.scope.values | self.asked.values
-
-    @cached_property
-    def terms(self) -> list[tuple[Column, bool]]:
-        """The order, by column."""
-        behind = self.root.shape.columns_behind
-        return [(column, descending) for name, descending in self.order for column in behind(name)]
-
-    @cached_property
-    def selecting(self) -> Uses:
-        """What decides whether an entity matches, and where it stands."""
-        return self.root.uses([*self.scope.names, *self.asked.names, *dict(self.order)])
-
-    @cached_property
-    def uses(self) -> Uses:
-        return self.root.uses([*self.scope.names, *self.asked.names, *dict(self.order), *self.output])
-
-    @cached_property
-    def versioned(self) -> set[TableNode]:
-        """Where the output shows every change."""
-        shown = {node for node, name in map(self.root.find, self.output) if name == "VERSION"}
-        return shown - {self.root} if self.skip_unchanged else shown
-
-    @cached_property
-    def tables(self) -> list[TrackedTable]:
-        by_id = {node.shape.table.id: node.shape.table for node in self.uses}
-        return [by_id[id] for id in sorted(by_id)]
-
-    @cached_property
-    def scope_tables(self) -> set[int]:
-        return {node.shape.table.id for node in self.root.uses(self.scope.names)}
-
-    @cached_property
-    def equalities(self) -> list[Equality]:
-        return [*self.scope.equalities, *self.asked.equalities]
-
-    @cached_property
-    def tenant(self) -> Equality | None:
-        """An equality from which the changelog's indexes lead to the entities."""
-        for each in self.equalities:
-            if all(search.is_quick for search in searches_to(each.node, each.column)):
-                return each
-        return None
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from sqlalchemy import Select, Text, and_, bindparam, case, cast, false, func, s
 
 from wakeline.database import Connection, constant
 from wakeline.feeds.differences.candidates import LONGEST_LIST, Walk
-from wakeline.feeds.differences.selection import Selection, Span
+from wakeline.feeds.differences.selection import Span
 from wakeline.feeds.sharing import shared_task
 from wakeline.feeds.snapshots import Needs, Snapshots
-from wakeline.query import RowsAt, cast_to, chain, comparable, fenced, from_text, inner, rows_along
+from wakeline.query import RowsAt, Selection, cast_to, chain, comparable, fenced, from_text, inner
 
 _CHANGES_A_TENANT = 200
 """Walking from so many costs less than one tenant's own read."""
@@ -30,9 +30,9 @@ class UnaffectedTenants:
     async def is_unaffected(self, span: Span, needs: Needs) -> bool:
         """True only if nothing that matches at either cut has changed. One that asks alone is told False."""
         selection = span.selection
-        if not selection.equalities:
+        if not selection.predicate.equalities:
             return False
-        key = selection.form, span.old, span.new
+        key = selection.route, selection.form, span.old, span.new
         if key not in self._gathering:
             self._gathering[key] = [], shared_task(self._unaffected(key, span, needs))
         gathered, unaffected = self._gathering[key]
@@ -48,7 +48,7 @@ class UnaffectedTenants:
         most = min(count * _CHANGES_A_TENANT, LONGEST_LIST)
         if count == 1 or span.changes > most:
             return set()
-        tenants = [[each.values[equality.key] for equality in each.equalities] for each in gathered]
+        tenants = [[each.values[equality.key] for equality in each.predicate.equalities] for each in gathered]
 
         async def read(connection: Connection) -> str:
             statement = span.selection.statement(_unaffected_places)
@@ -69,12 +69,12 @@ def _unaffected_places(selection: Selection) -> Select[Any]:
     given = func.json_array_elements(cast_to(cast_to(bindparam("tenants"), "text"), "json"))
     tenant = given.table_valued("wanted", with_ordinality="place").render_derived()
     affected = []
-    for n, (node, column, _) in enumerate(selection.equalities):
+    for n, (node, column, _) in enumerate(selection.predicate.equalities):
         held = []
         for rows in cuts:
             ids = select(found.alias()).distinct().subquery()
             entity = rows.with_id(root, ids.c.id)
-            row, each = rows_along(node, entity, rows)
+            row, each = node.rows_from(entity, rows)
             values = fenced(each.with_only_columns(comparable(row.c[column.name], column).label("value")))
             held.append(select(values).select_from(chain(ids, entity, values)))
         wanted = from_text(tenant.c.wanted.op("->>")(constant(n)), column)

@@ -17,11 +17,11 @@ from wakeline.feeds.differences.candidates import fewest_candidates
 from wakeline.feeds.differences.comparing import Compared, compare
 from wakeline.feeds.differences.dead_ends import no_dead_end
 from wakeline.feeds.differences.listing import count_growth, count_matches, list_ids
-from wakeline.feeds.differences.selection import Seals, Selection, Span
+from wakeline.feeds.differences.selection import Seals, Span
 from wakeline.feeds.differences.tenants import UnaffectedTenants
 from wakeline.feeds.sharing import SharedReads
 from wakeline.feeds.snapshots import Needs, Snapshots
-from wakeline.query import too_many_rows
+from wakeline.query import Selection, too_many_rows
 
 _BUDGETS = (500, 4000)
 
@@ -124,6 +124,6 @@ async def _entries(span: Span, unread: _Unread, connection: Connection) -> tuple
     ids = unread.came or unread.stayed
     page = await compare(connection, span, ids, len(ids), resend=bool(unread.came))
     if page.oversized:
-        raise too_many_rows(ids[page.read - 1], span.selection.max_related_rows)
+        raise too_many_rows(ids[page.read - 1], span.selection.route.limits.max_related_rows)
     rest = ids[page.read :]
     return page, _Unread(rest, unread.stayed) if unread.came else _Unread([], rest)

@@ -55,7 +55,8 @@ class ChangeReader:
     def index_for(self, predicate: Predicate, after: int) -> str | None:
         """The column by whose value these changes can be looked up, if any."""
         indexed = self._table.lookups
-        return next((name for name in predicate.equalities if indexed.get(name, after + 1) <= after), None)
+        names = (each.column.name for each in predicate.equalities)
+        return next((name for name in names if indexed.get(name, after + 1) <= after), None)
 
     def sends_last_changes(self, predicate: Predicate) -> bool:
         """Whether a change is sent exactly if it is its entity's last."""
@@ -104,7 +105,7 @@ class ChangeReader:
 
     def _look_up(self, each: Select[Any], predicate: Predicate, name: str) -> Select[Any]:
         """Visits only the changes into or out of the value that the predicate wants in this column."""
-        column, value = predicate.equality(name)
+        column, value = next((e.column, e.value) for e in predicate.equalities if e.column.name == name)
         table_id = constant(self._table.id)
         lookup = select(lookup_of(self._table, column, stored_text(value, column)))
         # Adding 0 keeps the planner off the index by position, and the offsets keep the loops in this order.

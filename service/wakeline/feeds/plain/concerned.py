@@ -79,9 +79,7 @@ class ConcernFinder:
         )
         image = self._images.c.image
         # The predicate implies its equalities. Said apart, they let Postgres join by a hash.
-        equalities = (
-            value_in(image, each) == value for each, value in map(example.equality, example.equalities)
-        )
+        equalities = (value_in(image, each.column) == each.value for each in example.equalities)
 
         def from_askers(element: Any, **_: Any) -> Any:
             return (

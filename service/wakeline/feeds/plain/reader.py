@@ -9,17 +9,15 @@ from msgspec.structs import replace
 
 from wakeline.changelog import Changelog, Cut, Head
 from wakeline.feeds.errors import Moved, expired
-from wakeline.feeds.indexes import index_changes, missing_indexes
 from wakeline.feeds.messages import FeedDeclaration, FeedReply, Page, Phase, Query
-from wakeline.feeds.order import WINDOW_ORDERS
 from wakeline.feeds.parts import PAGE_BYTES
 from wakeline.feeds.plain.ahead import ReadAhead
 from wakeline.feeds.plain.bookmark import TOKENS, Bookmark
 from wakeline.feeds.plain.selection import Selection, View
 from wakeline.feeds.plain.steps import Step, Steps, Wanted
 from wakeline.feeds.query import require_window_order
-from wakeline.protocol import InvalidInput, Limits
-from wakeline.query import Shape
+from wakeline.protocol import InvalidInput
+from wakeline.query import WINDOW_ORDERS, QueryResolver
 
 _FIRST_PAGE = 1000
 """Few parts, so that a client soon has something to show."""
@@ -28,23 +26,17 @@ _HEAD_START_SECONDS = 0.002
 
 
 class PlainReader:
-    def __init__(self, declaration: FeedDeclaration, changelog: Changelog, limits: Limits) -> None:
+    def __init__(self, declaration: FeedDeclaration, changelog: Changelog, resolver: QueryResolver) -> None:
         self._declaration = declaration
         self._changelog = changelog
         self._database = changelog.database
-        self._limits = limits
+        self._resolver = resolver
         self._table = declaration.entity.table
         self._steps = Steps(changelog, declaration)
         self._ahead = ReadAhead(self._steps)
         self._view: View | None = None
         self._idle: tuple[object, FeedReply] | None = None
         """The latest reply with nothing to tell, after what it answered."""
-
-    async def check(self) -> list[str]:
-        shape = Shape(self._declaration.entity, await self._changelog.current_table(self._table))
-        view = View(self._declaration, shape, self._limits)
-        await view.check(self._database)
-        return await missing_indexes(self._database, shape, self._declaration.variables)
 
     def tables(self, query: Query) -> Sequence[str]:
         return (self._table,)
@@ -56,7 +48,8 @@ class PlainReader:
         selection = (await self._view_at(head)).select(query)
         require_window_order(selection.order, query, token)
         if token is None:
-            await selection.view.check(self._database, selection)
+            route = selection.view.route
+            await route.select(query.path, query.variables, query.criteria, query.sort).check(self._database)
             start = Bookmark(head.seal.position, head.seal, ())
         else:
             start = _resumed(token, selection, head)
@@ -72,12 +65,12 @@ class PlainReader:
         return await FeedReply.of(phase, limit, self._pages(query, selection, head, start, limit))
 
     async def _view_at(self, head: Head) -> View:
-        if self._view is None or self._view.shape.table is not head.table:
-            view = View(self._declaration, Shape(self._declaration.entity, head.table), self._limits)
-            if await index_changes(self._database, view.shape, self._declaration.variables, view.selectors):
+        route = await self._resolver.over(self._database, [head.table])
+        if self._view is None or self._view.route is not route:
+            if await route.index_changes(self._database):
                 raise Moved
-            if self._view is None or self._view.shape.table is not head.table:
-                self._view = view
+            if self._view is None or self._view.route is not route:
+                self._view = View(route)
         return self._view
 
     async def _pages(

@@ -8,12 +8,11 @@ from msgspec.json import decode
 from sqlalchemy import Select, Text, bindparam, cast, null, select, tuple_
 
 from wakeline.database import Connection, Statement, constant
-from wakeline.feeds.order import Order
 from wakeline.feeds.parts import encode_parts
 from wakeline.feeds.plain.batches import Batch, BatchStatements
 from wakeline.feeds.plain.bookmark import Cursor
 from wakeline.feeds.plain.versions import VersionReader, version_of
-from wakeline.query import Predicate, Projection, Shape, Sql, comparable, from_text
+from wakeline.query import Order, Predicate, Projection, Shape, Sql, comparable, from_text
 
 
 class WindowReader:

@@ -14,13 +14,11 @@ from functools import lru_cache
 from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, LimitRange, Member
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.inherited_reads import InheritedRead
-from wakeline.http.endpoints.warnings import route_warnings
 from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
 from wakeline.http.streams import frame
 from wakeline.manifest import Route
 from wakeline.protocol import EVENTS, STREAM_TYPES, SetupError, TokenExpired, framing_for
-from wakeline.query import Shape
 
 _FIRST_REPLY_SECONDS = 1
 _HOLD_BACK_SECONDS = _FIRST_REPLY_SECONDS + 1.1  # Caches count in whole seconds.
@@ -41,14 +39,10 @@ class FeedEndpoint(Endpoint):
             raise _located(route, error) from None
 
     async def check(self) -> list[str]:
-        route, runtime = self._route, self._runtime
         try:
-            warnings = await self._feed.check()
-            entity = self._feed.declaration.entity
-            shape = Shape(entity, await runtime.changelog.current_table(entity.table))
-            return [*warnings, *route_warnings(route, shape, runtime.limits)]
+            return await self._feed.check()
         except SetupError as error:
-            raise _located(route, error) from None
+            raise _located(self._route, error) from None
 
     async def answer(self, request: Request) -> Reply:
         media_type = request.negotiate(STREAM_TYPES)
@@ -161,6 +155,7 @@ def _declaration(route: Route) -> FeedDeclaration:
         output=None if isinstance(route.output, bool) else route.output,
         criteria=query.criteria,
         selectors=None if query.selectors is None else tuple(query.selectors),
+        search=tuple(query.search),
         sort=query.sort,
         limit=LimitRange(limit.value, *limit.range) if limit and limit.range else None,
         variables=tuple(route.scope),

@@ -16,29 +16,23 @@ from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.transactional import (
     Result,
 )
-from wakeline.http.endpoints.warnings import route_warnings
 from wakeline.http.requests import Request
 from wakeline.manifest import Route
 from wakeline.operations import Call, Context, dispatcher_of
-from wakeline.protocol import JSON, VALUE_TYPES, InvalidInput, SetupError, exactly
-from wakeline.query import parse_criteria
+from wakeline.protocol import JSON, VALUE_TYPES, SetupError, exactly
 
 
 class InheritedEndpoint(Endpoint):
     def __init__(self, route: Route, runtime: Runtime) -> None:
         assert route.entity
         _check_keys(route)
-        try:
-            criteria = parse_criteria(route.query.criteria.rstrip().removesuffix(";"), runtime.limits)
-        except InvalidInput as error:
-            raise route.mistake("query.criteria", error.message) from None
         rules = EntityRules(
             entity=route.entity,
             entities=route.entities,
             action=cast(Action, route.endpoint),
-            criteria=criteria,
+            criteria=route.query.criteria,
             given=tuple(route.inputs),
-            scope=tuple(route.scope),
+            variables=tuple(route.scope),
             input=route.input or (),
             output=None if route.output is True else () if route.endpoint == "import" else route.output or (),
         )
@@ -52,11 +46,9 @@ class InheritedEndpoint(Endpoint):
 
     async def check(self) -> list[str]:
         try:
-            plan = await self.collection.plan()
-            warnings = await self.collection.check(plan)
+            return await self.collection.check(await self.collection.plan())
         except SetupError as error:
             raise self._route.mistake("", str(error)) from error
-        return [*warnings, *route_warnings(self._route, plan.shape, self._runtime.limits)]
 
     def _media_type(self, request: Request, offered: tuple[str, ...] = VALUE_TYPES) -> str:
         """It is chosen first: nothing is written for a reply that would be refused."""
@@ -89,5 +81,13 @@ def _check_keys(route: Route) -> None:
     if not takes_input:
         route.refuse("io:input", beside=name)
     route.refuse("map:stream.produces" if name == "import" else "map:stream", beside=name)
-    route.refuse("query.limit", "query.selectors", "query.sort", "map:instance", "flow:compose", beside=name)
+    route.refuse(
+        "query.limit",
+        "query.selectors",
+        "query.sort",
+        "query.search",
+        "map:instance",
+        "flow:compose",
+        beside=name,
+    )
     route.refuse("query.skip_unchanged", *(() if name == "history" else ("io:framing",)), beside=name)

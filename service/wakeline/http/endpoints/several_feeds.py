@@ -86,7 +86,7 @@ class SeveralFeedsEndpoint(Endpoint):
                 reply, count = await member.reply(), 0
                 heading: dict[str, object] = {"feed": name, "phase": reply.phase, "limit": reply.limit}
                 if about and member.cut:
-                    heading |= member.feed.describe(member.cut)
+                    heading |= await member.feed.describe(member.cut)
                 opening = encode(heading)
                 async with aclosing(reply.pages()) as pages:
                     async for page in pages:

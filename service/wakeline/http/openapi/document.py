@@ -20,7 +20,7 @@ from wakeline.http.openapi.schemas import (
 )
 from wakeline.manifest import Route
 from wakeline.protocol import NDJSON, STREAM_TYPES, VALUE_TYPES, SetupError, framing_for, media_type_of
-from wakeline.query import Model
+from wakeline.query import QueryDeclaration, QueryResolver
 
 _ERROR = object_of({"code": STRING, "message": STRING, "details": OBJECT}, ("code", "message"))
 _GUARDED = {401: "The credential is missing or bad.", 403: "The access rules do not admit the caller."}
@@ -71,8 +71,9 @@ async def _described(route: Route, runtime: Runtime, definitions: dict[str, Json
     try:
         if isinstance(endpoint, InheritedEndpoint):
             return describe_entity(route, await endpoint.collection.plan(), definitions)
-        model = Model(route.entity, route.entities, () if isinstance(route.output, bool) else route.output)
-        root = model.root([await runtime.changelog.current_table(each.table) for each in model.entities])
+        output = None if isinstance(route.output, bool) else route.output
+        shown = QueryDeclaration(entity=route.entity, entities=route.entities, output=output)
+        root = (await QueryResolver(shown, runtime.limits).now(runtime.changelog)).root
         return describe_feed(route, entity_schema(root, route.output, definitions), runtime.limits)
     except SetupError:
         return RouteDescription(summary="Out of order, since it does not fit its table", value={})

@@ -88,7 +88,7 @@ def entity_schema(node: TableNode, output: Sequence[str] | bool, definitions: di
             return {"type": "integer", "minimum": 1}
         if name in shape.moments:
             return {"type": ["integer", "null"], "description": "Epoch milliseconds"}
-        return column_schema(shape.columns[name], written=False)
+        return column_schema(node.property(name).column, written=False)
 
     names = shape.properties if isinstance(output, bool) else output
     node.require(names, "io:output")

@@ -1,0 +1,68 @@
+"""What the manifest says of an entity, and of the part of it that one route selects and shows."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+
+RESERVED = ("id", "VERSION", "CREATED", "UPDATED")
+
+
+class Relation(Struct, frozen=True, kw_only=True):
+    """Either `one` or `many` names the component at the far side."""
+
+    one: str | None = None
+    many: str | None = None
+    by: dict[str, str]
+    """This table's columns, each with that table's."""
+    criteria: str = ""
+
+
+class Computed(Struct, frozen=True, kw_only=True):
+    """A lookup or a rollup. Exactly one field holds the dotted name that it reads."""
+
+    from_: str | None = field(default=None, name="from")
+    count: str | None = None
+    sum: str | None = None
+    min: str | None = None
+    max: str | None = None
+    avg: str | None = None
+
+    @property
+    def given(self) -> dict[str, str]:
+        """By their keys in YAML."""
+        keys = zip(self.__struct_encode_fields__, self.__struct_fields__, strict=True)
+        return {key: getattr(self, name) for key, name in keys if getattr(self, name) is not None}
+
+
+class Entity(Struct, frozen=True, kw_only=True):
+    """The table behind a component, named as in SQL, and the columns behind CREATED and UPDATED."""
+
+    table: str
+    created: str | None = None
+    updated: str | None = None
+    properties: dict[str, str] = {}
+    """Each with the column that is served under its name."""
+    relations: dict[str, Relation] = {}
+    computed: dict[str, str | Computed] = {}
+    """A text is a formula in SQL."""
+
+    def __hash__(self) -> int:
+        return hash(self.table)
+
+
+class QueryDeclaration(Struct, frozen=True, kw_only=True):
+    """The names that one route uses, as the manifest writes them."""
+
+    entity: Entity
+    entities: Mapping[str, Entity] = {}
+    """Those that relations can lead to, by component."""
+    output: tuple[str, ...] | None = None
+    """`None` is every stored property."""
+    criteria: str = ""
+    selectors: tuple[str, ...] | None = None
+    """`None` is the output."""
+    search: tuple[str, ...] = ()
+    sort: str | None = None
+    variables: tuple[str, ...] = ()
+    """The properties that the path or a claim selects by."""
+    skip_unchanged: bool = False

@@ -1,0 +1,100 @@
+"""Finding the row on which a formula fails, since Postgres's error does not name it."""
+
+import logging
+import re
+from collections.abc import Iterable
+
+import asyncpg
+from sqlalchemy import FromClause, bindparam, case, func, select
+
+from wakeline.database import Connection, Database, Statement
+from wakeline.protocol import Unavailable
+from wakeline.query.expressions import Sql, comparable
+from wakeline.query.predicates import Predicate
+from wakeline.query.routes import RouteQuery
+from wakeline.query.rows import LIVE
+from wakeline.query.tree import TableNode
+
+FORMULA_ERRORS = (
+    asyncpg.DataError,
+    asyncpg.PostgresSyntaxError,  # As from to_tsquery.
+    asyncpg.FeatureNotSupportedError,  # As from a unit that extract does not take.
+    asyncpg.ProgramLimitExceededError,
+    asyncpg.IndeterminateCollationError,
+)
+"""What Postgres's immutable functions raise for a value that they cannot take."""
+
+_log = logging.getLogger("wakeline")
+
+
+async def failing_row(
+    database: Database, route: RouteQuery, predicate: Predicate, shown: Iterable[str]
+) -> Unavailable | None:
+    """After one of `FORMULA_ERRORS` in a read of the names `shown`, among the rows that `predicate` selects.
+
+    `None` means that no such row fails now: the error had another cause, or the row has been mended.
+    """
+    root = route.root
+    names = [name for name in dict.fromkeys((*predicate.names, *shown)) if root.property(name).can_fail]
+    if not names:
+        return None
+    async with database.snapshot(*(node.shape.table.quoted for node in root.uses(names))) as connection:
+        for name in names:
+            if found := await _first_failure(connection, root, predicate, name):
+                return _named(route, name, *found)
+    return None
+
+
+async def _first_failure(
+    connection: Connection, root: TableNode, predicate: Predicate, name: str
+) -> tuple[str, asyncpg.PostgresError] | None:
+    """It halves the rows again and again, and so computes each about twice."""
+    shape, table = root.shape, root.shape.rows.alias()
+    rows = select(table).where(predicate.safe_part(table))
+    key = (comparable(table.c[column.name], column) for column in shape.key)
+    some = rows.order_by(*key).offset(bindparam("skip")).limit(bindparam("most")).subquery()
+    value = _computed(root, name, some)
+    if name not in predicate.names:
+        value = case((predicate.on_row(some), value))
+    computing = Statement(select(func.count(value)).select_from(some))
+
+    async def error_in(skip: int, most: int) -> asyncpg.PostgresError | None:
+        try:
+            await computing.fetch(connection, skip=skip, most=most, **predicate.values)
+        except FORMULA_ERRORS as error:
+            await connection.execute("rollback to computing")
+            return error
+        return None
+
+    await connection.execute("savepoint computing")
+    counting = Statement(rows.with_only_columns(func.count()).select_from(table))
+    skip, (left,) = 0, await counting.fetchrow(connection, **predicate.values)
+    while left > 1:
+        half = left // 2
+        skip, left = (skip, half) if await error_in(skip, half) else (skip + half, left - half)
+    if not (error := await error_in(skip, left)):
+        return None
+    (id,) = await Statement(select(shape.id_of(some))).fetchrow(
+        connection, skip=skip, most=1, **predicate.values
+    )
+    return id, error
+
+
+def _computed(root: TableNode, name: str, row: FromClause) -> Sql:
+    """For every related row that the name leads to."""
+    source = root.property(name).source
+    if source.node is root:
+        return source.value(row)
+    far, found = source.node.rows_from(row, LIVE)
+    return found.with_only_columns(func.count(source.value(far))).scalar_subquery()
+
+
+def _named(route: RouteQuery, name: str, id: str, error: asyncpg.PostgresError) -> Unavailable:
+    # Postgres's own message may quote a value that the route does not show.
+    cause = re.sub("(?<=.)(?=[A-Z])", " ", type(error).__name__.removesuffix("Error")).lower()
+    problem = f"cannot be sent, because its {name} cannot be computed: {cause}."
+    remedy = "Mend the row, or have the formula allow for it, as with nullif or case."
+    if name in route.declaration.variables:  # Then nothing shows that the row is this caller's.
+        _log.warning("In %s, the entity %s %s", route.shape.table.name, id, problem)
+        return Unavailable(f"An entity {problem} The log names it. {remedy}", details={"property": name})
+    return Unavailable(f"The entity {id} {problem} {remedy}", details={"id": id, "property": name})

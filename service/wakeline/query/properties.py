@@ -1,0 +1,289 @@
+"""The kinds of property. Each says what type it has, which columns it reads, and what it is in SQL.
+
+That is all that criteria, sorts, output, tokens and the search for changed entities ask of a property. So
+a new kind is one more class here, and a case in `TableNode.property`, which picks the class for a name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+from sqlalchemy import Text, cast, func
+from sqlalchemy.dialects.postgresql import aggregate_order_by
+
+from wakeline.changelog import Column, Kind
+from wakeline.database import constant
+from wakeline.protocol import SetupError
+from wakeline.query.bindings import digest
+from wakeline.query.expressions import (
+    Row,
+    Sql,
+    as_jsonb,
+    cast_to,
+    comparable,
+    epoch_milliseconds,
+    is_json,
+    json_text,
+)
+from wakeline.query.formulas import Judgement
+from wakeline.query.rows import LIVE, Rows
+
+if TYPE_CHECKING:
+    from wakeline.query.tree import TableNode
+
+
+class Property:
+    """A value that each row of `node` has. `column` describes it, whether or not a table stores it."""
+
+    stored: Column | None = None
+    """The column of the node's table that holds the value as it is, so that an index can serve it."""
+    many = False
+    """It follows a `many` relation, and so has no single `value`."""
+    can_fail = False
+    """Computing it can raise an error, as a division by zero does."""
+
+    def __init__(self, node: TableNode, column: Column) -> None:
+        self.node = node
+        self.column = column
+
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        """Of the type of `column`. `rows` says where related rows come from."""
+        raise NotImplementedError
+
+    def reads(self) -> Iterator[tuple[TableNode, Column]]:
+        """The stored columns that its value is made of."""
+        for part in self.parts:
+            yield from part.reads()
+
+    @property
+    def source(self) -> Property:
+        """The same value, at the table that it comes from. Only for a lookup is that another property."""
+        return self
+
+    @property
+    def parts(self) -> Sequence[Property]:
+        """What it is sorted by."""
+        return [self]
+
+    @property
+    def stamps(self) -> list[str]:
+        """They stand for its values in a token. They outlive a rename, and not a rewrite (G8, G9)."""
+        return [self.column.stamp] if self.column.stamp else [part.column.stamp for part in self.parts]
+
+    def as_json(self, row: Row, rows: Rows = LIVE) -> Sql:
+        return json_text(self.value(row, rows), self.column)
+
+
+class Stored(Property):
+    """A column."""
+
+    stored: Column
+
+    def __init__(self, node: TableNode, column: Column) -> None:
+        super().__init__(node, _as_read(column))
+        self.stored = column
+
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        return _read(row.c[self.stored.name], self.stored)
+
+    def reads(self) -> Iterator[tuple[TableNode, Column]]:
+        yield self.node, self.stored
+
+
+class Id(Property):
+    """`id`: the key as one text."""
+
+    def __init__(self, node: TableNode) -> None:
+        super().__init__(node, replace(_column("text", "text"), collation='pg_catalog."C"'))
+
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        return self.node.shape.id_of(row)
+
+    @cached_property
+    def parts(self) -> Sequence[Property]:
+        return [Stored(self.node, column) for column in self.node.shape.key]
+
+
+class Version(Property):
+    """`VERSION`, which the changelog counts."""
+
+    def __init__(self, node: TableNode) -> None:
+        super().__init__(node, _WHOLE_NUMBER)
+
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        return rows.version(self.node, row)
+
+    @property
+    def parts(self) -> Sequence[Property]:
+        return self.node.property("id").parts
+
+
+class Moment(Property):
+    """`CREATED` or `UPDATED`: a column of times, as milliseconds since 1970."""
+
+    def __init__(self, node: TableNode, column: Column) -> None:
+        super().__init__(node, replace(_WHOLE_NUMBER, nullable=True))
+        self._time = Stored(node, column)
+
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        return epoch_milliseconds(self._time.value(row))
+
+    @property
+    def parts(self) -> Sequence[Property]:
+        return [self._time]
+
+
+class Lookup(Property):
+    """A property of a related row: a dotted name, or `from`. It is NULL where there is no such row."""
+
+    def __init__(self, node: TableNode, target: Property) -> None:
+        self._target = target = target.source
+        stamp = digest(target.node.path[len(node.path) :], target.column.type, target.stamps).hex()
+        super().__init__(node, replace(target.column, nullable=True, stamp=stamp))
+        steps = target.node.lineage(node)
+        self.many = any(step.many for step in steps)
+        self.can_fail = target.can_fail or any(step.predicate.can_fail for step in steps)
+
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        far, found = self._target.node.rows_from(row, rows, self.node)
+        return found.with_only_columns(self._target.value(far, rows)).limit(constant(1)).scalar_subquery()
+
+    def reads(self) -> Iterator[tuple[TableNode, Column]]:
+        return self._target.reads()
+
+    @property
+    def source(self) -> Property:
+        return self._target
+
+    @cached_property
+    def parts(self) -> Sequence[Property]:
+        return [Lookup(self.node, part) for part in self._target.parts]
+
+
+class Rollup(Property):
+    """`count`, `sum`, `min`, `max` or `avg` of a property of the related rows."""
+
+    can_fail = True
+
+    def __init__(self, node: TableNode, function: str, of: Property) -> None:
+        column = replace(rollup_column(function, of.column), stamp=_stamp(function, node, [of]))
+        super().__init__(node, column)
+        self.function = function
+        self._of = of
+
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        far, found = self._of.node.rows_from(row, rows, self.node)
+        aggregate = self._aggregate(self._of.value(far, rows))
+        return found.with_only_columns(cast_to(aggregate, self.column.type)).scalar_subquery()
+
+    def reads(self) -> Iterator[tuple[TableNode, Column]]:
+        return self._of.reads()
+
+    def _aggregate(self, value: Sql) -> Sql:
+        """Rows come in one order from a table and in another from the changelog, and both must agree.
+
+        A sum of floats depends on the order, and so does which of 1.0 and 1.00 is the least.
+        """
+        function, of = self.function, self._of.column
+        if function == "count":
+            return func.count() if isinstance(self._of, Id) else func.count(value)
+        if function in ("sum", "avg") and of.kind == "float":
+            value = aggregate_order_by(value, value)
+        elif function in ("min", "max") and (of.kind in ("decimal", "other") or not of.deterministic):
+            value = aggregate_order_by(value, cast(value, Text).collate("C"))
+        result: Sql = getattr(func, function)(value)
+        return func.coalesce(result, constant("0")) if function == "sum" else result
+
+
+class Formula(Property):
+    """An SQL expression over other properties of the same row."""
+
+    can_fail = True
+
+    def __init__(self, node: TableNode, text: str, judgement: Judgement, inputs: Sequence[Property]) -> None:
+        stamp = _stamp(text.strip(), node, inputs)
+        super().__init__(node, replace(_as_read(judgement.column), stamp=stamp))
+        self._judgement = judgement
+        self._inputs = inputs
+
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        values = [cast_to(each.value(row, rows), each.column.type) for each in self._inputs]
+        return _read(self._judgement.over(values), self._judgement.column)
+
+    def reads(self) -> Iterator[tuple[TableNode, Column]]:
+        yield self.node, self.node.shape.key[0]  # Even a constant tells whether a related row is there.
+        for each in self._inputs:
+            yield from each.reads()
+
+
+def operand(of: Property) -> Property:
+    """What a computed property takes a name for. An `id` of one column has that column's type."""
+    if isinstance(of, Version):
+        raise SetupError("VERSION counts writes, and nothing can be computed from it. Use a column.")
+    return of.parts[0] if isinstance(of, Id) and len(of.parts) == 1 else of
+
+
+def _read(value: Sql, column: Column) -> Sql:
+    """An image cannot tell JSON's null from SQL's, so a row must not either."""
+    if is_json(column):
+        return func.nullif(as_jsonb(value, column), constant("null"))
+    return comparable(value, column)
+
+
+def _as_read(column: Column) -> Column:
+    """It describes what `_read` gives."""
+    if not is_json(column):
+        return column
+    return replace(column, type="jsonb", nullable=column.nullable or column.kind == "json")
+
+
+def _stamp(definition: str, node: TableNode, inputs: Sequence[Property]) -> str:
+    """A collation can decide the value of a formula or a minimum, so its stamp counts too."""
+    used = [
+        (each.node.path[len(node.path) :], each.column.type, each.stamps, each.column.order_stamp)
+        for each in inputs
+    ]
+    return digest(definition, used).hex()
+
+
+def _column(kind: Kind, type: str, *, nullable: bool = False) -> Column:
+    return Column(
+        name="", slot="", kind=kind, element=None, type=type, declared_type=type, collation=None,
+        deterministic=True, labels=(), nullable=nullable, has_default=False, generated=True,
+        stamp="", since=0, since_at=None,
+    )  # fmt: skip
+
+
+_WHOLE_NUMBER = _column("integer", "bigint")
+"""A bigint that stays so small that clients get it as a JSON number."""
+
+_NUMERIC: tuple[Kind, str] = "decimal", "numeric"
+_DOUBLE: tuple[Kind, str] = "float", "double precision"
+_RESULTS: dict[str, dict[str, tuple[Kind, str]]] = {
+    "smallint": {"sum": ("bigint", "bigint"), "avg": _NUMERIC},
+    "integer": {"sum": ("bigint", "bigint"), "avg": _NUMERIC},
+    "bigint": {"sum": _NUMERIC, "avg": _NUMERIC},
+    "numeric": {"sum": _NUMERIC, "avg": _NUMERIC},
+    "real": {"sum": ("float", "real"), "avg": _DOUBLE},
+    "double precision": {"sum": _DOUBLE, "avg": _DOUBLE},
+    "interval": {"sum": ("other", "interval"), "avg": ("other", "interval")},
+    "money": {"sum": ("other", "money")},
+}
+"""The kind and type that Postgres gives a sum or an average of each type."""
+
+
+def rollup_column(function: str, of: Column) -> Column:
+    """Describes the result. Raises `SetupError` where the function does not take the type."""
+    if function == "count":
+        return _WHOLE_NUMBER
+    if function in ("min", "max") and of.kind not in ("boolean", "uuid", "json", "array"):
+        return replace(of, nullable=True)
+    if result := _RESULTS.get(of.type, {}).get(function):
+        return _column(*result, nullable=function != "sum")
+    raise SetupError(
+        f"{function} does not take a value of the type {of.type}. "
+        "Give the related component a formula that casts it, and name that formula here."
+    )

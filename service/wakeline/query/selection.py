@@ -1,0 +1,197 @@
+"""One client's collection: a route's query with the client's path, criteria, search and sort applied."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
+
+import asyncpg
+from sqlalchemy import ClauseElement, null, select
+
+from wakeline.changelog import Column, TrackedTable
+from wakeline.database import Connection, Database, Statement
+from wakeline.protocol import InvalidInput
+from wakeline.query.criteria import (
+    EVERYTHING,
+    AnyOf,
+    Comparison,
+    Criteria,
+    Order,
+    all_of,
+    equals,
+    parse_criteria,
+    parse_order,
+    parse_search,
+    properties_of,
+)
+from wakeline.query.expressions import Row, Sql, cast_to, is_json
+from wakeline.query.predicates import Equality, Predicate
+from wakeline.query.properties import Property
+from wakeline.query.rows import LIVE, Rows, finders_to
+from wakeline.query.tree import TableNode, Uses
+
+if TYPE_CHECKING:
+    from wakeline.query.routes import RouteQuery
+
+SortTerms: TypeAlias = Sequence[tuple[Property, bool]]
+"""Each with whether it descends. The columns of the key come last."""
+
+
+class Selection:
+    """Raises `InvalidInput` where the client asks for what the route does not offer."""
+
+    def __init__(
+        self,
+        route: RouteQuery,
+        path: tuple[str, ...],
+        variables: tuple[tuple[str, str], ...],
+        criteria: str,
+        sort: str,
+        search: str,
+    ) -> None:
+        self.route = route
+        self.root = route.root
+        self.output = route.output
+        self.path = path
+        self.variables = variables
+        self.asked = self._asked_criteria(criteria)
+        self.words = self._asked_words(search)
+        self.order = self._asked_order(sort) if sort else route.order
+        self.terms: SortTerms = [
+            (part, descending) for name, descending in self.order for part in self.root.property(name).parts
+        ]
+        # Each word has a join of its own, so two words may be found in two related rows.
+        searched = route.declaration.search
+        groups = (
+            all_of(*(equals(*each) for each in variables), route.criteria),
+            self.asked,
+            *(AnyOf(tuple(Comparison(name, "search", (word,)) for name in searched)) for word in self.words),
+        )
+        self.criteria = all_of(*groups)
+        self.scope = Predicate(self.root, groups[0])
+        """Of the path, the claims and the route. Its `values` are among those of `predicate`."""
+        self.predicate = Predicate(self.root, *groups)
+        self.values = self.predicate.values
+        self.form: Hashable = self.predicate.form, self.order
+        """A route's selections of one form differ only in their `values`."""
+        self._checked = False
+
+    def matches(self, row: Row, rows: Rows = LIVE) -> Sql:
+        return self.predicate.on_row(row, rows)
+
+    def statement(self, build: Callable[..., ClauseElement], *options: Hashable) -> Statement:
+        """`build(selection, *options)`, compiled once for all the selections of this form."""
+        return self.route.statements.get((build, self.form, options), build, self, *options)
+
+    async def check(self, database: Database) -> None:
+        """Has Postgres read the client's values and sort. A token shows that this was done before."""
+        if not self._checked:
+            async with database.snapshot() as connection:
+                await self.predicate.check(connection)
+                for name, _ in self.order:
+                    await _check_sortable(connection, name, self.root.property(name).column)
+            self._checked = True
+
+    @cached_property
+    def selecting(self) -> Uses:
+        """What decides whether an entity matches, and where it stands."""
+        return self.root.uses([*self.predicate.names, *dict(self.order)])
+
+    @cached_property
+    def uses(self) -> Uses:
+        return self.root.uses([*self.predicate.names, *dict(self.order), *self.output])
+
+    @cached_property
+    def versioned(self) -> set[TableNode]:
+        """Where the output shows every change."""
+        shown = {node for node, name in map(self.root.find, self.output) if name == "VERSION"}
+        return shown - {self.root} if self.route.declaration.skip_unchanged else shown
+
+    @cached_property
+    def tables(self) -> list[TrackedTable]:
+        by_id = {node.shape.table.id: node.shape.table for node in self.uses}
+        return [by_id[id] for id in sorted(by_id)]
+
+    @cached_property
+    def scope_tables(self) -> set[int]:
+        return {node.shape.table.id for node in self.root.uses(self.scope.names)}
+
+    @cached_property
+    def tenant(self) -> Equality | None:
+        """An equality from which the changelog's indexes lead to the entities."""
+        for each in self.predicate.equalities:
+            if all(finder.is_quick for finder in finders_to(each.node, each.column)):
+                return each
+        return None
+
+    def _asked_criteria(self, text: str) -> Criteria:
+        if not text:
+            return EVERYTHING
+        if self.route.declaration.criteria.strip()[-1:] not in ("", ";"):
+            raise _refused("criteria", "This feed takes no criteria.")
+        criteria = parse_criteria(text, self.route.limits)
+        self._require_selectors(properties_of(criteria), "criteria")
+        return criteria
+
+    def _asked_words(self, text: str) -> tuple[str, ...]:
+        words = parse_search(text, self.route.limits)
+        if words and not self.route.declaration.search:
+            raise _refused("search", "This feed takes no search, as the manifest gives it no query.search.")
+        return words
+
+    def _asked_order(self, text: str) -> Order:
+        order = parse_order(text)
+        names = dict(order).keys() - {"id"} - dict(self.route.order).keys()
+        self._require_selectors(names, "sort")
+        for name in sorted(names):
+            sorted_by = self.root.property(name)
+            if sorted_by.many:
+                raise _refused(
+                    "sort",
+                    f"sort cannot use {name}, which has several values for one entity. Sort by a computed "
+                    f"property that has one, such as {{ max: {name} }} in the manifest.",
+                )
+            stored = sorted_by.source.stored
+            if stored and is_json(stored) and stored.type != "jsonb":
+                raise _no_order(name)
+        return order
+
+    def _require_selectors(self, names: set[str], parameter: str) -> None:
+        moments = self.root.shape.moments.keys()
+        if "CREATED" in names - moments:
+            raise _refused(
+                parameter, f"{parameter} cannot use CREATED, because the manifest names no entity.created."
+            )
+        allowed = {*self.route.selectors, *({"CREATED"} & moments)}
+        allowed = {name for name in allowed if self.root.find(name)[1] != "VERSION"}
+        if refused := names - allowed:
+            usable = ", ".join(sorted(allowed)) or "nothing"
+            raise _refused(parameter, f"{parameter} cannot use {min(refused)[:100]}. It can use: {usable}.")
+
+
+def order_by(terms: Iterable[tuple[Property, bool]], row: Row, rows: Rows = LIVE) -> list[Sql]:
+    """NULL is least."""
+    order: list[Sql] = []
+    for each, descending in terms:
+        term = each.value(row, rows).desc() if descending else each.value(row, rows).asc()
+        if each.column.nullable:  # Said of a key, it would only keep Postgres from using the index.
+            term = term.nulls_last() if descending else term.nulls_first()
+        order.append(term)
+    return order
+
+
+async def _check_sortable(connection: Connection, name: str, column: Column) -> None:
+    if "other" in (column.kind, column.element):
+        try:
+            await Statement(select(null()).order_by(cast_to(null(), column.type))).fetch(connection)
+        except asyncpg.UndefinedFunctionError:
+            raise _no_order(name) from None
+
+
+def _no_order(name: str) -> InvalidInput:
+    return _refused("sort", f"sort cannot use {name}, whose type has no order.")
+
+
+def _refused(parameter: str, message: str) -> InvalidInput:
+    return InvalidInput(message, details={"parameter": parameter})
