@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from wakeline.changelog import Column
 from wakeline.entities import Field
-from wakeline.imports.sheets import MOST_PROBLEMS, Layout, read_sheet
+from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Problem, read_sheet
 from wakeline.protocol import InvalidInput, Rejection, TooLarge, UnsupportedMediaType
 
 SPECTRUM = Path(__file__).parents[3] / "shared/data/csv-spectrum"
@@ -57,10 +57,15 @@ async def read(data, *, layout=LAYOUT, charset="utf-8", step=1 << 20):
         escapes = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
         return None if field == r"\N" else re.sub(r"\\(.)", lambda found: escapes[found[1]], field)
 
-    async with read_sheet(upload(), charset, layout) as sheet:
+    async with read_sheet(upload(), charset, layout, asyncio.Lock()) as sheet:
         names = [each.property for each in sheet.fields]
         rows = [row.decode()[:-1].split("\t") for batch in sheet.batches() for row in batch]
-    by_line = {int(line): dict(zip(names, map(unescaped, rest), strict=True)) for line, _, *rest in rows}
+    by_line = {}
+    for line, _, doubts, *rest in rows:
+        if doubts := json.loads(unescaped(doubts) or "{}"):  # As where the table is empty.
+            sheet.report.reject(*(Problem(int(line), names[int(n)], why) for n, why in doubts.items()))
+        else:
+            by_line[int(line)] = dict(zip(names, map(unescaped, rest), strict=True))
     return dict(sorted(by_line.items())), sheet.report
 
 
@@ -276,10 +281,12 @@ async def test_the_charset_is_the_one_named(charset):
         (b"product_id,name\n1,a\n2,Caf\xe9\n", InvalidInput, "Line 3 is not utf-8.*CSV UTF-8"),
         (b"product_id,name\n1,Caf\xc3", InvalidInput, "Line 2 is not utf-8"),
         ("product_id\n".encode("utf-16-le"), InvalidInput, "CSV UTF-8"),
-        (b"PK\x03\x04\x14\x00", UnsupportedMediaType, "workbook.*CSV UTF-8"),
+        (b"PK\x03\x04\x14\x00", InvalidInput, "workbook is damaged.*CSV UTF-8"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", UnsupportedMediaType, "workbook"),
         pytest.param(b"product_id\n" + b"," * 2_000_000, TooLarge, "Line 2.*1,048,576", id="endless row"),
-        pytest.param(b"product_id,name\n1," + b"a" * 140_000, TooLarge, "Line 2.*131,072", id="long cell"),
+        pytest.param(
+            b"product_id,name\n1," + b"a" * 1_100_000, TooLarge, "Line 2.*1,048,576", id="long cell"
+        ),
         pytest.param(b"product_id," + b"a," * 50_000, InvalidInput, "65,536 characters", id="long header"),
         pytest.param(b"\n" * 60 + b"product_id\n", InvalidInput, "first 50 lines", id="late header"),
     ],

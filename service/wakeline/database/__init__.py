@@ -2,9 +2,10 @@
 
 from wakeline.database.connecting import Connection
 from wakeline.database.engines import Engines
-from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, setup_error, translate
+from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, is_raised, setup_error, translate
 from wakeline.database.pool import Database
-from wakeline.database.settings import under_databases_settings
+from wakeline.database.sequences import move_sequence_past
+from wakeline.database.settings import under_databases_settings, with_databases_money
 from wakeline.database.statements import (
     Statement,
     Statements,
@@ -42,10 +43,13 @@ __all__ = [
     "driver_urls",
     "identifier",
     "is_about_other_rows",
+    "is_raised",
     "is_violation",
+    "move_sequence_past",
     "row_violation",
     "setup_error",
     "translate",
     "under_databases_settings",
     "value_violation",
+    "with_databases_money",
 ]

@@ -31,3 +31,11 @@ async def under_databases_settings(connection: Connection) -> AsyncIterator[None
     await connection.execute(DATABASES_SETTINGS)
     yield
     await connection.execute(OUR_SETTINGS)
+
+
+@asynccontextmanager
+async def with_databases_money(connection: Connection) -> AsyncIterator[None]:
+    """Callers write `money` as their database does, and only the changelog has our spelling of it."""
+    await connection.execute("set local lc_monetary to default")
+    yield
+    await connection.execute(f"set local lc_monetary = '{_SPELLING['lc_monetary']}'")

@@ -1,16 +1,21 @@
 """The operations that an entity inherits beside its feed: get, writes and history."""
 
-from wakeline.entities.collection import Collection
-from wakeline.entities.entity_call import EntityCall
-from wakeline.entities.fields import Field, Values
-from wakeline.entities.history import State
-from wakeline.entities.inherited import ACTIONS, inherited_operation, routeless_operations
-from wakeline.entities.numeric_range import BOUNDS, fit_number
+from wakeline.entities.collection import Collection, EntityCall
+from wakeline.entities.history import State, history
+from wakeline.entities.inherited import inherited_operation, routeless_operations
 from wakeline.entities.plan import Action, EntityPlan, EntityRules
 from wakeline.entities.preconditions import Preconditions
-from wakeline.entities.reads import history
-from wakeline.entities.statements import encoded, given, refused_value
-from wakeline.entities.values import NUMBER
+from wakeline.entities.statements import (
+    encoded,
+    given,
+    given_rows,
+    judged,
+    key_as_json,
+    refused_value,
+    respelled,
+)
+from wakeline.entities.values import BOUNDS, NUMBER, Field, Values, fit_number, fit_places
+from wakeline.entities.writes import ACTIONS
 
 __all__ = [
     "ACTIONS",
@@ -27,9 +32,14 @@ __all__ = [
     "Values",
     "encoded",
     "fit_number",
+    "fit_places",
     "given",
+    "given_rows",
     "history",
     "inherited_operation",
+    "judged",
+    "key_as_json",
     "refused_value",
+    "respelled",
     "routeless_operations",
 ]

@@ -1,15 +1,34 @@
-"""One inherited operation at one route, kept in step with its tables."""
+"""One inherited operation at one route, and one call of it."""
 
 import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from typing import Any
+
+import asyncpg
+from msgspec import Struct
 
 from wakeline.changelog import Changelog
+from wakeline.database import Connection, Transaction, is_raised, is_violation, row_violation
 from wakeline.entities.plan import EntityPlan, EntityRules
-from wakeline.entities.statements import EntityQueries
-from wakeline.protocol import Limits
+from wakeline.entities.preconditions import Preconditions
+from wakeline.entities.statements import EntityQueries, Found, refused_value
+from wakeline.entities.values import Values
+from wakeline.protocol import (
+    InvalidInput,
+    Limits,
+    NotFound,
+    Rejection,
+    SchemaViolation,
+    Unavailable,
+)
 from wakeline.query import Predicate, QueryResolver
 
 
 class Collection:
+    """It keeps the route's plan in step with its tables."""
+
     def __init__(self, rules: EntityRules, changelog: Changelog, limits: Limits) -> None:
         self.database = changelog.database
         self.importing = asyncio.Lock()
@@ -38,3 +57,88 @@ class Collection:
         if plan not in self._queries:
             self._queries[plan] = EntityQueries(plan, scope, self._limits)
         return self._queries[plan]
+
+
+class EntityCall(Struct, frozen=True):
+    """A call's connection, its scope, and what it is told of a failure."""
+
+    collection: Collection
+    plan: EntityPlan
+    """Made before the transaction began, which would otherwise hold one connection and wait for another."""
+    inputs: Mapping[str, Any]
+    transaction: Transaction | None = None
+    """Every write has one."""
+    preconditions: Preconditions = Preconditions()
+
+    def step(self, values: Values) -> AbstractAsyncContextManager[Connection]:
+        """In the transaction. `values` are those that it writes."""
+        assert self.transaction
+        return self.transaction.step(partial(self._explain, values))
+
+    @asynccontextmanager
+    async def snapshot(self, *tables: str) -> AsyncIterator[Connection]:
+        try:
+            async with self.collection.database.snapshot(*tables) as connection:
+                yield connection
+        except asyncpg.UntranslatableCharacterError:
+            raise InvalidInput("The path holds a character that the database's encoding lacks.") from None
+        except asyncpg.PostgresError as error:
+            if overtaken := await self._overtaken(error):
+                raise overtaken from None
+            raise
+
+    async def scope(self, connection: Connection) -> Predicate:
+        try:
+            scope = self.plan.scope(self.inputs)
+            await scope.check(connection)
+        except SchemaViolation:
+            raise
+        except InvalidInput as error:
+            # Any text may be an id. One that no key can spell is merely not there.
+            if self.plan.selects_one and self.plan.is_of_key(error.details.get("property", "id")):
+                raise no_entity() from None
+            raise
+        return scope
+
+    def queries(self, scope: Predicate) -> EntityQueries:
+        return self.collection.queries(self.plan, scope)
+
+    async def read(self, connection: Connection, scope: Predicate) -> Found | None:
+        queries = self.queries(scope)
+        found = await queries.read(connection, scope)
+        if found and self.transaction:
+            self.transaction.entities.update(
+                queries.nested_tables, [f"{self.plan.shape.table.id}:{found.id}"]
+            )
+        return found
+
+    async def read_expected(self, connection: Connection, scope: Predicate) -> Found:
+        if (found := await self.read(connection, scope)) is None:
+            raise no_entity()
+        await self.preconditions.check(connection, found, self.plan)
+        return found
+
+    async def _explain(
+        self, values: Values, error: asyncpg.PostgresError, connection: Connection
+    ) -> Rejection | None:
+        if known := await self._overtaken(error):
+            return known
+        # Postgres does not say whose value a type refused, so the values are tried one by one.
+        is_of_a_value = not (error.as_dict().get("table_name") or is_raised(error))
+        if is_of_a_value and (known := await refused_value(connection, values)):
+            return known
+        if not is_violation(error):
+            return None
+        properties = {self.plan.shape.table.quoted: self.plan.properties}
+        return (await row_violation(error, connection, properties)).rejection()
+
+    async def _overtaken(self, error: asyncpg.PostgresError) -> Rejection | None:
+        """A statement that a migration overtook is no bug, and passes when it is sent again."""
+        stale = isinstance(error, asyncpg.SyntaxOrAccessError | asyncpg.FeatureNotSupportedError)
+        if stale and await self.collection.plan() is not self.plan:
+            return Unavailable("The table has just been migrated. Send the request again.")
+        return None
+
+
+def no_entity() -> NotFound:
+    return NotFound("This collection has no such entity.")

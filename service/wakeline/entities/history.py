@@ -4,12 +4,15 @@ from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
 from typing import Any
 
+import asyncpg
 import msgspec
 from msgspec import Struct
 from sqlalchemy import FromClause, and_, bindparam, case, exists, func, or_, select, true
 
 from wakeline.changelog import Column, changes
 from wakeline.database import Database, Statement, by_column, constant
+from wakeline.entities.collection import EntityCall, no_entity
+from wakeline.entities.statements import read_id
 from wakeline.query import Predicate, Projection, Shape, Sql, cast_to
 
 _BATCH = 500
@@ -23,7 +26,27 @@ class State(Struct, frozen=True):
     """`None` where it was deleted."""
 
 
-async def read_history(
+async def history(call: EntityCall) -> tuple[str, list[State], AsyncGenerator[list[State], None]]:
+    """The entity's id, its first states and the rest."""
+    plan = call.plan
+    async with call.snapshot(*(plan.tables if plan.node.below() else ())) as connection:
+        scope = await call.scope(connection)
+        # The changelog of one table cannot tell what was related to a past state.
+        if scope.related and not await call.queries(scope).is_inside(scope, connection):
+            raise no_entity()
+        given = plan.path_values(call.inputs)
+        try:
+            id = await read_id(connection, plan.shape, {field: given[field] for field in plan.key})
+        except (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError):
+            raise no_entity() from None
+    output = plan.rules.output and list(filter(plan.shape.has, plan.rules.output))
+    states = _read_states(call.collection.database, plan.shape, id, scope, output)
+    if first := await anext(states, None):
+        return id, first, states
+    raise no_entity()
+
+
+async def _read_states(
     database: Database, shape: Shape, id: str, predicate: Predicate, output: Sequence[str] | None
 ) -> AsyncGenerator[list[State], None]:
     """Oldest first, in batches, of which none is empty. No connection is held between them (G11).

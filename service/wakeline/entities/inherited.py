@@ -1,29 +1,19 @@
 """An entity's operations in the form that the executor runs, so that they take the way of any other call."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
 from msgspec import Raw
 
 from wakeline.changelog import Changelog
-from wakeline.entities.collection import Collection
-from wakeline.entities.entity_call import EntityCall
+from wakeline.entities.collection import Collection, EntityCall
 from wakeline.entities.plan import Action, EntityRules
-from wakeline.entities.reads import get
-from wakeline.entities.statements import Found
-from wakeline.entities.writes import create, delete, update
+from wakeline.entities.writes import ACTIONS
 from wakeline.operations import Context, Operation, OperationOptions, transaction_of
 from wakeline.protocol import Limits
 from wakeline.query import Entity
 
-ACTIONS: Mapping[Action, Callable[[EntityCall], Awaitable[Found]]] = {
-    "get": get,
-    "create": create,
-    "replace": update,
-    "update": update,
-    "delete": delete,
-}
 Run: TypeAlias = Callable[[dict[str, Any], Context], Awaitable[Raw]]
 """It takes the input as middleware left it."""
 

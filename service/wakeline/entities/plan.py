@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
-from wakeline.entities.fields import Field, Values, fields_of
-from wakeline.entities.values import checked, wrong_property
+from wakeline.entities.values import Field, Values, checked, fields_of, wrong_property
 from wakeline.protocol import InvalidInput, SetupError
 from wakeline.query import (
     Criteria,
@@ -62,9 +61,9 @@ class EntityPlan:
         self._check()
 
     @property
-    def scope_in_words(self) -> str:
-        names = sorted({*self.rules.variables, *properties_of(self.query.criteria)} - {"id"})
-        return "this route's scope" + (f", which is set by {' and '.join(names)}" if names else "")
+    def scope_names(self) -> list[str]:
+        """The properties that decide whether a row is in the scope."""
+        return sorted({*self.rules.variables, *properties_of(self.query.criteria)} - {"id"})
 
     def warnings(self) -> list[str]:
         written = (*self.writable, *self.given)

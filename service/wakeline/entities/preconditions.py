@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
+import asyncpg
 import msgspec
 from msgspec import Struct
 
 from wakeline.changelog import Column
-from wakeline.entities.statements import Found
-from wakeline.entities.values import NUMBER
-from wakeline.protocol import InvalidInput, StaleValue, StaleVersion
-from wakeline.query import Shape
+from wakeline.database import Connection, translate
+from wakeline.entities.plan import EntityPlan
+from wakeline.entities.statements import Found, read_id, shown_as
+from wakeline.entities.values import NUMBER, checked
+from wakeline.protocol import InvalidInput, SchemaViolation, StaleValue, StaleVersion
 
 _exact = msgspec.json.Decoder(float_hook=Decimal)
 
@@ -27,7 +27,7 @@ class Preconditions(Struct, frozen=True, kw_only=True):
     expected: Mapping[str, Any] = {}
     """Properties of the output, with the values that they must have."""
 
-    def check(self, found: Found, shape: Shape) -> None:
+    async def check(self, connection: Connection, found: Found, plan: EntityPlan) -> None:
         version = str(found.version)
         if self.versions is not None and version not in self.versions:
             raise StaleVersion(f"The entity is at VERSION {version}. Read it again, and send that etag.")
@@ -40,29 +40,39 @@ class Preconditions(Struct, frozen=True, kw_only=True):
                 raise InvalidInput(
                     f"expect names {name}, which this route's io:output lacks.", details=details
                 )
-            column = shape.columns.get(name)
-            if _comparable(name, shown[name], column) != _comparable(name, value, column):
+            if not await _is_stored_as(connection, plan, name, value, shown[name]):
                 raise StaleValue(f"Someone else has changed {name}. Read the entity again.", details=details)
 
 
-def _comparable(name: str, value: Any, column: Column | None) -> Any:
-    """The spellings of one value, such as `"11"` and `11.00`, come out equal; `true` and `1` do not."""
+async def _is_stored_as(connection: Connection, plan: EntityPlan, name: str, value: Any, shown: Any) -> bool:
+    """Whether writing the value would store what is shown, as `09:00` stores `09:00:00`."""
+    column = plan.shape.columns.get(name)
+    if _comparable(value, column) == _comparable(shown, column):
+        return True
+    try:
+        if name == "id":
+            key = dict(zip(plan.key, plan.shape.key_of(str(value)), strict=True))
+            return bool(await read_id(connection, plan.shape, key) == shown)
+        if column is None or value is None:
+            return False
+        stored = _exact.decode(await shown_as(connection, column, checked(name, value, column)))
+        return bool(_comparable(stored, column) == _comparable(shown, column))
+    except (InvalidInput, SchemaViolation):
+        return False
+    except asyncpg.PostgresError as error:
+        if translate(error):
+            raise
+        return False  # The refusal that follows ends the failed transaction.
+
+
+def _comparable(value: Any, column: Column | None) -> Any:
+    """The spellings of one number, such as `"11"` and `11.00`, come out equal. `true` and `1` do not."""
     match value:
         case dict():
-            return {key: _comparable(name, item, None) for key, item in value.items()}
+            return {key: _comparable(item, None) for key, item in value.items()}
         case list():
-            return [_comparable(name, item, column) for item in value]
+            return [_comparable(item, column) for item in value]
         case bool():
             return (value,)
-        case None:
-            return None
-    if name == "id":
-        return str(value)
-    match column and (column.element or column.kind):
-        case "integer" | "bigint" | "decimal" | "float" if re.fullmatch(NUMBER, str(value)):
-            return Decimal(value)
-        case "timestamp" | "timestamptz" if isinstance(value, str):
-            with suppress(ValueError):
-                moment = datetime.fromisoformat(value)
-                return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return value
+    is_numeric = column and (column.element or column.kind) in ("integer", "bigint", "decimal", "float")
+    return Decimal(value) if is_numeric and re.fullmatch(NUMBER, str(value)) else value

@@ -1,7 +1,13 @@
-"""The SQL that reads and writes one entity. Values travel as one JSON object, which Postgres types."""
+"""The SQL that reads and writes one entity. Values travel as one JSON object, which Postgres types.
 
-from collections.abc import Sequence
+The statement that writes runs under the database's own settings (G16). So it is given values, and gives back
+keys, only in spellings that mean the same under any.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import asyncpg
@@ -24,6 +30,7 @@ from sqlalchemy import (
     true,
 )
 
+from wakeline.changelog import Column
 from wakeline.database import (
     Connection,
     Statement,
@@ -31,12 +38,14 @@ from wakeline.database import (
     by_column,
     constant,
     translate,
+    under_databases_settings,
     value_violation,
+    with_databases_money,
 )
-from wakeline.entities.fields import Field, Values
 from wakeline.entities.plan import EntityPlan
+from wakeline.entities.values import Field, Values
 from wakeline.protocol import Limits, Rejection, exactly
-from wakeline.query import Predicate, Shape, cast_to, nested_projection
+from wakeline.query import Predicate, Shape, Sql, cast_to, json_text, nested_projection
 
 _SKIPS_REPEATS = """
     select exists (
@@ -44,7 +53,7 @@ _SKIPS_REPEATS = """
         where tgrelid = $1::text::regclass and tgfoid = 'suppress_redundant_updates_trigger'::regproc
     )
 """
-_inserts = Statements()
+_inserts, _respellings = Statements(), Statements()
 
 
 class Found(Struct, frozen=True):
@@ -53,10 +62,14 @@ class Found(Struct, frozen=True):
     version: int
 
 
-class Written(NamedTuple):
+class Locked(NamedTuple):
     id: str
-    allowed: bool
-    """False where the row is in scope, if at all, only by its own new values."""
+    digest: int
+    """Of the whole row, to tell whether a rule or a trigger has changed it."""
+
+
+class OutOfScope(Exception):
+    """The written row is in the scope, if at all, only by its own new values."""
 
 
 class EntityQueries:
@@ -76,8 +89,10 @@ class EntityQueries:
         columns = *self._projection.columns, id.label("found"), version.label("version")
         self._read = Statement(by_column(select(*columns).select_from(rows).where(self._selected)))
         self._inside = Statement(select(id).where(self._selected))
-        self.lock = Statement(select(id).where(self._selected).with_for_update(key_share=True))
-        self.delete = Statement(rows.delete().where(self._selected).returning(constant(1)))
+        self._lock = Statement(
+            select(id, _digest(shape)).where(self._selected).with_for_update(key_share=True)
+        )
+        self._delete = Statement(rows.delete().where(self._selected))
         self._update = lru_cache(maxsize=64)(self._updating)
 
     async def read(self, connection: Connection, scope: Predicate) -> Found | None:
@@ -92,12 +107,28 @@ class EntityQueries:
     async def is_inside(self, scope: Predicate, connection: Connection) -> bool:
         return bool(await self._inside.fetch(connection, **scope.values))
 
+    async def lock(self, connection: Connection, scope: Predicate) -> Locked | None:
+        row = await self._lock.fetchrow(connection, **scope.values)
+        return Locked(*row) if row else None
+
     async def update(
         self, connection: Connection, scope: Predicate, values: Values, reset: tuple[Field, ...]
-    ) -> Written | None:
-        """`None` where no row was written."""
+    ) -> bool:
+        """Whether the statement wrote a row."""
         statement = self._update(tuple(values), reset)
-        return _written(await statement.fetchrow(connection, given=encoded(values), **scope.values))
+        arguments = {"given": encoded(await respelled(connection, values)), **scope.values}
+        if scope.is_circular:
+            return await _write_judged(connection, statement, arguments) is not None
+        return await _write(connection, statement, arguments)
+
+    async def delete(self, connection: Connection, scope: Predicate) -> bool:
+        """Whether the statement deleted a row."""
+        return await _write(connection, self._delete, scope.values)
+
+    async def has_changed(self, connection: Connection, locked: Locked, by_id: Predicate) -> bool:
+        """Whether the row is gone, or differs from when it was locked."""
+        digest = Statement(select(_digest(self._shape)).where(by_id.on_row(self._rows)))
+        return [each for (each,) in await digest.fetch(connection, **by_id.values)] != [locked.digest]
 
     async def has_already(
         self, connection: Connection, scope: Predicate, values: Values, reset: tuple[Field, ...]
@@ -111,57 +142,124 @@ class EntityQueries:
         )
         old, new = (cast(func.row(*side), Text) for side in sides)
         unchanged = select(constant(1)).select_from(self._rows).where(self._selected, old == new)
-        return bool(await Statement(unchanged).fetch(connection, given=encoded(values), **scope.values))
+        async with with_databases_money(connection):
+            return bool(await Statement(unchanged).fetch(connection, given=encoded(values), **scope.values))
 
     def _updating(self, fields: tuple[Field, ...], reset: tuple[Field, ...]) -> Statement:
         values: dict[str, Any] = {field.column.name: literal_column("default") for field in reset}
         if fields:
             values |= zip((field.column.name for field in fields), given(fields).c, strict=True)
-        return Statement(
-            _judged(self._rows.update().where(self._selected).values(values), self._shape, self._scope)
-        )
+        update = self._rows.update().where(self._selected).values(values)
+        return Statement(judged(update, self._shape, self._scope, _id) if self._scope.is_circular else update)
 
 
-async def insert(
-    connection: Connection, plan: EntityPlan, scope: Predicate, values: Values
-) -> Written | None:
-    """`None` where a trigger skipped the row."""
+async def insert(connection: Connection, plan: EntityPlan, scope: Predicate, values: Values) -> str | None:
+    """The new row's id. `None` where a trigger skipped the row."""
     statement = _inserts.get((plan, tuple(values)), _inserting, plan.shape, scope, tuple(values))
-    return _written(await statement.fetchrow(connection, given=encoded(values), **scope.values))
+    arguments = {"given": encoded(await respelled(connection, values)), **scope.values}
+    return await _write_judged(connection, statement, arguments)
 
 
 def _inserting(shape: Shape, scope: Predicate, fields: tuple[Field, ...]) -> ClauseElement:
     statement = shape.rows.insert()
-    if not fields:
-        return _judged(statement.values({shape.key[0].name: literal_column("default")}), shape, scope)
-    names = [field.column.name for field in fields]
-    return _judged(statement.from_select(names, select(given(fields))), shape, scope)
+    if fields:
+        statement = statement.from_select([field.column.name for field in fields], select(given(fields)))
+    else:
+        statement = statement.values({shape.key[0].name: literal_column("default")})
+    return judged(statement, shape, scope, _id)
 
 
-def _judged(write: Insert | Update, shape: Shape, scope: Predicate) -> ClauseElement:
-    """A membership must not admit its own insertion. Its own statement sees the table without it."""
+async def _write(connection: Connection, statement: Statement, arguments: dict[str, Any]) -> bool:
+    """It has no RETURNING, which Postgres refuses where a rule does something else instead."""
+    async with under_databases_settings(connection):
+        status = await connection.execute(statement.sql, *statement.arguments(**arguments))
+    return not status.endswith(" 0")
+
+
+async def _write_judged(
+    connection: Connection, statement: Statement, arguments: dict[str, Any]
+) -> str | None:
+    async with under_databases_settings(connection):
+        id, is_allowed = await statement.fetchrow(connection, **arguments) or (None, True)
+    if not is_allowed:
+        raise OutOfScope
+    return id
+
+
+def judged(
+    write: Insert | Update, shape: Shape, scope: Predicate, key: Callable[[Shape, FromClause], Sql]
+) -> ClauseElement:
+    """For each written row it answers its `key`, and false if the row is in scope only by its own word.
+
+    A membership must not admit its own insertion. Its own statement sees the table without it.
+    """
     if not scope.is_circular:
-        return write.returning(shape.id_of(shape.rows), true())
+        return write.returning(key(shape, shape.rows), true())
     row = write.returning(*shape.rows.c).cte("written")
-    return select(shape.id_of(row), func.coalesce(scope.on_row(row), false())).select_from(row)
+    return select(key(shape, row), func.coalesce(scope.on_row(row), false())).select_from(row)
 
 
-def _written(row: Any) -> Written | None:
-    return Written(*row) if row else None
+def key_as_json(shape: Shape, row: FromClause) -> Sql:
+    """An object that `given_rows` reads."""
+    parts = ((constant(f"f{n}"), func.wakeline.spelled(row.c[c.name])) for n, c in enumerate(shape.key, 1))
+    return func.jsonb_build_object(*chain.from_iterable(parts))
+
+
+def _id(shape: Shape, row: FromClause) -> Sql:
+    names = ",".join(f"f{number}" for number, _ in enumerate(shape.key, 1))
+    return func.wakeline.id_of(key_as_json(shape, row), constant(f"{{{names}}}"))
+
+
+def _digest(shape: Shape) -> Sql:
+    return literal_column(f'hashtextextended(row({shape.table.quoted}.*)::text collate "C", 0)')
 
 
 def given(fields: Sequence[Field]) -> FromClause:
     """One row of the parameter `given`. A cast would cut a text that is too long; this refuses it."""
-    columns = (
-        column(f"c{n}", cast_to(null(), field.column.declared_type).type) for n, field in enumerate(fields)
-    )
-    record = func.jsonb_to_record(cast_to(cast_to(bindparam("given", None), "text"), "jsonb"))
-    return record.table_valued(*columns).render_derived(with_types=True)
+    return _typed(func.jsonb_to_record, [field.column for field in fields], "given")
+
+
+def given_rows(columns: Sequence[Column], parameter: str) -> FromClause:
+    """As `given`, of a JSON array."""
+    return _typed(func.jsonb_to_recordset, columns, parameter)
+
+
+def _typed(function: Any, columns: Sequence[Column], parameter: str) -> FromClause:
+    """The columns are f1, f2 and so on."""
+    typed = (column(f"f{n}", cast_to(null(), each.declared_type).type) for n, each in enumerate(columns, 1))
+    records = function(cast_to(cast_to(bindparam(parameter, None), "text"), "jsonb"))
+    source: FromClause = records.table_valued(*typed).render_derived(with_types=True)
+    return source
 
 
 def encoded(values: Values) -> str:
     """The parameter `given`."""
-    return exactly({f"c{n}": value for n, value in enumerate(values.values())}).decode()
+    return exactly({f"f{n}": value for n, value in enumerate(values.values(), 1)}).decode()
+
+
+async def respelled(connection: Connection, values: Values) -> Values:
+    """The values in spellings that any settings read alike, as `2024-12-31 18:30:00+00` is read."""
+    loose = {field: value for field, value in values.items() if _depends_on_settings(field.column)}
+    if not loose:
+        return values
+    statement = _respellings.get(tuple(loose), _respelling, tuple(loose))
+    has_money = any(field.column.monetary != "C" for field in loose)
+    async with with_databases_money(connection) if has_money else nullcontext():
+        texts = await statement.fetchrow(connection, given=encoded(loose))
+    return values | dict(zip(loose, texts, strict=True))
+
+
+def _depends_on_settings(column: Column) -> bool:
+    """A composite type is of the kind `json` too, and may hold a time."""
+    kind = column.element or column.kind
+    is_json = column.type.removesuffix("[]") in ("json", "jsonb")
+    return kind in ("date", "timestamp", "timestamptz", "other", "json") and not is_json
+
+
+def _respelling(fields: tuple[Field, ...]) -> ClauseElement:
+    """An array stays a list, since its text would depend on `array_nulls`."""
+    pairs = zip(fields, given(fields).c, strict=True)
+    return select(*(cast_to(value, "text[]" if field.column.element else "text") for field, value in pairs))
 
 
 async def read_id(connection: Connection, shape: Shape, key: Values) -> str:
@@ -172,12 +270,20 @@ async def read_id(connection: Connection, shape: Shape, key: Values) -> str:
     return id
 
 
+async def shown_as(connection: Connection, column: Column, value: Any) -> str:
+    """The JSON that a client would be sent if the column held this value."""
+    field = Field(column.name, column)
+    statement = Statement(select(json_text(given([field]).c[0], column)))
+    return (await statement.fetchrow(connection, given=encoded({field: value})))[0] or "null"
+
+
 async def refused_value(connection: Connection, values: Values) -> Rejection | None:
     """Has Postgres read the values one by one. The first that it refuses fails the transaction."""
     for field, value in values.items():
         try:
             reading = Statement(select(func.count()).select_from(given([field])))
-            await reading.fetch(connection, given=encoded({field: value}))
+            async with with_databases_money(connection):
+                await reading.fetch(connection, given=encoded({field: value}))
         except asyncpg.PostgresError as error:
             if translate(error):
                 raise

@@ -1,30 +1,43 @@
-"""Writing inside a route's scope.
+"""Reading and writing one entity inside a route's scope.
 
 A write locks its row, and only then reads the version, in a statement of its own: under READ COMMITTED
 that statement sees whoever held the lock before. So of racing writes with one etag, one wins.
 The scope is checked in the statement that takes the lock, and again after every trigger has run.
 """
 
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
-from wakeline.database import Connection, ScopeCheck
-from wakeline.entities.entity_call import EntityCall, no_entity
-from wakeline.entities.statements import Found, insert
-from wakeline.protocol import Refusal, Rejection, StaleVersion
+from wakeline.database import Connection, ScopeCheck, move_sequence_past
+from wakeline.entities.collection import EntityCall, no_entity
+from wakeline.entities.plan import Action
+from wakeline.entities.preconditions import Preconditions
+from wakeline.entities.statements import Found, Locked, OutOfScope, insert
+from wakeline.protocol import Refusal, StaleVersion
 from wakeline.query import Predicate, equals
 
 _DRIFTED = "select wakeline.has_drifted($1, $2)"
 
 
+async def get(call: EntityCall) -> Found:
+    async with call.step({}) if call.transaction else call.snapshot(*call.plan.tables) as connection:
+        return await call.read_expected(connection, await call.scope(connection))
+
+
 async def create(call: EntityCall) -> Found:
     plan, values = call.plan, call.plan.values(call.inputs)
     async with call.step(values) as connection:
-        written = await insert(connection, plan, await call.scope(connection), values)
-    if written is None:
-        raise _skipped()
-    if not written.allowed:
-        raise _out_of_scope(call)
-    return await _written(call, plan.scope(call.inputs, equals("id", written.id)))
+        try:
+            id = await insert(connection, plan, await call.scope(connection), values)
+        except OutOfScope:
+            raise _out_of_scope(call) from None
+        if id is None:
+            raise _skipped()
+        for field, value in values.items():
+            if field.key and field.may_be_serial():
+                table, name = plan.shape.table.quoted, field.column.name
+                await move_sequence_past(connection, table, name, "select $1::text", value)
+    return await _written(call, plan.scope(call.inputs, equals("id", id)))
 
 
 async def update(call: EntityCall) -> Found:
@@ -33,14 +46,16 @@ async def update(call: EntityCall) -> Found:
     replaced = call.plan.writable if call.plan.rules.action == "replace" else ()
     reset = tuple(field for field in replaced if field not in values)
     async with call.step(values) as connection:
-        scope, _ = await _locked(call, connection)
+        scope, locked = await _lock(call, connection)
+        if call.preconditions != Preconditions():
+            await _read_locked(call, connection, scope)
         queries = call.queries(scope)
-        if values or reset:
-            written = await queries.update(connection, scope, values, reset)
-            if written and not written.allowed:
-                raise _out_of_scope(call)
-            if not (written or await queries.has_already(connection, scope, values, reset)):
-                raise await _unwritten(call, connection, scope)
+        try:
+            is_done = not (values or reset) or await queries.update(connection, scope, values, reset)
+        except OutOfScope:
+            raise _out_of_scope(call) from None
+        if not (is_done or await queries.has_already(connection, scope, values, reset)):
+            await _require_change(call, connection, scope, locked)
     return await _written(call, scope)
 
 
@@ -48,23 +63,45 @@ async def delete(call: EntityCall) -> Found:
     """The entity as it was."""
     assert call.transaction
     async with call.step({}) as connection:
-        scope, found = await _locked(call, connection)
-        if not await call.queries(scope).delete.fetch(connection, **scope.values):
-            raise await _unwritten(call, connection, scope)
+        scope, locked = await _lock(call, connection)
+        found = await _read_locked(call, connection, scope)
+        if not await call.queries(scope).delete(connection, scope):
+            await _require_change(call, connection, scope, locked)
     call.transaction.note_write(call.plan.shape.table.quoted, call.plan.properties, None)
     return found
 
 
-async def _locked(call: EntityCall, connection: Connection) -> tuple[Predicate, Found]:
+ACTIONS: Mapping[Action, Callable[[EntityCall], Awaitable[Found]]] = {
+    "get": get,
+    "create": create,
+    "replace": update,
+    "update": update,
+    "delete": delete,
+}
+
+
+async def _lock(call: EntityCall, connection: Connection) -> tuple[Predicate, Locked]:
     scope = await call.scope(connection)
-    if not await call.queries(scope).lock.fetch(connection, **scope.values):
+    if (locked := await call.queries(scope).lock(connection, scope)) is None:
         raise no_entity()
+    return scope, locked
+
+
+async def _read_locked(call: EntityCall, connection: Connection, scope: Predicate) -> Found:
     found = await call.read_expected(connection, scope)
     if call.preconditions.versions and await connection.fetchval(
         _DRIFTED, call.plan.shape.table.id, found.id
     ):
         raise StaleVersion("A migration has changed the entity. Read it again, and send that etag.")
-    return scope, found
+    return found
+
+
+async def _require_change(call: EntityCall, connection: Connection, scope: Predicate, locked: Locked) -> None:
+    """The statement wrote no row. A rule or a trigger may have done it another way, as a soft delete."""
+    queries = call.queries(scope)
+    if not await queries.has_changed(connection, locked, Predicate(call.plan.node, equals("id", locked.id))):
+        # The row is locked, but a related one may have taken it out of the scope meanwhile.
+        raise _skipped() if await queries.is_inside(scope, connection) else no_entity()
 
 
 async def _written(call: EntityCall, scope: Predicate) -> Found:
@@ -83,13 +120,10 @@ async def _written(call: EntityCall, scope: Predicate) -> Found:
     raise refusal
 
 
-async def _unwritten(call: EntityCall, connection: Connection, scope: Predicate) -> Rejection:
-    """The row is locked, but a related one may have taken it out of the scope meanwhile."""
-    return _skipped() if await call.queries(scope).is_inside(scope, connection) else no_entity()
-
-
 def _out_of_scope(call: EntityCall) -> Refusal:
-    return Refusal("OUT_OF_SCOPE", f"The write would leave the entity outside {call.plan.scope_in_words}.")
+    names = " and ".join(call.plan.scope_names)
+    cause = f", which is set by {names}" if names else ""
+    return Refusal("OUT_OF_SCOPE", f"The write would leave the entity outside this route's scope{cause}.")
 
 
 def _skipped() -> Refusal:

@@ -12,50 +12,74 @@ from wakeline.database import (
     row_violation,
     translate,
     value_violation,
+    with_databases_money,
 )
-from wakeline.entities import EntityCall, EntityPlan, Values, refused_value
-from wakeline.imports.rejected_rows import BadRow, Bisection, OutOfTime
-from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Problem, Report, Sheet, read_sheet
+from wakeline.entities import EntityCall, EntityPlan, refused_value, respelled
+from wakeline.imports.bisection import BadRow, Bisection, OutOfTime
+from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Money, Problem, Report, Sheet, read_sheet
 from wakeline.imports.staging import StagingTable
-from wakeline.imports.upserts import Upserts
+from wakeline.imports.upserts import Upserts, hooks_of
 from wakeline.protocol import Refusal
-from wakeline.query import Predicate
 
 _BATCH_ROWS = 2500
 
 
-async def import_sheet(call: EntityCall, upload: AsyncIterator[bytes], charset: str) -> Report:
+async def import_sheet(
+    call: EntityCall, upload: AsyncIterator[bytes], charset: str, currency: str | None
+) -> Report:
+    """`currency` is the code of the one that the route's amounts are in."""
     plan, values, collection = call.plan, call.plan.values(call.inputs), call.collection
     async with call.snapshot() as connection:
         if refused := await refused_value(connection, values):
             raise refused
+        layout = _layout(plan, currency, await _money(connection, plan))
     async with (
-        read_sheet(upload, charset, _layout(plan)) as sheet,
+        read_sheet(upload, charset, layout, collection.importing) as sheet,
         collection.importing,
         call.step(values) as connection,
     ):
-        scope = await call.scope(connection)
-        await Import(connection, plan, scope, values, sheet).run(collection.database.max_query_seconds)
+        scope, staging = await call.scope(connection), StagingTable(connection, sheet.fields)
+        path, hooks = await respelled(connection, values), await hooks_of(connection, plan.shape)
+        upserts = Upserts(connection, plan.shape, scope, staging, path, hooks)
+        await _Import(connection, plan, sheet, staging, upserts).run(collection.database.max_query_seconds)
         return sheet.report
 
 
-def _layout(plan: EntityPlan) -> Layout:
-    refused = (field for field in plan.fields if field not in (*plan.writable, *plan.given))
-    return Layout(taken=plan.writable, refused=tuple(refused), overridden=plan.given)
+def _layout(plan: EntityPlan, currency: str | None, money: Money) -> Layout:
+    entity = plan.rules.entity
+    return Layout(
+        taken=plan.writable,
+        refused=tuple(field for field in plan.fields if field not in (*plan.writable, *plan.given)),
+        overridden=plan.given,
+        computed=tuple(entity.computed),
+        relations=tuple(entity.relations),
+        key=plan.key,
+        key_of=plan.shape.key_of,
+        currency=currency,
+        money=money,
+    )
 
 
-class Import:
+async def _money(connection: Connection, plan: EntityPlan) -> Money:
+    if not any(field.column.type == "money" for field in plan.writable):
+        return Money()
+    async with with_databases_money(connection):
+        ((one, places),) = await connection.fetch("select 1::money::text, scale(1::money::numeric)")
+    return Money.like(one, places)
+
+
+class _Import:
     """It runs inside the caller's transaction, and fills in the sheet's report."""
 
     def __init__(
-        self, connection: Connection, plan: EntityPlan, scope: Predicate, path: Values, sheet: Sheet
+        self, connection: Connection, plan: EntityPlan, sheet: Sheet, staging: StagingTable, upserts: Upserts
     ) -> None:
         self._connection = connection
         self._plan = plan
         self._sheet = sheet
         self._report = sheet.report
-        self._staging = StagingTable(connection, sheet.fields)
-        self._upserts = Upserts(connection, plan.shape, scope, self._staging, path)
+        self._staging = staging
+        self._upserts = upserts
         self._blocked: dict[int, Problem] = {}
         """Refused for the sake of another row, which the sheet may yet add or change."""
 
@@ -64,6 +88,8 @@ class Import:
         await self._connection.execute("set constraints all immediate")  # At commit, no row could be blamed.
         try:
             await self._stage(bisection)
+            await self._drop_repeats()
+            await self._staging.move_sequences(self._plan.shape.table.quoted)
             await self._write(bisection)
         except OutOfTime:
             self._reject_blocked()
@@ -77,14 +103,22 @@ class Import:
 
     async def _stage(self, bisection: Bisection) -> None:
         await self._staging.create()
-        for rows in self._sheet.batches():
-            await bisection.write_good_rows(rows, self._copy, self._reject_cell)
-        if not self._upserts.has_keys:
+        async with with_databases_money(self._connection):
+            for rows in self._sheet.batches():
+                await bisection.write_good_rows(rows, self._copy, self._reject_cell)
+            if self._upserts.has_keys:
+                await self._staging.analyze()
+                if self._sheet.has_altered_cells:
+                    await self._upserts.keep_stored_texts()
+        if not self._sheet.has_altered_cells:
             return
-        await self._staging.analyze()
-        if self._sheet.has_trimmed_cells:
-            await self._upserts.keep_stored_texts()
-        if repeats := await self._staging.drop_repeats(MOST_PROBLEMS):
+        count, doubts = await self._staging.drop_doubtful(MOST_PROBLEMS)
+        self._report.rejected += count
+        for line, field, reason in doubts:
+            self._report.note(Problem(line, field.property, reason))
+
+    async def _drop_repeats(self) -> None:
+        if self._upserts.has_keys and (repeats := await self._staging.drop_repeats(MOST_PROBLEMS)):
             key = [field.property for field in self._sheet.fields if field.key]
             self._report.rejected += repeats[0][2]
             for line, kept, _ in repeats:
@@ -114,16 +148,16 @@ class Import:
 
     async def _upsert(self, lines: Sequence[int]) -> set[int]:
         try:
-            outside = await self._upserts.write(lines)
+            unwritten = await self._upserts.write(lines)
         except asyncpg.PostgresError as error:
             if is_violation(error):
                 raise BadRow(error) from None
             raise
-        for line in outside:
-            self._report.reject(self._outside_scope(line))
-        for line in outside or lines:
+        for line, is_outside in unwritten.items():
+            self._report.reject(self._outside_scope(line) if is_outside else self._turned_away(line))
+        for line in unwritten or lines:
             self._blocked.pop(line, None)
-        return outside
+        return set(unwritten)
 
     async def _reject_cell(self, row: bytes, bad: BadRow) -> None:
         assert bad.error
@@ -145,9 +179,17 @@ class Import:
         )
 
     def _outside_scope(self, line: int) -> Problem:
-        reason = f"The row is outside {self._plan.scope_in_words}, or would be once it is written."
-        if not self._upserts.takes_new_keys:
-            reason += " Or it is new: then leave its key empty, since the table makes it."
+        if not (names := self._plan.scope_names):
+            return self._turned_away(line)
+        words = " or ".join(name.removesuffix("_id").replace("_", " ").replace(".", "'s ") for name in names)
+        if set(names) <= set(self._plan.rules.variables):
+            return Problem(line, None, f"The row belongs to another {words}, or would. You cannot change it.")
+        return Problem(line, None, f"The row's {words} is not, or would not be, one that you may import.")
+
+    def _turned_away(self, line: int) -> Problem:
+        if self._upserts.takes_new_keys:
+            return Problem(line, None, "The table turned the row away, and gave no reason.")
+        reason = "The table turned the row away. If it is new, leave its key empty: the table makes it."
         return Problem(line, None, reason)
 
     def _reject_blocked(self) -> None:

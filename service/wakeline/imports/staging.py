@@ -8,7 +8,7 @@ import asyncpg
 from sqlalchemy import Text, column, table
 from sqlalchemy.types import NullType
 
-from wakeline.database import Connection, constant
+from wakeline.database import Connection, constant, move_sequence_past
 from wakeline.entities import Field
 from wakeline.query import Sql
 
@@ -22,11 +22,11 @@ class StagingTable:
         self._connection = connection
         self._fields = fields
         self.cells = {field: column(f"cell_{n}", NullType()) for n, field in enumerate(fields)}
-        self.rows = table(_NAME, column("line"), column("untrimmed"), *self.cells.values(), schema="pg_temp")
+        self.rows = table(_NAME, column("line"), column("written"), *self.cells.values(), schema="pg_temp")
 
-    def untrimmed(self, field: Field) -> Sql:
-        """The text of the field's cell as it was written, or NULL where reading it took nothing away."""
-        return self.rows.c.untrimmed.op("->>", return_type=Text)(constant(str(self._fields.index(field))))
+    def written(self, field: Field) -> Sql:
+        """The text of the field's cell as it was written, or NULL where reading it altered nothing."""
+        return self.rows.c.written.op("->>", return_type=Text)(constant(str(self._fields.index(field))))
 
     async def create(self) -> None:
         cells = (
@@ -34,7 +34,7 @@ class StagingTable:
             + f" collate {field.column.collation}" * bool(field.column.collation)
             for n, field in enumerate(self._fields)
         )
-        columns = ", ".join(("line integer primary key", "untrimmed jsonb", *cells))
+        columns = ", ".join(("line integer primary key", "written jsonb", "doubts jsonb", *cells))
         await self._connection.execute(f"create temporary table {_NAME} ({columns}) on commit drop")
 
     async def copy(self, rows: Sequence[bytes]) -> None:
@@ -47,6 +47,29 @@ class StagingTable:
 
     async def analyze(self) -> None:
         await self._connection.execute(f"analyze pg_temp.{_NAME} ({', '.join(('line', *self._key()))})")
+
+    async def drop_doubtful(self, most: int) -> tuple[int, list[tuple[int, Field, str]]]:
+        """Drops each row with a doubtful cell that the table has not filled in. How many, and the first."""
+        empty = ", ".join(f"cell_{n} is null" for n in range(len(self._fields)))
+        unsettled = f"jsonb_each_text(doubts) where (array[{empty}])[key::integer + 1]"
+        rows = await self._connection.fetch(
+            f"""
+            with dropped as (
+                delete from pg_temp.{_NAME} where doubts is not null and exists (select from {unsettled})
+                returning *
+            ) select (select count(*) from dropped), line, key::integer, value from dropped, {unsettled}
+            order by line limit $1
+            """,
+            most,
+        )
+        return rows[0][0] if rows else 0, [(line, self._fields[n], reason) for _, line, n, reason in rows]
+
+    async def move_sequences(self, table: str) -> None:
+        """Before any row is written, since one with no key must not take the key of one further down."""
+        for field, cell in self.cells.items():
+            if field.may_be_serial():
+                numbers = f"select {cell.name} from pg_temp.{_NAME}"
+                await move_sequence_past(self._connection, table, field.column.name, numbers)
 
     async def drop_repeats(self, most: int) -> list[tuple[int, int, int]]:
         """Keeps the last row of each key. For the first that go: their line, the kept one, and the total."""

@@ -6,12 +6,14 @@ all, for every row, looks cheapest. So the statements are written to leave the p
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import asyncpg
 from sqlalchemy import (
     FromClause,
     Insert,
     Text,
+    Update,
     and_,
     any_,
     bindparam,
@@ -19,22 +21,49 @@ from sqlalchemy import (
     cast,
     false,
     func,
+    literal_column,
     or_,
     select,
     true,
 )
 from sqlalchemy.dialects.postgresql import array
 
-from wakeline.database import Connection, Statement, constant
-from wakeline.entities import Field, Values, encoded, given
-from wakeline.imports.rejected_rows import BadRow
+from wakeline.database import Connection, Statement, constant, under_databases_settings
+from wakeline.entities import Field, Values, encoded, given, given_rows, judged, key_as_json
+from wakeline.imports.bisection import BadRow
 from wakeline.imports.staging import StagingTable
 from wakeline.query import Predicate, Shape, Sql, cast_to
+
+# In tgtype, 1 is for each row, 2 is before and 16 is update.
+_HOOKS = """
+    select relhasrules, relhasrules or exists (
+        select from pg_trigger where tgtype & 19 = 19
+            and (tgrelid = c.oid or tgrelid in (select relid from pg_partition_tree(c.oid)))
+    ) from pg_class c where oid = $1::text::regclass
+"""
+
+
+class Hooks(NamedTuple):
+    """What of the user's may step in when the table is written."""
+
+    has_rules: bool
+    may_skip_updates: bool
+
+
+async def hooks_of(connection: Connection, shape: Shape) -> Hooks:
+    (found,) = await connection.fetch(_HOOKS, shape.table.quoted)
+    return Hooks(*found)
 
 
 class Upserts:
     def __init__(
-        self, connection: Connection, shape: Shape, scope: Predicate, staging: StagingTable, path: Values
+        self,
+        connection: Connection,
+        shape: Shape,
+        scope: Predicate,
+        staging: StagingTable,
+        path: Values,
+        hooks: Hooks,
     ) -> None:
         self._connection = connection
         self._shape = shape
@@ -51,31 +80,32 @@ class Upserts:
 
         defaulted = [field for field in staging.cells if field.key and field.column.has_default]
         chosen = _among_lines(self._line)
-        self._upsert = self._outside = self._insert_keyless = None
+        self._upserts: list[Statement] = []
+        self._outside = self._differing = self._insert_keyless = self._count_keyless = None
         if not self.has_keys:
-            self._insert_keyless = self._inserting_keyless(chosen, omitted=())
+            self._prepare_keyless(chosen, omitted=())
             return
         if 0 < len(defaulted) < len(self._values):
             keyless = and_(*(self._values[field].is_(None) for field in defaulted))
-            self._insert_keyless = self._inserting_keyless(and_(chosen, keyless), omitted=defaulted)
+            self._prepare_keyless(and_(chosen, keyless), omitted=defaulted)
             chosen = and_(chosen, ~keyless)
-        self._upsert = self._upserting(chosen)
-        self._outside = Statement(select(self._line).where(chosen, self._lacks(scoped=True)))
+        self._prepare_keyed(chosen, hooks)
 
     async def keep_stored_texts(self) -> None:
         """Takes a cell as it was written where the table holds exactly that, spaces and all.
 
         Postgres's own CSV does not quote a text for its spaces, so only the table tells them from padding.
+        It also settles a doubtful cell such as 1.234.
         """
         staging, rows = self._staging, self._shape.rows
-        written = {field: staging.untrimmed(field) for field in staging.cells}
-        trimmed = staging.rows.update().where(staging.rows.c.untrimmed.is_not(None))
+        written = {field: staging.written(field) for field in staging.cells}
+        altered = staging.rows.update().where(staging.rows.c.written.is_not(None))
         if keys := [field for field in written if field.key and field.column.kind == "text"]:
             as_written = {
                 field: func.coalesce(written[field], cast(self._values[field], Text)) for field in keys
             }
             key = {field: as_written.get(field, value) for field, value in self._values.items() if field.key}
-            restore = trimmed.where(
+            restore = altered.where(
                 or_(*(written[field].is_not(None) for field in keys)),
                 *(rows.c[field.column.name] == value for field, value in key.items()),
             )
@@ -89,48 +119,78 @@ class Upserts:
                 for field, same in alike.items()
             }
             await self._run(
-                Statement(trimmed.where(self._same_key(rows), or_(*alike.values())).values(cells))
+                Statement(altered.where(self._same_key(rows), or_(*alike.values())).values(cells))
             )
 
-    async def write(self, lines: Sequence[int]) -> set[int]:
-        """Returns the lines whose rows are outside the scope afterwards. None that was before is written."""
-        if any(unvouched for (unvouched,) in await self._run(self._upsert, lines)):
-            raise BadRow
-        outside = {row[0] for row in await self._run(self._outside, lines)}
-        if not outside and any(missing for (missing,) in await self._run(self._insert_keyless, lines)):
-            raise BadRow
-        return outside
+    async def write(self, lines: Sequence[int]) -> dict[int, bool]:
+        """The lines whose rows do not stand, each with whether that is for being outside the scope.
 
-    async def _run(self, statement: Statement | None, lines: Sequence[int] = ()) -> list[asyncpg.Record]:
+        No row that was outside it before is written. Raises `BadRow` where nothing tells the line.
+        """
+        before = set(map(tuple, await self._run(self._differing, lines)))
+        async with under_databases_settings(self._connection):
+            for upsert in self._upserts:
+                if any(unvouched for (unvouched,) in await self._run(upsert, lines)):
+                    raise BadRow
+            inserted = await self._run(self._insert_keyless, lines)
+        unwritten = {row[0]: row[1] for row in await self._run(self._outside, lines)}
+        if before:  # A row version that is still there was skipped.
+            unwritten |= {
+                row[0]: False for row in await self._run(self._differing, lines) if tuple(row) in before
+            }
+        if self._count_keyless and not unwritten:
+            keys = ",".join(key for key, is_allowed in inserted if is_allowed)
+            ((asked, inside),) = await self._run(self._count_keyless, lines, keys=f"[{keys}]")
+            if asked != inside:
+                raise BadRow
+        return unwritten
+
+    async def _run(
+        self, statement: Statement | None, lines: Sequence[int] = (), keys: str = ""
+    ) -> list[asyncpg.Record]:
         if statement is None:
             return []
         # A plan that was kept from when the table was small would scan all of it for every batch.
         fresh = await self._connection.prepare(statement.sql, name="")
-        return await fresh.fetch(*statement.arguments(lines=lines, **self._arguments))
+        return await fresh.fetch(*statement.arguments(lines=lines, keys=keys, **self._arguments))
 
-    def _upserting(self, chosen: Sql) -> Statement | None:
+    def _prepare_keyed(self, chosen: Sql, hooks: Hooks) -> None:
         """Not ON CONFLICT, which wants a value for every required column even of a row that exists."""
-        rows, update = self._shape.rows, None
+        rows = self._shape.rows
+        writes: list[Update | Insert] = []
         if changes := {field.column.name: value for field, value in self._values.items() if not field.key}:
-            # As text, since not every type has an equality, and 1.0 equals 1.00.
-            old, new = (cast(func.row(*side), Text) for side in (map(rows.c.get, changes), changes.values()))
-            conditions = chosen, self._same_key(rows), self._inside(rows), old != new
-            update = rows.update().where(*conditions).values(changes)
-        insert = self._inserting(and_(chosen, self._lacks(scoped=False))) if self.takes_new_keys else None
-        if not (writes := [each for each in (update, insert) if each is not None]):
-            return None
-        if not self._scope.is_circular:
-            return Statement(writes[-1].add_cte(*(each.cte() for each in writes[:-1])))
-        # A row cannot vouch for itself, so it is judged here, where the table is seen without it.
-        written = [each.returning(*rows.c).cte() for each in writes]
-        outside = (select(constant(1)).select_from(each).where(~self._inside(each)) for each in written)
-        return Statement(select(or_(*(each.exists() for each in outside))))
+            # Byte for byte, since not every type has an equality, 1.0 equals 1.00, and a text may be rounded.
+            differs = func.record_image_ne(func.row(*map(rows.c.get, changes)), func.row(*changes.values()))
+            conditions = chosen, self._same_key(rows), self._inside(rows), differs
+            writes.append(rows.update().where(*conditions).values(changes))
+            if hooks.may_skip_updates:
+                place = literal_column(f"{self._shape.table.quoted}.ctid::text")
+                self._differing = Statement(select(self._line, place).where(*conditions))
+        if self.takes_new_keys:
+            writes.append(self._inserting(and_(chosen, self._lacks(scoped=False))))
+        self._outside = Statement(
+            select(self._line, ~self._lacks(scoped=False)).where(chosen, self._lacks(scoped=True))
+        )
+        if self._scope.is_circular and writes:
+            # A row cannot vouch for itself, so it is judged here, where the table is seen without it.
+            written = [each.returning(*rows.c).cte() for each in writes]
+            outside = (select(constant(1)).select_from(each).where(~self._inside(each)) for each in written)
+            self._upserts = [Statement(select(or_(*(each.exists() for each in outside))))]
+        elif len(writes) == 2 and not hooks.has_rules:  # Postgres applies no rule inside WITH.
+            # In one statement, an updated row may refer to an inserted one.
+            self._upserts = [Statement(writes[1].add_cte(writes[0].cte()))]
+        else:
+            self._upserts = list(map(Statement, writes))
 
-    def _inserting_keyless(self, chosen: Sql, omitted: Sequence[Field]) -> Statement:
-        """It answers how many of the rows are not in the scope afterwards, as no key leads to their lines."""
-        new = self._inserting(chosen, omitted).returning(*self._shape.rows.c).cte("inserted")
+    def _prepare_keyless(self, chosen: Sql, omitted: Sequence[Field]) -> None:
+        """No key leads from these rows to their lines, so it only counts those that are in the scope."""
+        shape, insert = self._shape, self._inserting(chosen, omitted)
+        self._insert_keyless = Statement(judged(insert, shape, self._scope, key_as_json))
+        keys, rows = given_rows(shape.key, "keys"), shape.rows.alias()
+        same = (rows.c[part.name] == value for part, value in zip(shape.key, keys.c, strict=True))
+        found = select(constant(1)).where(*same, self._inside(rows)).correlate(keys).offset(constant(0))
         asked = select(func.count()).select_from(self._staging.rows).where(chosen).scalar_subquery()
-        return Statement(select(asked - func.count()).select_from(new).where(self._inside(new)))
+        self._count_keyless = Statement(select(asked, func.count()).select_from(keys).where(found.exists()))
 
     def _inserting(self, chosen: Sql, omitted: Sequence[Field] = ()) -> Insert:
         values = {field.column.name: value for field, value in self._values.items() if field not in omitted}

@@ -38,7 +38,9 @@ class ImportEndpoint(InheritedEndpoint):
 
         async def run(inputs: dict[str, Any], _: Context) -> msgspec.Raw:
             call = EntityCall(self.collection, plan, inputs, transaction)
-            report = await import_sheet(call, upload.stream, headers.get_content_charset("utf-8"))
+            report = await import_sheet(
+                call, upload.stream, headers.get_content_charset("utf-8"), self._route.currency
+            )
             return msgspec.Raw(exactly({name: getattr(report, name) for name in self._output}))
 
         # Each upload keeps a file, so their number is capped.

@@ -1,21 +1,20 @@
-"""Finding the row that names the columns, and with it the separator."""
+"""Finding the row that names the columns, and what each name means."""
 
-import csv
-import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
 from wakeline.entities import Field
+from wakeline.imports.sheets.currencies import Money, currency_in_name, is_same_currency, split_heading
+from wakeline.imports.sheets.rows import Row
 from wakeline.protocol import InvalidInput
 
 HEAD_LINES = 50
 HEAD_CHARACTERS = 64 * 1024
 """The header is looked for among so many lines, and so many characters."""
 
-_SEPARATORS = ",;\t|"
-_SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\r\n ])"?[,;\s]*', re.IGNORECASE)
+_KEPT_BY_WAKELINE = ("VERSION", "CREATED", "UPDATED")
 
 
 class Layout(Struct, frozen=True, kw_only=True):
@@ -26,17 +25,126 @@ class Layout(Struct, frozen=True, kw_only=True):
     refused: tuple[Field, ...] = ()
     overridden: tuple[Field, ...] = ()
     """The path gives their values."""
+    computed: tuple[str, ...] = ()
+    relations: tuple[str, ...] = ()
+    key: tuple[Field, ...] = ()
+    key_of: Callable[[str], Sequence[str]] = lambda id: (id,)
+    """The text of each field of `key` in an id."""
+    currency: str | None = None
+    money: Money = Money()
 
 
-class Header(Struct, frozen=True):
-    line: int
-    separator: str
-    names: list[str]
-    columns: dict[int, Field]
-    """By place in the row."""
-    unknown: list[str]
-    quoted: bool
-    """Then the sheet was saved with quotes around all text, and they say nothing about a cell."""
+class Header:
+    """Raises `InvalidInput` where the names do not fit the route."""
+
+    def __init__(self, row: Row, layout: Layout) -> None:
+        self.line = row.line
+        self.names = names = list(row.cells)
+        while not names[-1]:
+            names.pop()
+        self.id_place: int | None = None
+        """Of a column `id` that stands beside the key's own column, or for a key of several."""
+        self.unknown: list[str] = []
+        self.computed: list[str] = []
+        self.currencies: dict[str, str] = {}
+        """By property, where the route, the table or the header tells."""
+        self._layout = layout
+        self._exact = dict(_names(layout))
+        self._alike: dict[str, list[Field]] = {}
+        for name, field in self._exact.items():
+            if field not in self._alike.setdefault(_simplified(name), []):
+                self._alike[_simplified(name)].append(field)
+
+        places = self._places()
+        self._find_key(places)
+        self.columns = {place: field for field, place in places.items() if field in layout.taken}
+        """By place in the row. The parts of a key that only `id` gives have places past the row's end."""
+        if not self.columns:
+            raise InvalidInput(f"Line {row.line} names no column that this route takes. {_expected(layout)}")
+        for place, field in self.columns.items():
+            self._find_currency(field, names[place] if place < len(names) else "")
+
+    def _places(self) -> dict[Field, int]:
+        places: dict[Field, int] = {}
+        in_capitals = all(name == name.upper() for name in self.names)
+        for place, name in enumerate(self.names):
+            # An export has VERSION, which is not the table's own column `version`.
+            if not name or (name in _KEPT_BY_WAKELINE and not in_capitals):
+                continue
+            match self._fields_named(name):
+                case [] if self._is_computed(name):
+                    self.computed.append(name)
+                case [] if name == "id" and len(self._layout.key) > 1:
+                    self.id_place = place
+                case []:
+                    self.unknown.append(name)
+                case [field] if field in self._layout.refused and field.column.generated:
+                    self.computed.append(name)
+                case [field] if field in self._layout.refused:
+                    raise self._mistake(name, f"this route does not take the column {name!r}. Remove it")
+                case [field] if field not in places:
+                    places[field] = place
+                case [field] if self.id_place is None and (name == "id") != (
+                    self.names[places[field]] == "id"
+                ):
+                    both = place, places[field]
+                    self.id_place, places[field] = both if name == "id" else both[::-1]
+                case [field]:
+                    raise self._mistake(name, f"two columns are {field.property}. Remove one of them")
+                case several:
+                    choices = " or ".join(field.property for field in several)
+                    raise self._mistake(name, f"{name!r} could be {choices}. Write the name exactly")
+        return places
+
+    def _fields_named(self, name: str) -> list[Field]:
+        if name in self._exact:
+            return [self._exact[name]]
+        if self._is_computed(name):  # customer.id is not customer_id.
+            return []
+        return self._alike.get(_simplified(name)) or self._alike.get(_simplified(split_heading(name)[0]), [])
+
+    def _is_computed(self, name: str) -> bool:
+        relation, dot, _ = name.partition(".")
+        return name in self._layout.computed or (bool(dot) and relation in self._layout.relations)
+
+    def _find_key(self, places: dict[Field, int]) -> None:
+        lacking = [field for field in self._layout.taken if field.key and field not in places]
+        if self.id_place is not None and lacking:
+            places |= {field: len(self.names) + number for number, field in enumerate(lacking)}
+            return
+        if len(self._layout.key) > 1:
+            self.id_place = None
+        for field in lacking:
+            # A key under a name that is not known must not make a new row of every old one.
+            if self.unknown or not field.column.has_default:
+                reason = f"the header lacks {field.property}, which tells rows apart. Add that column"
+                if field.column.has_default:
+                    reason += f". If every row is new, remove the column {self.unknown[0]!r} instead"
+                raise self._mistake(field.property, reason)
+
+    def _find_currency(self, field: Field, name: str) -> None:
+        own = self._layout.money.sign if field.column.type == "money" else currency_in_name(field.column.name)
+        stored, headed = own or self._layout.currency, split_heading(name)[1]
+        if stored and headed and not is_same_currency(stored, headed):
+            raise self._mistake(name, f"the column {name!r} is in {headed}. Convert it to {stored}")
+        if currency := stored or headed:
+            self.currencies[field.property] = currency
+
+    def _mistake(self, column: str, reason: str) -> InvalidInput:
+        return InvalidInput(f"Line {self.line}: {reason}.", details={"line": self.line, "column": column})
+
+
+def find_header(rows: Sequence[Row], layout: Layout, *, has_more: bool) -> tuple[Header, int]:
+    """The first of a sheet's opening rows that names the most columns, and its place among them."""
+    if not (has_more or any(any(row.cells) for row in rows)):
+        raise InvalidInput(f"The sheet is empty. {_expected(layout)}")
+    known = {_simplified(name) for name, field in _names(layout) if field not in layout.refused}
+    scores = [len(known & set(map(_simplified, row.cells))) for row in rows]
+    if not any(scores):
+        where = f"the first {HEAD_LINES} lines, or {HEAD_CHARACTERS:,} characters"
+        raise InvalidInput(f"There is no header within {where}. {_expected(layout)}")
+    place = scores.index(max(scores))
+    return Header(rows[place], layout), place
 
 
 def _simplified(name: str) -> str:
@@ -44,84 +152,14 @@ def _simplified(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
-def find_header(lines: Sequence[str], layout: Layout, *, is_cut: bool) -> Header:
-    """The header is the first of the rows that name the most columns. A last line that `is_cut` is none."""
-    if not (is_cut or any(line.strip() for line in lines)):
-        raise InvalidInput(f"The sheet is empty. {_expected(layout)}")
-    if "\0" in lines[0]:
-        raise InvalidInput('The upload is not CSV text. Save the sheet as "CSV UTF-8" and send that file.')
-    known = {_simplified(name) for name, column in _names(layout) if column not in layout.refused}
-    candidates = _candidates(lines[:-1] or [""] if is_cut else lines)
-    line, separator, names = max(candidates, key=lambda row: len(known & set(map(_simplified, row[2]))))
-    if known.isdisjoint(map(_simplified, names)):
-        where = f"the first {HEAD_LINES} lines, or {HEAD_CHARACTERS:,} characters"
-        raise InvalidInput(f"There is no header within {where}. {_expected(layout)}")
-    while not names[-1]:
-        names.pop()
-    return Header(
-        line, separator, names, *_place(names, line, layout), lines[line - 1].lstrip().startswith('"')
-    )
-
-
 def _names(layout: Layout) -> Iterator[tuple[str, Field]]:
     """A key of one column is known both by its own name and as `id`."""
     every = (*layout.taken, *layout.overridden, *layout.refused)
-    if len(key := [column for column in every if column.key]) == 1:
+    if len(key := [field for field in every if field.key]) == 1:
         yield from (("id", key[0]), (key[0].column.name, key[0]))
-    yield from ((column.property, column) for column in every)
-
-
-def _candidates(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
-    declared = _SEPARATOR_LINE.fullmatch(lines[0])
-    for start in range(min(len(lines), HEAD_LINES)):
-        for separator in declared[1] if declared else _SEPARATORS:
-            try:
-                cells = next(csv.reader(lines[start:], delimiter=separator, skipinitialspace=True))
-            except csv.Error:
-                cells = []
-            yield start + 1, separator, [cell.strip() for cell in cells]
-
-
-def _place(names: list[str], line: int, layout: Layout) -> tuple[dict[int, Field], list[str]]:
-    exact = dict(_names(layout))
-    alike: dict[str, list[Field]] = {}
-    for name, column in exact.items():
-        if column not in alike.setdefault(_simplified(name), []):
-            alike[_simplified(name)].append(column)
-
-    places: dict[Field, int] = {}
-    unknown = []
-    for place, name in enumerate(names):
-        if not name:
-            continue
-        match [exact[name]] if name in exact else alike.get(_simplified(name), []):
-            case []:
-                unknown.append(name)
-            case [column] if column in layout.refused:
-                raise _mistake(line, name, f"this route does not take the column {name!r}. Remove it")
-            case [column] if column in places:
-                raise _mistake(line, name, f"two columns are {column.property}. Remove one of them")
-            case [column]:
-                places[column] = place
-            case several:
-                choices = " or ".join(column.property for column in several)
-                raise _mistake(line, name, f"{name!r} could be {choices}. Write the name exactly")
-    for column in layout.taken:
-        # A key under a name that is not known must not make a new row of every old one.
-        if column.key and column not in places and (unknown or not column.column.has_default):
-            reason = f"the header lacks {column.property}, which tells rows apart. Add that column"
-            if column.column.has_default:
-                reason += f". If every row is new, remove the column {unknown[0]!r} instead"
-            raise _mistake(line, column.property, reason)
-    if not (taken := {place: column for column, place in places.items() if column in layout.taken}):
-        raise InvalidInput(f"Line {line} names no column that this route takes. {_expected(layout)}")
-    return taken, unknown
-
-
-def _mistake(line: int, column: str, reason: str) -> InvalidInput:
-    return InvalidInput(f"Line {line}: {reason}.", details={"line": line, "column": column})
+    yield from ((field.property, field) for field in every)
 
 
 def _expected(layout: Layout) -> str:
-    names = ", ".join(column.property for column in layout.taken)
+    names = ", ".join(field.property for field in layout.taken)
     return f"Begin it with a row that names its columns, out of: {names}."

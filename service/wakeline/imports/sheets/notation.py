@@ -1,16 +1,26 @@
-"""What a sheet's own values show about how it writes numbers and dates."""
+"""What a sheet's own values show about how it writes numbers, dates and NULL."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+
+from wakeline.imports.sheets.currencies import Money
 
 
 class Undecided(Exception):
     """The value has two readings, and a row further down may yet rule one out."""
 
 
+class Doubt(ValueError):
+    """The cell is rejected, unless it is the very text of what its row holds already."""
+
+
 class Notation:
     """`18.50` shows that `1.234` is a fraction, and `25/02/2024` that `01/02/2024` is in February."""
 
-    def __init__(self) -> None:
+    def __init__(self, currencies: Mapping[str, str], money: Money) -> None:
+        self.currencies = currencies
+        """By property, where the currency is known."""
+        self.money = money
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
         self.complete = False
 

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from wakeline.changelog import Column
 from wakeline.entities import Field
-from wakeline.imports.sheets.notation import Notation
+from wakeline.imports.sheets.currencies import SIGN, is_same_currency
+from wakeline.imports.sheets.notation import Doubt, Notation
 
 NUMBER_KINDS = ("integer", "bigint", "decimal", "float")
 
@@ -23,11 +24,7 @@ _MAGNITUDES = {
     )
     for mark, other in (".,", ",.")
 }
-_SIGN = (
-    r"(?:[A-Z]{0,3}[$£¤¥￡￥＄฿\u20a0-\u20cf]|kr\.?|zł|Kč|Ft|Fr\.|円|元"
-    r"|USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD)"
-)
-_CURRENCY = re.compile(rf"^([-−+(]?)({_SIGN})\s*|\s?({_SIGN})([-)]?)$")
+_CURRENCY = re.compile(rf"^([-−+(]?)({SIGN})\s*|\s?({SIGN})([-)]?)$")
 
 
 class Spelling(Struct, frozen=True):
@@ -36,17 +33,19 @@ class Spelling(Struct, frozen=True):
     currency: str = ""
 
 
-def read_number(text: str, field: Field, notation: Notation) -> Decimal:
-    """Raises `ValueError` with what is wrong and how to mend it."""
+def read_number(text: str, field: Field, notation: Notation, *, exact: bool = False) -> Decimal:
+    """An `exact` one has a point for its mark. Raises `ValueError` with what is wrong and how to mend it."""
     spelling = spelling_of(text)
-    readings, currency = spelling.readings, spelling.currency
-    if not readings or (currency and field.key):
+    readings, sign = spelling.readings, spelling.currency
+    if not readings or (sign and field.key):
         raise ValueError("is not a number. Write digits alone, without a unit, as in 1234.5")
-    subject = "currency of " + field.property
-    notation.note(subject, currency)
-    number = _choose(readings, field, notation)
-    if currency and not notation.settled(subject):
-        raise ValueError(f"is in {currency}, and other rows are not. Give all of them one sign, or none")
+    subject, currency = "currency of " + field.property, notation.currencies.get(field.property)
+    notation.note(subject, sign)
+    number = readings["."] if exact else _choose(readings, field, notation)
+    if sign and currency and not is_same_currency(sign, currency):
+        raise ValueError(f"is in {sign}, and {field.property} is in {currency}. Convert it")
+    if sign and not currency and not notation.settled(subject):
+        raise ValueError(f"is in {sign}, and other rows are not. Give all of them one sign, or none")
     return number
 
 
@@ -58,15 +57,17 @@ def _choose(readings: dict[str, Decimal], field: Field, notation: Notation) -> D
     if readings["."] == readings[","]:
         return readings["."]
     (_, fraction), (mark, whole) = sorted(readings.items(), key=lambda reading: abs(reading[1]))
-    if fraction != int(fraction) and _takes_no_fraction(field.column):
+    if fraction != int(fraction) and _takes_no_fraction(field.column, notation):
         # Weaker than a mark that is seen: beside 18.50, 4.321 is a fraction in the wrong column.
         notation.note("decimal mark that the types ask for", mark)
     if decided := notation.settled("decimal mark", "decimal mark that the types ask for"):
         return readings[decided]
-    raise ValueError(f"could be a fraction or have a thousands separator. Write {fraction}0 or {whole}")
+    raise Doubt(f"could be a fraction or have a thousands separator. Write {fraction}0 or {whole}")
 
 
-def _takes_no_fraction(column: Column) -> bool:
+def _takes_no_fraction(column: Column, notation: Notation) -> bool:
+    if column.type == "money":
+        return notation.money.places == 0
     return column.kind in ("integer", "bigint") or column.declared_type.endswith(",0)")
 
 

@@ -1,58 +1,77 @@
 """A sheet, checked while it uploads and kept on disk until all of it has arrived."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import msgspec
 
-from wakeline.imports.sheets.cells import read_cell
+from wakeline.entities import Field
+from wakeline.imports.sheets.cells import read_cell, stands_for_null
+from wakeline.imports.sheets.csv_rows import open_csv
 from wakeline.imports.sheets.header import Header, Layout
-from wakeline.imports.sheets.notation import Notation, Undecided
+from wakeline.imports.sheets.notation import Doubt, Notation, Undecided
 from wakeline.imports.sheets.report import MOST_PROBLEMS, Problem, Report, shown
-from wakeline.imports.sheets.rows import Row, open_rows
-from wakeline.imports.sheets.text import decoded
+from wakeline.imports.sheets.rows import Row
 from wakeline.imports.sheets.totals import Totals
+from wakeline.imports.sheets.workbook import OPENINGS, open_workbook
+from wakeline.protocol import InvalidInput
 
+FORMULA = r"^(?:[\s']*[-=+@]|'*[\t\r])"
+"""A text that a spreadsheet might run. An export puts an apostrophe before it, and an import takes it off."""
+TEXT_KINDS = ("text", "enum", "json", "other")
+"""Those whose values can look like a formula, be empty, or begin or end with a space."""
+
+_FORMULA = re.compile(FORMULA)
 _MEMORY_BYTES = 256 * 1024
 _BATCH_BYTES = 512 * 1024
 _TURN_BYTES = 16 * 1024
-_SPACED_KINDS = ("text", "json", "other")
-"""Those whose values can be empty, or begin or end with a space."""
 
 
 class Sheet:
-    def __init__(self, header: Header, accepted: IO[bytes], undecided: IO[bytes]) -> None:
+    def __init__(self, header: Header, layout: Layout, accepted: IO[bytes], undecided: IO[bytes]) -> None:
         self.fields = tuple(header.columns.values())
         self.report = Report()
-        self.has_trimmed_cells = False
+        self.has_altered_cells = False
+        """Whether any row has `written`."""
         self._header = header
+        self._layout = layout
         self._accepted = accepted
         self._undecided = undecided
-        self._notation = Notation()
+        self._notation = Notation(header.currencies, layout.money)
         for name in header.unknown[:MOST_PROBLEMS]:
             reason = f"There is no column {shown(name)}, so its cells were left out."
             self.report.note(Problem(header.line, name, reason))
+        for name in header.computed[:MOST_PROBLEMS]:
+            reason = f"The column {shown(name)} is worked out from others, so its cells were left out."
+            self.report.note(Problem(header.line, name, reason))
 
     def batches(self) -> Iterator[list[bytes]]:
-        """The accepted rows in the text format of COPY: the line's number, `untrimmed`, then `fields`.
+        """The accepted rows in the text format of COPY: the line's number, `written`, `doubts`, `fields`.
 
-        `untrimmed` is NULL, or a JSON object of the texts that lost their spaces, by place among `fields`.
+        `written` has each cell that reading altered, as it was written. `doubts` has the reason to reject
+        each cell that is NULL for being doubtful. Both are NULL, or JSON objects by place among `fields`.
         """
         self._accepted.seek(0)
         return iter(lambda: self._accepted.readlines(_BATCH_BYTES), [])
 
     async def fill(self, batches: AsyncIterator[list[Row]]) -> None:
-        totals = Totals(self._header)
+        totals, names = Totals(self._header), self._header.names
         async for rows in batches:
             for row in rows:
-                if (name := totals.column_summed_by(row.cells)) is None:
-                    self._add(row)
-                else:
+                # The header comes again where sheets were joined, or printed in pages.
+                if not (any(row.cells) or row.faults) or row.cells[: len(names)] == names:
+                    continue
+                if not row.faults and (name := totals.column_summed_by(row.cells)) is not None:
                     reason = f"The row is the total of {shown(name)} in the rows above, so it was left out."
                     self.report.reject(Problem(row.line, None, reason))
+                elif misfit := _misfit(row.cells, len(names)) or self._take_key_from_id(row):
+                    self.report.reject(Problem(row.line, None, misfit))
+                else:
+                    self._add(row)
         self._notation.complete = True
         self._undecided.seek(0)
         while waiting := self._undecided.readlines(_TURN_BYTES):
@@ -60,48 +79,127 @@ class Sheet:
                 self._add(msgspec.json.decode(encoded, type=Row))
             await asyncio.sleep(0)
 
+    def _take_key_from_id(self, row: Row) -> str | None:
+        """Fills in the key's cells from a column `id`, as an export has it. Returns why it cannot."""
+        header, place = self._header, self._header.id_place
+        if place is None:
+            return None
+        width = len(header.names)
+        row.cells[width:] = [""] * len(self._layout.key)
+        id = row.untrimmed.get(place, row.cells[place]) if place in row.literal else row.cells[place]
+        if not id:
+            return row.faults.get(place) and f"The id {row.faults[place]}."
+        try:
+            parts = dict(zip(self._layout.key, self._layout.key_of(_unguarded(id)), strict=True))
+        except InvalidInput:
+            return f"{shown(id)} is not the id of a row. Leave it as it was exported."
+        for own, field in header.columns.items():
+            if field.key and not row.cells[own]:
+                row.cells[own] = "'" * bool(_FORMULA.match(parts[field]) and _is_text(field)) + parts[field]
+                row.literal.add(own)
+            elif field.key and len(parts) == 1 and _unguarded(row.cells[own]) != _unguarded(row.cells[place]):
+                return f"Its id and its {header.names[own]} differ, and both are the key. Empty one of them."
+        return None
+
     def _add(self, row: Row) -> None:
-        if reason := _misfit(row.cells, len(self._header.names)):
-            return self.report.reject(Problem(row.line, None, reason))
         values: list[str | None] = []
-        untrimmed, problems, undecided = {}, [], False
+        written: dict[int, str] = {}
+        problems: list[Problem] = []
+        doubts: dict[int, str] = {}
+        undecided = False
         for number, (place, field) in enumerate(self._header.columns.items()):
-            text = row.cells[place] or None
-            if place in row.written and field.column.kind in _SPACED_KINDS:
-                written, quoted = row.written[place]
-                if quoted and not self._header.quoted and field.column.kind == "text":
-                    text = written
-                else:
-                    untrimmed[number] = written
+            text, original = _text_of(row, place, field)
+            if original is not None:
+                written[number] = original
             try:
-                # Whether a blank text may be NULL is left to the table, which may hold just that text.
-                is_blank = text is None and number in untrimmed and not field.key
-                values.append(None if is_blank else read_cell(text, field, self._notation))
+                values.append(self._value(row, place, field, text, may_be_stored=original is not None))
             except Undecided:
                 undecided = True
             except ValueError as error:
-                problems.append(
-                    Problem(row.line, field.property, f"{shown(text) if text else 'The cell'} {error}.")
-                )
+                reason = f"{shown(text) if text else 'The cell'} {error}."
+                problems.append(Problem(row.line, field.property, reason))
+                if isinstance(error, Doubt) and not field.key:
+                    written[number], doubts[number] = row.cells[place], reason
+                    values.append(None)
         if undecided:
             self._undecided.write(msgspec.json.encode(row) + b"\n")
-        elif problems:
+        elif len(problems) > len(doubts):
             self.report.reject(*problems)
         else:
-            self.has_trimmed_cells |= bool(untrimmed)
-            fields = str(row.line), msgspec.json.encode(untrimmed).decode() if untrimmed else None, *values
-            self._accepted.write("\t".join(map(_copy_field, fields)).encode() + b"\n")
-        return None
+            self.has_altered_cells |= bool(written)
+            notes = (msgspec.json.encode(each).decode() if each else None for each in (written, doubts))
+            self._accepted.write(
+                "\t".join(map(_copy_field, (str(row.line), *notes, *values))).encode() + b"\n"
+            )
+
+    def _value(
+        self, row: Row, place: int, field: Field, text: str | None, *, may_be_stored: bool
+    ) -> str | None:
+        if place in row.faults:
+            raise ValueError(row.faults[place])
+        # Whether a blank text may be NULL is left to the table, which may hold just that text.
+        if text is None and may_be_stored and not field.key:
+            return None
+        is_literal = place in row.literal and field.column.kind in TEXT_KINDS
+        if (
+            text
+            and not is_literal
+            and stands_for_null(text, field, self._notation, quoted=place in row.quoted)
+        ):
+            text = None
+        return read_cell(text, field, self._notation, exact=place in row.exact)
 
 
 @asynccontextmanager
-async def read_sheet(stream: AsyncIterator[bytes], charset: str, layout: Layout) -> AsyncIterator[Sheet]:
-    """Reads the upload to its end. A sheet that cannot be read at all raises a `Rejection`."""
+async def read_sheet(
+    upload: AsyncIterator[bytes], charset: str, layout: Layout, turn: asyncio.Lock
+) -> AsyncIterator[Sheet]:
+    """Reads the upload to its end. A sheet that cannot be read at all raises a `Rejection`.
+
+    A workbook is opened only in its `turn`, since each takes a process.
+    """
+    opening = b""
+    while len(opening) < len(OPENINGS[0]) and (chunk := await anext(upload, None)) is not None:
+        opening += chunk
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield opening
+        async for chunk in upload:
+            yield chunk
+
     with SpooledTemporaryFile(_MEMORY_BYTES) as accepted, SpooledTemporaryFile(_MEMORY_BYTES) as undecided:
-        header, rows = await open_rows(decoded(stream, charset), layout)
-        sheet = Sheet(header, accepted, undecided)
-        await sheet.fill(rows)
+        async with AsyncExitStack() as reading:
+            if opening.startswith(OPENINGS):
+                header, rows = await reading.enter_async_context(open_workbook(whole(), layout, turn))
+            else:
+                header, rows = await open_csv(whole(), charset, layout)
+            sheet = Sheet(header, layout, accepted, undecided)
+            await sheet.fill(rows)
         yield sheet
+
+
+def _text_of(row: Row, place: int, field: Field) -> tuple[str | None, str | None]:
+    """The cell's text, `None` if it is empty. And where that is not as it was written, what was."""
+    text, original = row.cells[place] or None, None
+    if not _is_text(field):
+        return text, None
+    if place in row.untrimmed:
+        if place in row.literal and field.column.kind in ("text", "enum"):
+            text = row.untrimmed[place]
+        else:
+            original = row.untrimmed[place]
+    if text and text != (unguarded := _unguarded(text)):
+        # A key in quotes is an export's, and must not lead to a row whose key has the apostrophe.
+        return unguarded, None if field.key and place in row.literal else original or text
+    return text, original
+
+
+def _is_text(field: Field) -> bool:
+    return field.column.kind in TEXT_KINDS
+
+
+def _unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
 def _misfit(cells: list[str], width: int) -> str | None:
