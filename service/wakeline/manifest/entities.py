@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from wakeline.manifest.declarations import Component
 from wakeline.manifest.mistakes import choices, mistake
-from wakeline.query import RESERVED, Entity
+from wakeline.query import RESERVED, Entity, functions_of
 
 _INHERITED = ("stream", "get", "create", "replace", "update", "delete", "history", "import")
 
@@ -41,5 +41,5 @@ def _check_computed(entity: Entity, key: str) -> None:
             raise mistake(here, "name a computed property without a dot, since dots follow relations.")
         if name in (*RESERVED, *entity.properties, *entity.relations):
             raise mistake(here, f"the entity already has a property or a relation named {name}. Rename one.")
-        if not (definition.strip() if isinstance(definition, str) else len(definition.given) == 1):
+        if not (definition.strip() if isinstance(definition, str) else len(functions_of(definition)) == 1):
             raise mistake(here, "write a formula, or exactly one of from, count, sum, min, max and avg.")

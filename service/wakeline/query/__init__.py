@@ -13,7 +13,7 @@ from wakeline.query.criteria import (
     parse_criteria,
     properties_of,
 )
-from wakeline.query.declarations import RESERVED, Computed, Entity, QueryDeclaration, Relation
+from wakeline.query.declarations import RESERVED, Computed, Entity, QueryDeclaration, Relation, functions_of
 from wakeline.query.expressions import (
     Row,
     Sql,
@@ -84,6 +84,7 @@ __all__ = [
     "failing_row",
     "fenced",
     "from_text",
+    "functions_of",
     "inner",
     "is_not_among",
     "json_in",

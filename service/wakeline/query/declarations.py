@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct, field
+from msgspec import Struct, field, to_builtins
 
 RESERVED = ("id", "VERSION", "CREATED", "UPDATED")
 
@@ -27,11 +27,10 @@ class Computed(Struct, frozen=True, kw_only=True):
     max: str | None = None
     avg: str | None = None
 
-    @property
-    def given(self) -> dict[str, str]:
-        """By their keys in YAML."""
-        keys = zip(self.__struct_encode_fields__, self.__struct_fields__, strict=True)
-        return {key: getattr(self, name) for key, name in keys if getattr(self, name) is not None}
+
+def functions_of(computed: Computed) -> dict[str, str]:
+    """The keys that are given, as in YAML, each with its name."""
+    return {key: name for key, name in to_builtins(computed).items() if name is not None}
 
 
 class Entity(Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ explicit and no literal depends on a setting. That needs no table, so it runs on
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -152,8 +152,19 @@ async def _judged(connection: Connection, schema: str, question: Question) -> Ju
     return Judgement(
         msgspec.json.decode(await connection.fetchval(_RESULT, result), type=Column),
         tuple(question.inputs[n][0] for n in used),
-        tuple(int(at[1]) if (at := _INPUT.fullmatch(each)) else each for each in _QUOTED.split(spelling)),
+        tuple(_pieces(spelling, [question.inputs[n][1] for n in used])),
     )
+
+
+def _pieces(spelling: str, inputs: Sequence[Column]) -> Iterator[str | int]:
+    for piece in _QUOTED.split(spelling):
+        if not (number := _INPUT.fullmatch(piece)):
+            yield piece
+        elif inputs[int(number[1])].type.endswith("[]"):
+            # An image does not keep an array's lower bound. A slice begins at 1, as that array then does.
+            yield from ("((", int(number[1]), ")[:])")
+        else:
+            yield from ("(", int(number[1]), ")")
 
 
 def _moving_times(text: str) -> int:

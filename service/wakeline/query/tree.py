@@ -13,7 +13,7 @@ from wakeline.changelog import Column
 from wakeline.database import constant
 from wakeline.protocol import InvalidInput, Limits, SetupError
 from wakeline.query.criteria import EVERYTHING, Criteria, parse_criteria, properties_of
-from wakeline.query.declarations import Computed, Entity, Relation
+from wakeline.query.declarations import Computed, Entity, Relation, functions_of
 from wakeline.query.expressions import Row, Sql, chain, inner, one_row
 from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, words_of
 from wakeline.query.predicates import Predicate
@@ -215,7 +215,7 @@ class TableNode:
         raise faults[0] if faults else SetupError(f"{verdict.remedy} {self._offer()} {quoting}")
 
     def _related(self, definition: Computed) -> Property:
-        ((function, name),) = definition.given.items()
+        ((function, name),) = functions_of(definition).items()
         node, own = self.find(name)
         if function == "count" and own in node._entity.relations and not node._has(own):
             name += ".id"
@@ -290,7 +290,7 @@ def entities_reached(entity: Entity, entities: Mapping[str, Entity], names: Iter
             pending += [(near, word, depth) for word in words_of(definition) if word in near.computed]
         elif definition:
             pending += [
-                (near, each + end, depth) for each in definition.given.values() for end in ("", ".id")
+                (near, each + end, depth) for each in functions_of(definition).values() for end in ("", ".id")
             ]
         elif dot and depth and (relation := near.relations.get(first)):
             reached.append(far := entities[relation.one or relation.many or ""])
