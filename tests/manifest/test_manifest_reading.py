@@ -6,7 +6,18 @@ import pytest
 from msgspec import UNSET, structs
 
 from tests.support.server import write_project
-from wakeline import Component, Entity, Identity, Manifest, MapStream, Method, Node, Query, QueryLimit
+from wakeline import (
+    Component,
+    Computed,
+    Entity,
+    Identity,
+    Manifest,
+    MapStream,
+    Method,
+    Node,
+    Query,
+    QueryLimit,
+)
 from wakeline.manifest import UploadRule, load_manifest, routes_of
 from wakeline.protocol import Forbidden, SetupError
 
@@ -283,3 +294,29 @@ def test_any_value_under_any_key_is_read_or_told_as_a_mistake(read):
         with suppress(SetupError):
             accepted += len(read(json.dumps({"components": {"a": {"exposition": {"/:a": {"GET": method}}}}})))
     assert 10 < accepted < 200
+
+
+def test_computed_properties_are_read_and_their_mistakes_named(read):
+    def computed(definitions):
+        (route,) = read(f"""
+            components:
+              orders:
+                entity:
+                  table: orders
+                  relations: {{ lines: {{ many: orders, by: {{ id: id }} }} }}
+                  computed: {{ {definitions} }}
+                exposition: {{ /: {{ GET: {{ endpoint: stream }} }} }}
+        """)
+        return route.entity.computed
+
+    assert computed("a: b + 1, b: { from: lines.id }") == {"a": "b + 1", "b": Computed(from_="lines.id")}
+    for definitions, message in [
+        ("a: { summ: lines.id }", "computed.a.summ: there is no such key here. Did you mean sum"),
+        ("a: { sum: lines.id, max: lines.id }", "computed.a: write a formula, or exactly one of"),
+        ("a: ' '", "computed.a: write a formula"),
+        ("lines: id", "already has a property or a relation named lines"),
+        ("VERSION: id", "already has a property or a relation named VERSION"),
+        ("a.b: id", "without a dot"),
+    ]:
+        with pytest.raises(SetupError, match=message):
+            computed(definitions)

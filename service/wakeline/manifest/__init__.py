@@ -9,10 +9,11 @@ from wakeline.manifest.declarations import (
     Node,
     Query,
     QueryLimit,
+    choices,
+    mistake,
 )
 from wakeline.manifest.flattening import routes_of
 from wakeline.manifest.foreign_keys import ForeignKey, foreign_keys
-from wakeline.manifest.mistakes import choices, mistake
 from wakeline.manifest.reading import load_manifest
 from wakeline.manifest.references import Code
 from wakeline.manifest.routes import Route, UploadRule

@@ -1,11 +1,14 @@
 """The manifest as it is written, in YAML or in Python. A field's `name` is its key in YAML."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET, Struct, field
 
 from wakeline.auth import Rules
+from wakeline.protocol import SetupError
 from wakeline.query import Entity
 
 
@@ -94,3 +97,16 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """A function from the request to an `Identity` or `None`, used in place of JSON Web Tokens."""
     directory: Path = Path()
     """Where the files that the manifest names are. For a manifest in YAML, the folder that holds it."""
+
+
+def mistake(key: str, remedy: str) -> SetupError:
+    return SetupError(f"{key}: {remedy}")
+
+
+def choices(written: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known`, or else all of them."""
+    spellings = {name.lower(): name for name in known}
+    suffixed = [name for name in spellings if name.endswith(":" + written.lower())]
+    if near := suffixed or get_close_matches(written.lower(), spellings, n=1):
+        return f"Did you mean {spellings[near[0]]}?"
+    return f"Choose from: {', '.join(spellings.values())}." if spellings else "There are none here."

@@ -7,8 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from wakeline.auth import Access
-from wakeline.manifest.declarations import MapStream, Method, Query, QueryLimit
-from wakeline.manifest.mistakes import choices, mistake
+from wakeline.manifest.declarations import MapStream, Method, Query, QueryLimit, choices, mistake
 from wakeline.manifest.routes import UploadRule, claim_variable
 from wakeline.protocol import NDJSON
 

@@ -1,19 +1,25 @@
-"""From the manifest's tree of paths to a list of routes."""
+"""From the manifest's tree to a list of routes, with every check that needs no database."""
 
 import re
 from collections.abc import Iterator, Mapping
 
 from wakeline.auth import Access, Rules, variables_in
 from wakeline.manifest import directives
-from wakeline.manifest.declarations import Manifest, Method, Node
-from wakeline.manifest.entities import check_entity
-from wakeline.manifest.mistakes import choices, mistake
+from wakeline.manifest.declarations import (
+    Component,
+    Manifest,
+    Method,
+    Node,
+    choices,
+    mistake,
+)
 from wakeline.manifest.routes import Route
-from wakeline.query import Entity
+from wakeline.query import RESERVED, Entity, functions_of
 
 _COMPONENT = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
 _WATCHED = ("/health", "/ready", "/metrics")
 _SEGMENT = re.compile(r":\w+|(?!\.+$)[\w.~@-]+")
+_INHERITED = ("stream", "get", "create", "replace", "update", "delete", "history", "import")
 
 
 def routes_of(manifest: Manifest) -> tuple[Route, ...]:
@@ -27,7 +33,7 @@ def routes_of(manifest: Manifest) -> tuple[Route, ...]:
         base = "/" + name.replace(".", "/")
         if name.partition(".")[0] == "_wakeline":
             raise mistake(key, "the service's own files are under /_wakeline. Choose another name.")
-        check_entity(component, entities, key)
+        _check_entity(component, entities, key)
         for route in _walk(name, entities, component.exposition, f"{key}.exposition", base, ()):
             if route.path in _WATCHED:
                 raise route.mistake("", f"the server itself answers at {route.path}. Choose another path.")
@@ -35,6 +41,42 @@ def routes_of(manifest: Manifest) -> tuple[Route, ...]:
             if twin is not route:
                 raise route.mistake("", f"it answers the same requests as {twin.key}. Remove one of them.")
     return tuple(routes.values())
+
+
+def _check_entity(component: Component, entities: Mapping[str, Entity], key: str) -> None:
+    if component.entity:
+        _check_relations(component.entity, entities, f"{key}.entity")
+        _check_computed(component.entity, f"{key}.entity.computed")
+    elif component.inherited:
+        raise mistake(f"{key}.inherited", "only a component with an entity inherits operations. Add entity.")
+    for name in component.inherited:
+        if name not in _INHERITED:
+            raise mistake(f"{key}.inherited.{name}", f"it is not inherited. {choices(name, _INHERITED)}")
+
+
+def _check_relations(entity: Entity, entities: Mapping[str, Entity], key: str) -> None:
+    for name, relation in entity.relations.items():
+        here = f"{key}.relations.{name}"
+        if not name or "." in name:
+            raise mistake(here, "name a relation without a dot, since dots lead from one to the next.")
+        if (relation.one is None) == (relation.many is None):
+            raise mistake(here, "write either one or many, with the component that it leads to.")
+        if (far := relation.one or relation.many or "") not in entities:
+            remedy = f"{far} is no component with an entity. {choices(far, entities)}"
+            raise mistake(f"{here}.{'many' if relation.one is None else 'one'}", remedy)
+        if not relation.by:
+            raise mistake(f"{here}.by", "pair a column of this table with one of that, as { order_id: id }.")
+
+
+def _check_computed(entity: Entity, key: str) -> None:
+    for name, definition in entity.computed.items():
+        here = f"{key}.{name}"
+        if not name or "." in name:
+            raise mistake(here, "name a computed property without a dot, since dots follow relations.")
+        if name in (*RESERVED, *entity.properties, *entity.relations):
+            raise mistake(here, f"the entity already has a property or a relation named {name}. Rename one.")
+        if not (definition.strip() if isinstance(definition, str) else len(functions_of(definition)) == 1):
+            raise mistake(here, "write a formula, or exactly one of from, count, sum, min, max and avg.")
 
 
 def _walk(

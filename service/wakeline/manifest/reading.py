@@ -4,6 +4,7 @@ msgspec checks each value. The walk over the structs is ours, because msgspec's 
 the keys of a mapping, and here those are the names of the components and paths.
 """
 
+import re
 from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
@@ -11,13 +12,13 @@ from typing import Any, Union, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from wakeline.manifest.declarations import Manifest, Node
-from wakeline.manifest.expressions import read_yaml_with_expressions
-from wakeline.manifest.mistakes import choices, mistake
-from wakeline.protocol import SetupError
+from wakeline.manifest.declarations import Manifest, Node, choices, mistake
+from wakeline.protocol import SetupError, read_yaml
 
 _MAX_DEPTH = 64
 _QUOTE = " Between brackets, quote a value that holds a bracket or a comma."
+_INDEXED = re.compile(rb"\$(?:[\w.?]|\[(?:[^][,\n]|\[[^][,\n]*\])*\])+")
+_OPENING, _CLOSING = "\U0010fffc".encode(), "\U0010fffd".encode()  # Unicode keeps these for private use.
 _PYTHON_ONLY = {Node: "paths", Manifest: "directory"}
 _WORDS = {
     "`str`": "text",
@@ -33,7 +34,7 @@ _WORDS = {
 def load_manifest(path: str | Path) -> Manifest:
     """Raises `SetupError`, with the path of the key, on a mistake."""
     try:
-        document = read_yaml_with_expressions(Path(path).read_bytes(), max_depth=_MAX_DEPTH)
+        document = _read_yaml(Path(path).read_bytes())
     except OSError as error:
         raise SetupError(
             f"Cannot read {path}: {error.strerror}. To write a manifest, run: wakeline init"
@@ -49,6 +50,20 @@ def load_manifest(path: str | Path) -> Manifest:
         )
     manifest: Manifest = _struct(Manifest, document, "")
     return msgspec.structs.replace(manifest, directory=Path(path).resolve().parent)
+
+
+def _read_yaml(data: bytes) -> Any:
+    """Lets a manifest write `[$[0].month, $[1].month]`, where YAML itself would need quotes.
+
+    Between brackets or braces, YAML takes the bracket of an index for the start of a list. So where a text
+    is not YAML as it stands, the brackets of its indexes are hidden from the parser and put back afterwards.
+    """
+    try:
+        return read_yaml(data, max_depth=_MAX_DEPTH)
+    except ValueError:
+        hidden = _INDEXED.sub(lambda found: found[0].replace(b"[", _OPENING).replace(b"]", _CLOSING), data)
+    encoded = msgspec.json.encode(read_yaml(hidden, max_depth=_MAX_DEPTH))
+    return msgspec.json.decode(encoded.replace(_OPENING, b"[").replace(_CLOSING, b"]"))
 
 
 def _decode(kind: Any, value: Any, key: str) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from wakeline.manifest.mistakes import choices, mistake
+from wakeline.manifest.declarations import choices, mistake
 
 
 class Code:

@@ -6,8 +6,7 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from wakeline.auth import Access, Identity, claim_of
-from wakeline.manifest.declarations import Query
-from wakeline.manifest.mistakes import mistake
+from wakeline.manifest.declarations import Query, mistake
 from wakeline.protocol import SetupError
 from wakeline.query import Entity
 
