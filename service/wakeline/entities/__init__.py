@@ -1,7 +1,7 @@
 """The operations that an entity inherits beside its feed: get, writes and history."""
 
 from wakeline.entities.collection import Collection, EntityCall
-from wakeline.entities.history import State, history
+from wakeline.entities.history import history
 from wakeline.entities.inherited import inherited_operation, routeless_operations
 from wakeline.entities.plan import Action, EntityPlan, EntityRules
 from wakeline.entities.preconditions import Preconditions
@@ -28,7 +28,6 @@ __all__ = [
     "EntityRules",
     "Field",
     "Preconditions",
-    "State",
     "Values",
     "encoded",
     "fit_number",

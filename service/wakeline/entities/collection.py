@@ -19,11 +19,12 @@ from wakeline.protocol import (
     InvalidInput,
     Limits,
     NotFound,
+    Refusal,
     Rejection,
     SchemaViolation,
     Unavailable,
 )
-from wakeline.query import Predicate, QueryResolver
+from wakeline.query import FORMULA_ERRORS, Predicate, QueryResolver, failing_row
 
 
 class Collection:
@@ -105,7 +106,12 @@ class EntityCall(Struct, frozen=True):
 
     async def read(self, connection: Connection, scope: Predicate) -> Found | None:
         queries = self.queries(scope)
-        found = await queries.read(connection, scope)
+        try:
+            found = await queries.read(connection, scope)
+        except FORMULA_ERRORS as error:
+            if self.transaction and (failure := await self._failed_formula(error, scope)):
+                raise failure from None
+            raise
         if found and self.transaction:
             self.transaction.entities.update(
                 queries.nested_tables, [f"{self.plan.shape.table.id}:{found.id}"]
@@ -117,6 +123,19 @@ class EntityCall(Struct, frozen=True):
             raise no_entity()
         await self.preconditions.check(connection, found, self.plan)
         return found
+
+    async def _failed_formula(self, error: asyncpg.PostgresError, scope: Predicate) -> Rejection | None:
+        """A write is refused, since sending it again would not help, and an outbox would wait for ever."""
+        query = self.plan.query
+        names = [name for name in (*scope.names, *query.output) if query.root.property(name).can_fail]
+        if not names or await self._overtaken(error):
+            return None
+        return Refusal(
+            "CONSTRAINT_VIOLATION",
+            f"Nothing was written, because {' or '.join(names)} cannot be computed for the row. "
+            "Mend its values, or have the formula allow for them, as with nullif or case.",
+            details={"property": names[0]} if len(names) == 1 else {},
+        )
 
     async def _explain(
         self, values: Values, error: asyncpg.PostgresError, connection: Connection

@@ -1,96 +1,116 @@
-"""The states that one entity has had."""
+"""The versions that an entity has had, or all the entities whose keys begin alike.
+
+Each version is judged by its own values, joined to today's related rows. That an entity is the caller's now
+says nothing of its past: it may have been moved, or its key used before by someone else.
+"""
 
 from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 import asyncpg
 import msgspec
-from msgspec import Struct
-from sqlalchemy import FromClause, and_, bindparam, case, exists, func, or_, select, true
+from sqlalchemy import FromClause, Select, and_, any_, bindparam, case, exists, func, or_, select, true
 
 from wakeline.changelog import Column, changes
-from wakeline.database import Database, Statement, by_column, constant
+from wakeline.database import Statement, by_column, constant
 from wakeline.entities.collection import EntityCall, no_entity
+from wakeline.entities.plan import EntityPlan
 from wakeline.entities.statements import read_id
 from wakeline.query import Predicate, Projection, Shape, Sql, cast_to
 
-_BATCH = 500
+_LISTED, _READ = 50_000, 500
+"""So many changes are listed at a time, and so many of those are read at a time."""
 
 
-class State(Struct, frozen=True):
-    version: int
-    at: datetime
-    actor: str | None
-    entity: Any
-    """`None` where it was deleted."""
+async def history(call: EntityCall) -> AsyncGenerator[bytes, None]:
+    """Lines of JSON, oldest first. With nothing to show, asking for the first raises `NotFound`.
 
-
-async def history(call: EntityCall) -> tuple[str, list[State], AsyncGenerator[list[State], None]]:
-    """The entity's id, its first states and the rest."""
+    No connection is held between two of its batches (G11).
+    """
     plan = call.plan
-    async with call.snapshot(*(plan.tables if plan.node.below() else ())) as connection:
+    path = plan.path_values(call.inputs)
+    key = {field: path[field] for field in takewhile(plan.scoped.__contains__, plan.key)}
+    is_whole = len(key) == len(plan.key)
+    async with call.snapshot() as connection:
         scope = await call.scope(connection)
-        # The changelog of one table cannot tell what was related to a past state.
-        if scope.related and not await call.queries(scope).is_inside(scope, connection):
-            raise no_entity()
-        given = plan.path_values(call.inputs)
         try:
-            id = await read_id(connection, plan.shape, {field: given[field] for field in plan.key})
+            id = await read_id(connection, key, is_whole=is_whole)
         except (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError):
             raise no_entity() from None
-    output = plan.rules.output and list(filter(plan.shape.has, plan.rules.output))
-    states = _read_states(call.collection.database, plan.shape, id, scope, output)
-    if first := await anext(states, None):
-        return id, first, states
-    raise no_entity()
-
-
-async def _read_states(
-    database: Database, shape: Shape, id: str, predicate: Predicate, output: Sequence[str] | None
-) -> AsyncGenerator[list[State], None]:
-    """Oldest first, in batches, of which none is empty. No connection is held between them (G11).
-
-    It holds the states that match, and each deletion of one. A state from before a migration rewrote
-    a column of the criteria cannot be judged by them, and is left out.
-    """
-    change, earlier = changes.alias("change"), changes.alias("earlier")
-    projection = Projection.of_change(
-        shape, output, change, current=_current(change, list(shape.moments.values()))
-    )
-    ended_a_match = exists().where(
-        earlier.c.entity == change.c.entity,
-        earlier.c.version == change.c.version - constant(1),
-        predicate.on_image(_current(earlier, predicate.columns)),
-    )
-    deleted = change.c.image.is_(None)
-    states = (
-        select(*projection.columns, change.c.version, change.c.at, change.c.actor, deleted.label("deleted"))
-        .where(
-            change.c.entity
-            == func.wakeline.entity_of(constant(shape.table.id), cast_to(bindparam("id"), "text")),
-            change.c.version > bindparam("after"),
-            or_(predicate.on_image(_current(change, predicate.columns)), and_(deleted, ended_a_match))
-            if predicate.columns
-            else true(),
-        )
-        .order_by(change.c.version)
-        .limit(constant(_BATCH))
-    )
-    statement, after = Statement(by_column(states)), 0
+    listing, versions = Statement(_positions(plan.shape, is_whole)), _Versions(plan, scope, is_whole)
+    after, is_found = 0, False
     while True:
-        async with database.snapshot() as connection:
-            arrays = await statement.fetchrow(connection, id=id, after=after, **predicate.values)
-        facts = map(msgspec.json.decode, arrays[-4:])
-        batch = [
-            State(version, datetime.fromisoformat(at), actor, None if gone else entity)
-            for entity, version, at, actor, gone in zip(projection.entities(arrays), *facts, strict=True)
-        ]
-        if batch:
-            yield batch
-        if len(batch) < _BATCH:
-            return
-        after = batch[-1].version
+        async with call.snapshot() as connection:
+            await connection.execute("set local enable_bitmapscan = on; set local enable_sort = on")
+            positions = (await listing.fetchrow(connection, id=id, after=after))[0]
+        for start in range(0, len(positions), _READ):
+            async with call.snapshot(*(plan.tables if scope.related else ())) as connection:
+                some = positions[start : start + _READ]
+                arrays = await versions.statement.fetchrow(connection, positions=some, **scope.values)
+            if lines := versions.lines(arrays):
+                is_found = True
+                yield lines
+        if len(positions) < _LISTED:
+            break
+        after = positions[-1]
+    if not is_found:
+        raise no_entity()
+
+
+def _positions(shape: Shape, is_whole: bool) -> Select[Any]:
+    """Of the changes of the entity `id`. Unless it `is_whole`, of all whose ids begin with it."""
+    id, entity, table = cast_to(bindparam("id"), "text"), changes.c.entity, shape.table.id
+    if is_whole:
+        chosen = entity == func.wakeline.entity_of(constant(table), id)
+    else:
+        # It ends in "_", which "`" follows. Ids that are too long for the index are hashed, after a "#".
+        start = constant(f"{table}:").op("||")(id)
+        end = func.left(start, constant(-1)).op("||")(constant("`"))
+        hashed = entity > constant(f"{table}#"), entity < constant(f"{table}$"), func.starts_with(changes.c.id, id)
+        chosen = or_(and_(entity >= start, entity < end), and_(*hashed))
+    # OFFSET keeps the planner on the index by entity, and off the one by position.
+    found = select(changes.c.position).where(chosen).offset(constant(0)).subquery()
+    listed = select(found).where(found.c.position > bindparam("after")).order_by(found.c.position)
+    return select(func.array(listed.limit(constant(_LISTED)).scalar_subquery()))
+
+
+class _Versions:
+    """Of some positions: the states that are in the scope, and each deletion of one.
+
+    A state from before a migration rewrote a column of the scope cannot be judged by it, and is left out.
+    """
+
+    def __init__(self, plan: EntityPlan, scope: Predicate, is_whole: bool) -> None:
+        shape, change, earlier = plan.shape, changes.alias("change"), changes.alias("earlier")
+        output = [*(() if is_whole else ["id"]), *filter(shape.has, plan.query.output)]
+        self._projection = Projection.of_change(
+            shape, output, change, current=_current(change, list(shape.moments.values()))
+        )
+        judged = list(plan.node.uses(scope.names)[plan.node].values())
+        ended_a_match = exists().where(
+            earlier.c.entity == change.c.entity,
+            earlier.c.version == change.c.version - constant(1),
+            scope.on_image(_current(earlier, judged)),
+        )
+        deleted = change.c.image.is_(None)
+        facts = change.c.id, change.c.version, change.c.at, change.c.actor, deleted.label("deleted")
+        states = select(*self._projection.columns, *facts).where(
+            change.c.table_id == constant(shape.table.id),
+            change.c.position == any_(cast_to(bindparam("positions"), "bigint[]")),
+            or_(scope.on_image(_current(change, judged)), and_(deleted, ended_a_match)),
+        )
+        self.statement = Statement(by_column(states.order_by(change.c.position)))
+
+    def lines(self, arrays: Sequence[str]) -> bytes:
+        facts = map(msgspec.json.decode, arrays[-5:])
+        parts = (
+            {"VERSION": version, "time": int(datetime.fromisoformat(at).timestamp() * 1000), "actor": actor}
+            | ({"removed": id} if deleted else {"entry": entity})
+            for entity, id, version, at, actor, deleted in zip(self._projection.entities(arrays), *facts, strict=True)
+        )
+        return b"\n".join(map(msgspec.json.encode, parts))
 
 
 def _current(change: FromClause, columns: Sequence[Column]) -> Sql:

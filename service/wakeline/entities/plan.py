@@ -48,7 +48,7 @@ class EntityPlan:
         """By column."""
         self.key = tuple(self._fields[part.name] for part in shape.key)
         self.selects_one = rules.action not in ("create", "import")
-        self._scoped = self._behind(*rules.variables)
+        self.scoped = self._behind(*rules.variables)
         self.given = self._behind(*rules.given)
         self.writable = tuple(field for field in self._behind(*self._input) if field not in self.given)
         self._required = {
@@ -114,7 +114,7 @@ class EntityPlan:
             if field not in values:
                 raise wrong_property(name, "is missing")
         for field, text in self.path_values(inputs).items():
-            if not (field.column.generated or (self.selects_one and field in self._scoped)):
+            if not (field.column.generated or (self.selects_one and field in self.scoped)):
                 values[field] = text
         return values
 
@@ -144,7 +144,8 @@ class EntityPlan:
         ]
         if computed:
             raise SetupError(f"io:input names {computed[0]}, which is computed. Remove it.")
-        if self.selects_one and not set(self.key) <= set(self._scoped):
+        needed = self.key[:1] if action == "history" else self.key
+        if self.selects_one and not set(needed) <= set(self.scoped):
             raise SetupError(f"{action} needs one entity. Put :id in the path.")
         if action == "import":
             self._check_import_key()

@@ -46,13 +46,14 @@ class Preconditions(Struct, frozen=True, kw_only=True):
 
 async def _is_stored_as(connection: Connection, plan: EntityPlan, name: str, value: Any, shown: Any) -> bool:
     """Whether writing the value would store what is shown, as `09:00` stores `09:00:00`."""
-    column = plan.shape.columns.get(name)
+    is_nested = not (plan.shape.has(name) or name in plan.rules.entity.computed)
+    column = None if is_nested else plan.node.property(name).column
     if _comparable(value, column) == _comparable(shown, column):
         return True
     try:
         if name == "id":
             key = dict(zip(plan.key, plan.shape.key_of(str(value)), strict=True))
-            return bool(await read_id(connection, plan.shape, key) == shown)
+            return bool(await read_id(connection, key) == shown)
         if column is None or value is None:
             return False
         stored = _exact.decode(await shown_as(connection, column, checked(name, value, column)))

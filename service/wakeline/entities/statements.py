@@ -201,13 +201,22 @@ def judged(
 
 def key_as_json(shape: Shape, row: FromClause) -> Sql:
     """An object that `given_rows` reads."""
-    parts = ((constant(f"f{n}"), func.wakeline.spelled(row.c[c.name])) for n, c in enumerate(shape.key, 1))
-    return func.jsonb_build_object(*chain.from_iterable(parts))
+    return _numbered([row.c[part.name] for part in shape.key])
 
 
 def _id(shape: Shape, row: FromClause) -> Sql:
-    names = ",".join(f"f{number}" for number, _ in enumerate(shape.key, 1))
-    return func.wakeline.id_of(key_as_json(shape, row), constant(f"{{{names}}}"))
+    return _joined([row.c[part.name] for part in shape.key])
+
+
+def _joined(parts: Sequence[Sql]) -> Sql:
+    """The id of a key as the changelog spells it, under any settings."""
+    names = ",".join(f"f{n}" for n, _ in enumerate(parts, 1))
+    return func.wakeline.id_of(_numbered(parts), constant(f"{{{names}}}"))
+
+
+def _numbered(parts: Sequence[Sql]) -> Sql:
+    members = ((constant(f"f{n}"), func.wakeline.spelled(part)) for n, part in enumerate(parts, 1))
+    return func.jsonb_build_object(*chain.from_iterable(members))
 
 
 def _digest(shape: Shape) -> Sql:
@@ -262,17 +271,19 @@ def _respelling(fields: tuple[Field, ...]) -> ClauseElement:
     return select(*(cast_to(value, "text[]" if field.column.element else "text") for field, value in pairs))
 
 
-async def read_id(connection: Connection, shape: Shape, key: Values) -> str:
-    """The id of a key as the changelog spells it, whether or not a row has that key now."""
-    parts = zip(key, given(tuple(key)).c, strict=True)
-    row = select(*(part.label(field.column.name) for field, part in parts)).subquery()
-    id: str = (await Statement(select(shape.id_of(row))).fetchrow(connection, given=encoded(key)))[0]
+async def read_id(connection: Connection, key: Values, *, is_whole: bool = True) -> str:
+    """The id of a key, whether or not a row has it now. Of its first columns, how such ids begin."""
+    parts = [*given(tuple(key)).c, *(() if is_whole else [cast_to(constant(""), "text")])]
+    id: str = (await Statement(select(_joined(parts))).fetchrow(connection, given=encoded(key)))[0]
     return id
 
 
 async def shown_as(connection: Connection, column: Column, value: Any) -> str:
     """The JSON that a client would be sent if the column held this value."""
     field = Field(column.name, column)
+    if column.monetary != "C":
+        ours = f"select wakeline.respelled($1::text::jsonb, null::{column.type}, $2, 'C')::text"
+        value = msgspec.Raw(await connection.fetchval(ours, exactly(value).decode(), column.monetary))
     statement = Statement(select(json_text(given([field]).c[0], column)))
     return (await statement.fetchrow(connection, given=encoded({field: value})))[0] or "null"
 

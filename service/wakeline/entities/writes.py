@@ -14,14 +14,19 @@ from wakeline.entities.plan import Action
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.statements import Found, Locked, OutOfScope, insert
 from wakeline.protocol import Refusal, StaleVersion
-from wakeline.query import Predicate, equals
+from wakeline.query import FORMULA_ERRORS, Predicate, equals, failing_row
 
 _DRIFTED = "select wakeline.has_drifted($1, $2)"
 
 
 async def get(call: EntityCall) -> Found:
-    async with call.step({}) if call.transaction else call.snapshot(*call.plan.tables) as connection:
-        return await call.read_expected(connection, await call.scope(connection))
+    plan = call.plan
+    try:
+        async with call.step({}) if call.transaction else call.snapshot(*plan.tables) as connection:
+            return await call.read_expected(connection, await call.scope(connection))
+    except FORMULA_ERRORS as error:
+        database, scope = call.collection.database, plan.scope(call.inputs)
+        raise await failing_row(database, plan.query, scope, plan.query.output) or error from None
 
 
 async def create(call: EntityCall) -> Found:
