@@ -24,7 +24,7 @@ from wakeline.protocol import (
     SchemaViolation,
     Unavailable,
 )
-from wakeline.query import FORMULA_ERRORS, Predicate, QueryResolver, failing_row
+from wakeline.query import FORMULA_ERRORS, Predicate, QueryResolver
 
 
 class Collection:

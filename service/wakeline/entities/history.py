@@ -11,7 +11,7 @@ from typing import Any
 
 import asyncpg
 import msgspec
-from sqlalchemy import FromClause, Select, and_, any_, bindparam, case, exists, func, or_, select, true
+from sqlalchemy import FromClause, Select, and_, any_, bindparam, case, exists, func, or_, select, union_all
 
 from wakeline.changelog import Column, changes
 from wakeline.database import Statement, by_column, constant
@@ -43,7 +43,6 @@ async def history(call: EntityCall) -> AsyncGenerator[bytes, None]:
     after, is_found = 0, False
     while True:
         async with call.snapshot() as connection:
-            await connection.execute("set local enable_bitmapscan = on; set local enable_sort = on")
             positions = (await listing.fetchrow(connection, id=id, after=after))[0]
         for start in range(0, len(positions), _READ):
             async with call.snapshot(*(plan.tables if scope.related else ())) as connection:
@@ -63,15 +62,21 @@ def _positions(shape: Shape, is_whole: bool) -> Select[Any]:
     """Of the changes of the entity `id`. Unless it `is_whole`, of all whose ids begin with it."""
     id, entity, table = cast_to(bindparam("id"), "text"), changes.c.entity, shape.table.id
     if is_whole:
-        chosen = entity == func.wakeline.entity_of(constant(table), id)
+        ranges = [entity == func.wakeline.entity_of(constant(table), id)]
     else:
         # It ends in "_", which "`" follows. Ids that are too long for the index are hashed, after a "#".
         start = constant(f"{table}:").op("||")(id)
         end = func.left(start, constant(-1)).op("||")(constant("`"))
-        hashed = entity > constant(f"{table}#"), entity < constant(f"{table}$"), func.starts_with(changes.c.id, id)
-        chosen = or_(and_(entity >= start, entity < end), and_(*hashed))
+        hashed = (
+            entity > constant(f"{table}#"),
+            entity < constant(f"{table}$"),
+            func.starts_with(changes.c.id, id),
+        )
+        ranges = [and_(entity >= start, entity < end), and_(*hashed)]
     # OFFSET keeps the planner on the index by entity, and off the one by position.
-    found = select(changes.c.position).where(chosen).offset(constant(0)).subquery()
+    found = (
+        union_all(*(select(changes.c.position).where(each) for each in ranges)).offset(constant(0)).subquery()
+    )
     listed = select(found).where(found.c.position > bindparam("after")).order_by(found.c.position)
     return select(func.array(listed.limit(constant(_LISTED)).scalar_subquery()))
 
@@ -108,7 +113,9 @@ class _Versions:
         parts = (
             {"VERSION": version, "time": int(datetime.fromisoformat(at).timestamp() * 1000), "actor": actor}
             | ({"removed": id} if deleted else {"entry": entity})
-            for entity, id, version, at, actor, deleted in zip(self._projection.entities(arrays), *facts, strict=True)
+            for entity, id, version, at, actor, deleted in zip(
+                self._projection.entities(arrays), *facts, strict=True
+            )
         )
         return b"\n".join(map(msgspec.json.encode, parts))
 

@@ -80,8 +80,13 @@ class Upserts:
 
         defaulted = [field for field in staging.cells if field.key and field.column.has_default]
         chosen = _among_lines(self._line)
-        self._upserts: list[Statement] = []
-        self._outside = self._differing = self._insert_keyless = self._count_keyless = None
+        self._upsert: Statement | None = None
+        self._outside: Statement | None = None
+        self._differing: Statement | None = None
+        self._new: Statement | None = None
+        self._insert_new: Statement | None = None
+        self._insert_keyless: Statement | None = None
+        self._count_keyless: Statement | None = None
         if not self.has_keys:
             self._prepare_keyless(chosen, omitted=())
             return
@@ -129,9 +134,9 @@ class Upserts:
         """
         before = set(map(tuple, await self._run(self._differing, lines)))
         async with under_databases_settings(self._connection):
-            for upsert in self._upserts:
-                if any(unvouched for (unvouched,) in await self._run(upsert, lines)):
-                    raise BadRow
+            if any(unvouched for (unvouched,) in await self._run(self._upsert, lines)):
+                raise BadRow
+            await self._run(self._insert_new, [line for (line,) in await self._run(self._new, lines)])
             inserted = await self._run(self._insert_keyless, lines)
         unwritten = {row[0]: row[1] for row in await self._run(self._outside, lines)}
         if before:  # A row version that is still there was skipped.
@@ -166,8 +171,13 @@ class Upserts:
             if hooks.may_skip_updates:
                 place = literal_column(f"{self._shape.table.quoted}.ctid::text")
                 self._differing = Statement(select(self._line, place).where(*conditions))
-        if self.takes_new_keys:
-            writes.append(self._inserting(and_(chosen, self._lacks(scoped=False))))
+        is_new = and_(chosen, self._lacks(scoped=False))
+        if self.takes_new_keys and hooks.has_rules and not self._scope.is_circular:
+            # Postgres applies no rule inside WITH. And a rule repeats the query once the rows are not new.
+            self._new = Statement(select(self._line).where(is_new))
+            self._insert_new = Statement(self._inserting(chosen))
+        elif self.takes_new_keys:
+            writes.append(self._inserting(is_new))
         self._outside = Statement(
             select(self._line, ~self._lacks(scoped=False)).where(chosen, self._lacks(scoped=True))
         )
@@ -175,12 +185,9 @@ class Upserts:
             # A row cannot vouch for itself, so it is judged here, where the table is seen without it.
             written = [each.returning(*rows.c).cte() for each in writes]
             outside = (select(constant(1)).select_from(each).where(~self._inside(each)) for each in written)
-            self._upserts = [Statement(select(or_(*(each.exists() for each in outside))))]
-        elif len(writes) == 2 and not hooks.has_rules:  # Postgres applies no rule inside WITH.
-            # In one statement, an updated row may refer to an inserted one.
-            self._upserts = [Statement(writes[1].add_cte(writes[0].cte()))]
-        else:
-            self._upserts = list(map(Statement, writes))
+            self._upsert = Statement(select(or_(*(each.exists() for each in outside))))
+        elif writes:  # In one statement, an updated row may refer to an inserted one.
+            self._upsert = Statement(writes[-1].add_cte(*(each.cte() for each in writes[:-1])))
 
     def _prepare_keyless(self, chosen: Sql, omitted: Sequence[Field]) -> None:
         """No key leads from these rows to their lines, so it only counts those that are in the scope."""

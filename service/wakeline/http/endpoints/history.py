@@ -2,13 +2,9 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
-
-import msgspec
 
 from wakeline.entities import (
     EntityCall,
-    State,
     history,
 )
 from wakeline.http.endpoints.base import Runtime
@@ -31,20 +27,13 @@ class HistoryEndpoint(InheritedEndpoint):
         if self._route.output is False:
             return WholeReply(204)
         call = EntityCall(self.collection, await self.collection.plan(sealed=True), request.inputs | scope)
-        id, first, rest = await history(call)
+        rest = history(call)
+        first = await anext(rest)
 
         async def batches() -> AsyncGenerator[bytes, None]:
             async with aclosing(rest):
-                yield _lines(id, first)
-                async for states in rest:
-                    yield _lines(id, states)
+                yield first
+                async for lines in rest:
+                    yield lines
 
         return PartStream(request.status, media_type, batches())
-
-
-def _lines(id: str, states: list[State]) -> bytes:
-    def part(state: State) -> dict[str, Any]:
-        facts = {"VERSION": state.version, "time": int(state.at.timestamp() * 1000), "actor": state.actor}
-        return facts | ({"removed": id} if state.entity is None else {"entry": state.entity})
-
-    return b"\n".join(msgspec.json.encode(part(state)) for state in states)
