@@ -31,7 +31,9 @@ async def told(orders, serve, database, caplog, monkeypatch):
             )
             if not words:
                 return table.capture == "ok" and not metric
-            return all(word in text for word in words for text in (table.problem or "", metric, caplog.text))
+            return metric and all(
+                word in text for word in words for text in (table.problem or "", caplog.text)
+            )
 
         await until(holds)
         return (await server.http.get("/orders/totals/")).status if not words else server

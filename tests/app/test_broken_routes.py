@@ -59,9 +59,9 @@ async def test_a_route_that_nobody_calls_is_reported_when_it_breaks_and_when_it_
     (problem,) = await problems()
     metrics = await (await server.http.get("/metrics")).text()
     (stalled,) = (line for line in metrics.splitlines() if line.startswith("wakeline_stalled{"))
-    for told in (problem, stalled, caplog.text):
+    for told in (problem, caplog.text):
         assert NOTES in told and "io:output names note" in told
-    assert stalled.endswith(" 1.0")
+    assert NOTES in stalled and stalled.endswith(" 1.0")
 
     await sql.execute("alter table orders add column note text")
     await until(none)

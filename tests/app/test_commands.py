@@ -208,13 +208,21 @@ async def test_the_guides_manifest_checks_and_serves_and_its_mistake_is_told_as_
     assert bobs[0]["chunk"]["entry"] == {"total": 9, **await created.json()}
 
 
+async def test_a_secret_that_could_be_guessed_stops_check_and_serve(check, run, database_url):
+    checked = await check(component("entity: { table: orders },", "endpoint: stream"), jwt_secret="s" * 31)
+    served = await run("serve", "wakeline.yaml", database_url=database_url, jwt_secret="secret")
+
+    for result in (checked, served):
+        assert (result.exit_code, "short enough to be guessed" in result.stderr) == (1, True)
+
+
 async def test_check_warns_and_passes(check):
     entity = "entity: { table: orders, created: placed_at },"
-    closed = await check(component(entity, "endpoint: stream, io:output: [total]"), jwt_secret="short")
+    closed = await check(component(entity, "endpoint: stream, io:output: [total]"))
     guarded = await check(component(entity, "endpoint: stream, io:output: true, auth:role: staff"))
 
     assert (closed.exit_code, guarded.exit_code) == (0, 0)
-    for told in ("/x.GET: nobody may call it", "VERSION", "CREATE INDEX", "short enough to be guessed"):
+    for told in ("/x.GET: nobody may call it", "VERSION", "CREATE INDEX"):
         assert told in closed.stderr
     assert "Set WAKELINE_JWT_SECRET" in guarded.stderr
 

@@ -2,6 +2,7 @@ import asyncio
 
 import asyncpg
 
+from tests.support.chromium import page_at
 from tests.support.server import serving
 from tests.support.wire import NDJSON, ndjson
 from wakeline.admin import migrate, track
@@ -64,3 +65,29 @@ async def test_a_server_is_not_ready_before_the_schema_is_installed(empty_url, t
         await migrate(empty_url)
 
         assert (await server.http.get("/ready")).status == 200
+
+
+async def test_an_event_source_resumes_after_the_database_was_away(clusters, tmp_path):
+    cluster = clusters.new()
+    await migrate(cluster.url)
+    await execute(cluster.url, "create table orders (id int primary key); insert into orders values (1)")
+    async with Database(cluster.url) as database:
+        await track(database, "orders")
+    listen = """() => {
+        window.ids = [], window.opened = 0;
+        const source = new EventSource("/orders/feed");
+        source.onopen = () => opened++;
+        source.onmessage = ({ data }) => ids.push(...[JSON.parse(data).entry?.id].filter(Boolean));
+    }"""
+
+    async with serving(tmp_path, MANIFEST, cluster.url) as server, page_at(f"{server.url}/health") as page:
+        await page.evaluate(listen)
+        await page.wait_for_function("ids.length")
+        await asyncio.to_thread(clusters.crash, cluster)
+        await page.wait_for_function("opened > 1", timeout=60_000)
+        await asyncio.to_thread(cluster.start)
+        await execute(cluster.url, "insert into orders values (2)")
+
+        await page.wait_for_function("ids.length > 1")
+        assert await page.evaluate("ids") == ["1", "2"]
+        assert 'route="/orders/feed",status="503"' in await (await server.http.get("/metrics")).text()

@@ -1,5 +1,8 @@
 import asyncio
+import re
+import socket
 import time
+from pathlib import Path
 
 import jwt
 import pytest
@@ -8,7 +11,7 @@ from aiohttp.test_utils import TestServer
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from wakeline.app.settings import Settings, verifier_for
-from wakeline.auth import Verifier
+from wakeline.auth import Identity, Verifier
 from wakeline.protocol import Unauthenticated, Unavailable
 
 SECRET = "s" * 64
@@ -72,11 +75,55 @@ async def test_roles_are_found_where_providers_put_them(name, claims):
     assert identity.roles == ("a", "b")
 
 
-async def test_a_lone_role_is_kept_whole_where_the_setting_says_so():
-    identity = await Verifier(secret=SECRET, split_roles=False).identify(header(roles="Read Only Admin"))
+async def test_one_string_is_one_role_unless_the_setting_splits_it():
+    async def roles(**settings):
+        verifier = verifier_for(Settings(database_url="", jwt_secret=SECRET, **settings))
+        return (await verifier.identify(header(roles="Read Only Admin"))).roles
 
-    assert identity.roles == ("Read Only Admin",)
-    assert not identity.has_role("Admin")
+    assert await roles() == ("Read Only Admin",)
+    assert await roles(jwt_split_roles=True) == ("Read", "Only", "Admin")
+    assert not Identity("ann", roles="Read Only Admin").has_role("Admin")
+
+
+@pytest.mark.parametrize("claim", ["scope", "scp"])
+@pytest.mark.parametrize("value", ["openid email", ["openid", "email"]])
+async def test_a_scope_covers_no_other(claim, value):
+    verifier = Verifier(secret=SECRET, roles_claim=claim, required=[(claim, "openid")])
+
+    identity = await verifier.identify(header(**{claim: value}))
+
+    assert (identity.has_role("email"), identity.has_role("email:send")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "claims",
+    [
+        {"token_type": "refresh"},
+        {"token_use": "REFRESH"},
+        {"typ": "Refresh"},
+        {"typ": "Offline"},
+        {"type": "refresh"},
+        {"token_type": "refresh_token"},
+        {"sts": "pending"},
+    ],
+)
+async def test_a_token_that_is_no_finished_sign_in_is_refused(claims):
+    verifier = Verifier(secret=SECRET)
+    in_header = jwt.encode({"sub": "ann", "exp": 2**33}, SECRET, headers=claims)
+
+    assert await verifier.identify(header(token_type="access", typ="Bearer", sts="active"))
+    for authorization in (header(**claims), f"Bearer {in_header}".encode()):
+        with pytest.raises(Unauthenticated, match="finished sign-in"):
+            await verifier.identify(authorization)
+
+
+async def test_the_guides_settings_for_supabase_keep_out_its_anonymous_visitors():
+    (required,) = re.findall(r"JWT_REQUIRE=(is_[^`]+)", Path("docs/guides/hosted.md").read_text())
+    verifier = verifier_for(Settings(database_url="", jwt_secret=SECRET, jwt_require=(required,)))
+
+    assert await verifier.identify(header(is_anonymous=False))
+    with pytest.raises(Unauthenticated):
+        await verifier.identify(header(is_anonymous=True))
 
 
 async def test_another_claim_can_name_the_caller_and_a_number_is_its_text():
@@ -89,7 +136,7 @@ async def test_another_claim_can_name_the_caller_and_a_number_is_its_text():
             await verifier.identify(header(user_id=user_id))
 
 
-async def test_required_claims_keep_a_refresh_token_out():
+async def test_required_claims_must_all_have_their_values():
     required = ("token_type=access", "email_verified=true", "amr=pwd", "amr=otp")
     verifier = verifier_for(Settings(database_url="", jwt_secret=SECRET, jwt_require=required))
     good = {"token_type": "access", "email_verified": True, "amr": ["pwd", "otp"]}
@@ -154,6 +201,7 @@ async def provider():
     app.router.add_get("/keys", provider.answer)
     async with TestServer(app, host="127.0.0.1") as server:
         url = str(server.make_url("/keys"))
+        provider.origin = str(server.make_url(""))
         provider.verifier = Verifier(jwks_url=url, issuer=ISSUED["iss"], audience=ISSUED["aud"])
         yield provider
 
@@ -217,6 +265,17 @@ async def test_unknown_keys_do_not_flood_the_provider(provider):
             await provider.verifier.identify(header(key, "ES256", f"unknown{number}", **ISSUED))
 
     assert provider.fetches == 2
+
+
+async def test_the_keys_are_fetched_through_the_environments_proxy(provider, monkeypatch):
+    """The provider plays the proxy, for an address at which nothing listens."""
+    monkeypatch.setenv("http_proxy", provider.origin)
+    monkeypatch.setenv("no_proxy", "")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        verifier = Verifier(jwks_url=f"http://127.0.0.1:{closed.getsockname()[1]}/keys")
+
+        assert await verifier.identify(header(provider.publish("one"), "ES256", "one"))
 
 
 async def test_a_provider_that_is_away_is_not_the_callers_fault(provider):

@@ -1,4 +1,6 @@
 import asyncio
+import json
+import tracemalloc
 
 import pytest
 
@@ -129,3 +131,29 @@ async def test_at_shutdown_a_stream_that_does_not_finish_is_told_to_ask_again(la
     await server.stop()
 
     assert (await next_event(response))["data"]["code"] == "UNAVAILABLE"
+
+
+@pytest.mark.parametrize("path", ["/_wakeline/batch", "/_wakeline/feeds", "/lab/echo"])
+async def test_a_body_of_countless_values_is_refused_before_they_are_built(lab, path):
+    server = await lab()
+    body = b'{"calls":[%b{}]}' % (b"{}," * 2_700_000)
+
+    tracemalloc.start()
+    try:
+        response = await server.http.post(path, data=pieces(body), headers=JSON)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert (response.status, "WAKELINE_MAX_INPUT_VALUES" in await response.text()) == (413, True)
+    assert peak < 5 * len(body)
+
+
+@pytest.mark.parametrize("headers", [JSON, YAML])
+async def test_values_are_counted_and_what_texts_hold_is_not(lab, headers):
+    server = await lab(max_input_values=7)
+    items = ['\\",[{' * 30_000, {}, [], "\\", 1]
+
+    for value, status in ((items, 201), ([*items, 2], 413)):
+        response = await server.http.post("/lab/echo", data=json.dumps({"value": value}), headers=headers)
+        assert response.status == status

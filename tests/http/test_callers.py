@@ -2,9 +2,12 @@
 
 import time
 
+import aiohttp
 import pytest
 from litestar.exceptions import NotAuthorizedException
 
+from tests.support.daemons import PAGE
+from tests.support.docs import example
 from tests.support.wire import EVENTS, NDJSON, ndjson
 from wakeline import Identity
 from wakeline.protocol import Unavailable
@@ -128,3 +131,14 @@ async def test_a_batch_whose_caller_cannot_be_named_at_first_keeps_its_key_and_i
         return (await server.http.post("/_wakeline/batch", json=batch, headers=headers)).status
 
     assert [await status("away", caller="ann"), await status("flaky"), await status("ann")] == [503, 200, 200]
+
+
+async def test_a_page_behind_the_guides_nginx_writes_with_its_cookie_over_plain_http(serve, nginx):
+    server = await serve(WITH_LOGIN)
+    url = nginx(example(PAGE, "nginx"), server, server)
+
+    for id, origin, status in ((3, url, 201), (4, "http://other.example", 403)):
+        async with aiohttp.request(
+            "POST", f"{url}/notes/", json={"id": id}, headers=ANN | {"origin": origin}
+        ) as reply:
+            assert (reply.status, reply.headers["wakeline-method"]) == (status, "POST")

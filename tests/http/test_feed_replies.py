@@ -1,9 +1,9 @@
 import asyncio
 from itertools import count, groupby
-from types import SimpleNamespace
 
 import pytest
 
+from tests.support.server import start_requests_at
 from tests.support.wire import EVENTS, NDJSON, multipart, ndjson, next_event, until
 from wakeline.feeds.plain.windows import WindowReader
 from wakeline.protocol import Unavailable
@@ -159,7 +159,7 @@ async def test_a_shutdown_answers_a_wait_with_a_token(serve):
 async def test_a_wait_and_a_live_feed_end_when_the_credential_does(serve, monkeypatch):
     server = await serve(MANIFEST)
     expires_at = 2**33
-    monkeypatch.setattr("wakeline.http.streams.time", SimpleNamespace(time=lambda: expires_at - 0.1))
+    start_requests_at(monkeypatch, expires_at - 0.1)
     staff = server.bearer("ann", "staff", exp=expires_at)
     query = {"token": await token_of(server, "/store/orders/all", staff), "wait": 60}
 

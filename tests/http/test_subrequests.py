@@ -2,6 +2,7 @@
 
 import pytest
 from litestar import Litestar, get
+from litestar.config.cors import CORSConfig
 from litestar.exceptions import PermissionDeniedException, TooManyRequestsException
 
 from tests.support.server import SECRET, bearer, serving_app, write_project
@@ -114,3 +115,14 @@ async def test_a_guard_that_refuses_one_call_of_a_batch_refuses_it_whole(plugin,
         assert (refused.status, (await refused.json())["details"]) == (403, {"call": 1})
         assert await sql.fetchval("select count(*) from orders") == 3
         assert (await server.http.post("/_wakeline/batch", json={"calls": calls[:1]})).status == 200
+
+
+async def test_a_hosts_cors_leaves_a_cached_reply_varying_by_accept(tmp_path, database_url):
+    cached = MANIFEST.replace("io:output: [id] } }", "io:output: [id], cache:seconds: 5 } }", 1)
+    plugin = WakelinePlugin(write_project(tmp_path, cached), Settings(database_url=database_url))
+    origin = "https://app.example.com"
+
+    async with serving_app(Litestar(plugins=[plugin], cors_config=CORSConfig([origin]))) as server:
+        reply = await server.http.get("/orders/of", headers={"origin": origin})
+
+    assert sorted(reply.headers.getall("vary")) == ["Origin", "accept"]

@@ -3,11 +3,11 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from tests.support.server import start_requests_at
 from tests.support.wire import EVENTS, NDJSON, multipart, ndjson, next_event, until
 from wakeline import Refusal, operation
 
@@ -202,7 +202,7 @@ async def test_a_part_comes_with_the_delimiter_that_follows_it(server):
 
 async def test_a_stream_ends_when_its_callers_credential_does(server, monkeypatch):
     expires_at = 2**33
-    monkeypatch.setattr("wakeline.http.streams.time", SimpleNamespace(time=lambda: expires_at - 0.05))
+    start_requests_at(monkeypatch, expires_at - 0.05)
     gates["expiring", 0].set()
 
     headers = NDJSON | server.bearer("ann", exp=expires_at)

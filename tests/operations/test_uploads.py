@@ -4,11 +4,11 @@ import json
 import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
 
 import aiohttp
 import pytest
 
+from tests.support.server import start_requests_at
 from tests.support.wire import until
 from wakeline import Upload, operation
 
@@ -256,7 +256,7 @@ async def test_the_parts_of_an_upload_can_be_composed(server):
 
 async def test_an_upload_ends_when_its_callers_credential_does(server, monkeypatch):
     expires_at = 2**33
-    monkeypatch.setattr("wakeline.http.requests.time", SimpleNamespace(time=lambda: expires_at))
+    start_requests_at(monkeypatch, expires_at)
 
     response = await server.http.post(
         "/files/sums/late", data=b"x", headers=server.bearer("ann", exp=expires_at)

@@ -6,10 +6,12 @@ import re
 import socket
 import sys
 import textwrap
+import time
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -34,6 +36,22 @@ def bearer(sub, *roles, lifetime=3600, **claims):
 
     credential = issue_credential(SECRET, sub, roles, timedelta(seconds=lifetime), claims)
     return {"authorization": f"Bearer {credential}"}
+
+
+def start_requests_at(monkeypatch, moment):
+    """The clock by which open requests expire shows `moment` as each request begins."""
+    from wakeline.http.requests import Request
+
+    clock = SimpleNamespace(began=0, time=lambda: moment + time.perf_counter() - clock.began)
+    clock.perf_counter = time.perf_counter
+    begin = Request.__init__
+
+    def beginning(*arguments):
+        clock.began = time.perf_counter()
+        begin(*arguments)
+
+    monkeypatch.setattr("wakeline.http.requests.time", clock)
+    monkeypatch.setattr(Request, "__init__", beginning)
 
 
 def environment(**settings):

@@ -8,7 +8,6 @@ from typing import NoReturn
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest, multiprocess
 
-from wakeline.changelog import Problem
 from wakeline.http import Runtime
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -34,11 +33,11 @@ class Metrics:
         self._stalled = Gauge(
             "wakeline_stalled",
             "1 while a table's sealing, or one of its routes, does not work.",
-            ("table", "subject", "problem"),
+            ("table", "subject"),  # Not the cause, which may name a row: anyone can read the metrics.
             registry=registry,
             multiprocess_mode="livemax",
         )
-        self._problems: set[Problem] = set()
+        self._problems: set[tuple[str, str]] = set()
         self._gauges: dict[Gauge, Callable[[], float]] = {
             lag: lambda: runtime.changelog.sealing_lag_seconds,
             summed("waiting_clients", "Clients that wait for a change."): lambda: runtime.changelog.waiting,
@@ -69,9 +68,9 @@ class Metrics:
     def _sample(self) -> None:
         for gauge, read in self._gauges.items():
             gauge.set(read())
-        present = set(self._changelog.problems)
+        present = {(problem.table, problem.subject) for problem in self._changelog.problems}
         for problem in self._problems | present:  # A label cannot be taken out of the workers' files.
-            self._stalled.labels(problem.table, problem.subject, problem.message).set(problem in present)
+            self._stalled.labels(*problem).set(problem in present)
         self._problems = present
 
 

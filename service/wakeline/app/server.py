@@ -20,13 +20,12 @@ from typing import Any
 
 import uvicorn
 from litestar import Litestar
-from uvicorn.supervisors import Multiprocess
 
 from wakeline.app.metrics import SHARED_FOLDER
 from wakeline.app.service import check_manifest
 from wakeline.app.settings import Settings
 from wakeline.app.standalone import create_app
-from wakeline.app.uvicorn_internals import HttpProtocol
+from wakeline.app.uvicorn_internals import HttpProtocol, run_workers
 from wakeline.http import GRACE_SECONDS
 from wakeline.manifest import load_manifest
 from wakeline.protocol import SetupError
@@ -115,7 +114,7 @@ def _run_workers(config: uvicorn.Config, workers: int, listener: socket.socket) 
     config.workers = workers
     with TemporaryDirectory(prefix="wakeline-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder
-        Multiprocess(config, sockets=[listener]).run()
+        run_workers(config, listener)
 
 
 def _allow_many_connections() -> None:

@@ -23,7 +23,6 @@ from wakeline.manifest import Code, Manifest, mistake, routes_of
 from wakeline.operations import Executor, OperationOptions, Registry, dispatcher_of, pruning_replies
 from wakeline.protocol import Limits, SetupError, Unavailable
 
-_LEAST_SECRET_BYTES = 32
 _OR_START = "To serve the other routes meanwhile, set WAKELINE_ALLOW_BROKEN_ROUTES=true."
 
 
@@ -58,13 +57,10 @@ class Service:
         return warnings
 
     def _credential_warnings(self) -> list[str]:
-        if self.runtime.admission.is_custom:
+        if self.runtime.admission.is_custom or self.settings.jwt_secret or self.settings.jwks_url:
             return []
-        if secret := self.settings.jwt_secret:
-            short = len(secret.encode()) < _LEAST_SECRET_BYTES
-            return [f"The secret is short enough to be guessed. {SET_A_SECRET}."] if short else []
         guarded = any(not (route.access.anonymous or route.access.closed) for route in self.runtime.endpoints)
-        if guarded and not self.settings.jwks_url:
+        if guarded:
             return [
                 f"Routes need credentials, and none can be verified. {SET_A_SECRET}, or WAKELINE_JWKS_URL."
             ]
@@ -128,7 +124,9 @@ async def _assembled(site: Site, manifest: Manifest, settings: Settings) -> Asyn
             limits=limits,
             registry=registry,
             executor=executor_for(manifest, code, registry, changelog, limits),
-            admission=Admission(verifier_for(settings), code.value(manifest.authenticate, "authenticate")),
+            admission=Admission(
+                verifier_for(settings), code.value(manifest.authenticate, "authenticate"), site.cors
+            ),
             open_streams=site.open_streams,
             counters=site.counters,
             exits=exits,

@@ -9,8 +9,10 @@ from typing import Any, Self
 import msgspec
 from msgspec import Struct
 
-from wakeline.auth import Verifier
+from wakeline.auth import SET_A_SECRET, Verifier
 from wakeline.protocol import Limits, SetupError
+
+_LEAST_SECRET_BYTES = 32
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -26,7 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     jwt_subject_claim: str = "sub"
     jwt_audience_claim: str = "aud"
     jwt_roles_claim: str = "roles"
-    jwt_split_roles: bool = True
+    jwt_split_roles: bool = False
     jwt_require: tuple[str, ...] = ()
     """Each as `CLAIM=VALUE`."""
     jwt_leeway_seconds: float = 30
@@ -36,6 +38,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
 
     def __post_init__(self) -> None:
+        if self.jwt_secret and len(self.jwt_secret.encode()) < _LEAST_SECRET_BYTES:
+            raise SetupError(
+                f"The secret is short enough to be guessed, and then anyone can sign in. {SET_A_SECRET}."
+            )
         if self.jwks_url and not self.jwks_url.startswith(("https://", "http://")):
             raise SetupError("WAKELINE_JWKS_URL must be an https:// URL.")
         if self.jwks_url and not (self.jwt_issuer and self.jwt_audience):

@@ -8,13 +8,22 @@ from typing import Any
 
 import jwt
 
-from wakeline.auth.identity import Identity, claim_at, text_of, texts_in
+from wakeline.auth.identity import SCOPE_CLAIMS, Identity, claim_at, text_of, values_of
 from wakeline.auth.jwks import KeySet
 from wakeline.protocol import Unauthenticated
 
 _SECRET_ALGORITHM = "HS256"
 _MAX_REMEMBERED = 4096
 _REMEMBER_SECONDS = 60  # Bounds how long a key that its issuer withdrew still admits anyone.
+# By claim, the values with which issuers mark a token that is good only for getting another one.
+_REFRESH = {"refresh", "refresh_token", "refresh+jwt", "rt+jwt"}
+_UNFINISHED = {
+    "token_type": _REFRESH,
+    "token_use": _REFRESH,
+    "type": _REFRESH,
+    "typ": {*_REFRESH, "offline"},
+    "sts": {"pending"},
+}
 
 EXPIRED = "The credential has expired. Get a new one."
 SET_A_SECRET = "Set WAKELINE_JWT_SECRET to 32 or more random characters (openssl rand -hex 32 prints some)"
@@ -33,7 +42,7 @@ class Verifier:
         subject_claim: str = "sub",
         audience_claim: str = "aud",
         roles_claim: str = "roles",
-        split_roles: bool = True,
+        split_roles: bool = False,
         required: Iterable[tuple[str, str]] = (),
         leeway_seconds: float = 30,
     ) -> None:
@@ -80,20 +89,22 @@ class Verifier:
         return self._bearer(claims, expires_at)
 
     def _bearer(self, claims: dict[str, Any], expires_at: float) -> Identity:
+        _refuse_unfinished_sign_in(claims)
         for name, value in self._required:
-            if not _has(claim_at(claims, name), value):
+            if not _has(claims, name, value):
                 raise Unauthenticated(f"The credential is not accepted: its claim {name} is not as required.")
         if not (subject := text_of(claim_at(claims, self._subject_claim))):
             raise Unauthenticated(
                 f"The credential is not accepted: its claim {self._subject_claim} does not name the caller."
             )
-        roles = claim_at(claims, self._roles_claim)
-        if self._split_roles and isinstance(roles, str):
-            roles = roles.split()
-        return Identity(subject, texts_in(roles), claims, expires_at)
+        roles = values_of(claims, self._roles_claim)
+        if self._split_roles and isinstance(listed := claim_at(claims, self._roles_claim), str):
+            roles = tuple(listed.split())
+        return Identity(subject, roles, claims, expires_at, exact_roles=self._roles_claim in SCOPE_CLAIMS)
 
     async def _claims(self, credential: bytes) -> dict[str, Any]:
         header = jwt.get_unverified_header(credential)
+        _refuse_unfinished_sign_in(header)
         # The key fixes the algorithm. The credential's own header only chooses among our keys.
         if self._key_set and header.get("alg") != _SECRET_ALGORITHM:
             *others, last = await self._key_set.keys(header.get("kid"))
@@ -116,8 +127,19 @@ class Verifier:
         )
 
 
-def _has(claim: Any, value: str) -> bool:
-    return value == str(claim).lower() if isinstance(claim, bool) else value in texts_in(claim)
+def _refuse_unfinished_sign_in(claims: dict[str, Any]) -> None:
+    for name, marks in _UNFINISHED.items():
+        for value in values_of(claims, name):
+            if value.lower() in marks:
+                raise Unauthenticated(
+                    f"The credential is not accepted: its {name} is {value}. "
+                    "Send the access token of a finished sign-in."
+                )
+
+
+def _has(claims: dict[str, Any], name: str, value: str) -> bool:
+    claim = claim_at(claims, name)
+    return value == str(claim).lower() if isinstance(claim, bool) else value in values_of(claims, name)
 
 
 def issue_credential(

@@ -3,8 +3,12 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from wakeline.protocol import Forbidden
+
+SCOPE_CLAIMS = ("scope", "scp")
+"""OAuth defines these as lists with spaces between the items."""
 
 
 class Identity(Struct, frozen=True):
@@ -15,6 +19,13 @@ class Identity(Struct, frozen=True):
     claims: dict[str, Any] = {}
     expires_at: float = float("inf")
     """Epoch seconds."""
+    exact_roles: bool = False
+    """Whether no role covers another, as with OAuth's scopes."""
+
+    def __post_init__(self) -> None:
+        roles: object = self.roles
+        if isinstance(roles, str):  # Or `in` would find Admin inside "Read Only Admin".
+            force_setattr(self, "roles", (roles,))
 
     @property
     def id(self) -> str:
@@ -28,7 +39,9 @@ class Identity(Struct, frozen=True):
 
     def has_role(self, role: str) -> bool:
         """A role covers those below it: `store` covers `store:orders`."""
-        return role in self.roles or any(role.startswith(held + ":") for held in self.roles)
+        if role in self.roles:
+            return True
+        return not self.exact_roles and any(role.startswith(held + ":") for held in self.roles)
 
 
 def claim_at(claims: Any, name: str) -> Any:
@@ -43,20 +56,24 @@ def claim_at(claims: Any, name: str) -> Any:
     return None
 
 
-def texts_in(claim: Any) -> tuple[str, ...]:
+def values_of(claims: dict[str, Any], name: str) -> tuple[str, ...]:
     """The strings and whole numbers that a claim is or lists, as they would be written in a path."""
+    claim = claim_at(claims, name)
+    if name in SCOPE_CLAIMS and isinstance(claim, str):
+        return tuple(claim.split())
     values = claim if isinstance(claim, list) else [claim]
     return tuple(text for text in map(text_of, values) if text is not None)
 
 
-def claim_in(identity: Identity, name: str) -> Any:
+def has_claim(identity: Identity, name: str, value: str) -> bool:
     """`sub` is the caller, whichever claim or function named them."""
-    return identity.sub if name == "sub" else claim_at(identity.claims, name)
+    return value == identity.sub if name == "sub" else value in values_of(identity.claims, name)
 
 
 def claim_of(identity: Identity | None, name: str) -> str:
     """The claim's one value, as it would be written in a path."""
-    if not (value := text_of(identity and claim_in(identity, name))):
+    claim = identity and (identity.sub if name == "sub" else claim_at(identity.claims, name))
+    if not (value := text_of(claim)):
         raise Forbidden(f"This route needs a credential whose claim {name} is one text or whole number.")
     return value
 

@@ -61,7 +61,10 @@ class KeySet:
 
     async def _fetch(self) -> list[jwt.PyJWK]:
         timeout = aiohttp.ClientTimeout(total=_FETCH_SECONDS)
-        async with aiohttp.request("GET", self._url, timeout=timeout, raise_for_status=True) as response:
+        async with (
+            aiohttp.ClientSession(timeout=timeout, trust_env=True) as session,  # For HTTPS_PROXY.
+            session.get(self._url, raise_for_status=True) as response,
+        ):
             document = await response.json(content_type=None)
         if not isinstance(document, dict):
             raise ValueError("its answer is not a key set")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct, field
 
-from wakeline.auth.identity import Identity, claim_in, texts_in
+from wakeline.auth.identity import Identity, has_claim
 
 
 class Rules(Struct, frozen=True, kw_only=True):
@@ -58,5 +58,5 @@ def _hold(rules: Rules, identity: Identity | None, variables: Mapping[str, str])
     if rules.id is not None and variables[rules.id] != identity.sub:
         return False
     return rules.claim is None or all(
-        variables[variable] in texts_in(claim_in(identity, name)) for name, variable in rules.claim.items()
+        has_claim(identity, name, variables[variable]) for name, variable in rules.claim.items()
     )

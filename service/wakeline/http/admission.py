@@ -8,13 +8,17 @@ from litestar.utils import ensure_async_callable
 
 from wakeline.auth import EXPIRED, Identity, Verifier
 from wakeline.http.requests import Request
+from wakeline.http.sending import Cors
 from wakeline.protocol import Forbidden, Unauthenticated, Unavailable
+
+_SENT_BY_BROWSERS = ("basic", "digest", "negotiate", "ntlm")
 
 
 class Admission:
     """The manifest's `authenticate` takes the place of credentials. A plain function runs in a thread."""
 
-    def __init__(self, verifier: Verifier, authenticate: Callable[..., Any] | None) -> None:
+    def __init__(self, verifier: Verifier, authenticate: Callable[..., Any] | None, cors: Cors) -> None:
+        self._cors = cors
         self._verifier = verifier
         self._authenticate = ensure_async_callable(authenticate) if authenticate else None
         self.is_custom = authenticate is not None
@@ -25,10 +29,10 @@ class Admission:
             return
         identity = await (self.caller(request) if route.access.anonymous else self.known_caller(request))
         if identity and self._authenticate:
-            refuse_cross_origin_write(request.method, request.connection.headers)
+            refuse_cross_origin_write(request.method, request.connection.headers, self._cors)
         if not (route.access.anonymous or route.access.admits(identity, request.variables)):
             raise Forbidden("The credential is good, but this route's access rules do not admit it.")
-        request.identity = identity
+        request.identity, request.has_login = identity, self.is_custom
         if route.claims:
             request.claims = route.claim_variables(identity)
 
@@ -53,25 +57,33 @@ class Admission:
         identity: object = await self._authenticate(request.connection)
         if identity is None:
             return None
-        if not (isinstance(identity, Identity) and isinstance(identity.sub, str)):
-            raise TypeError("authenticate must return None, or a wakeline.Identity whose sub is a string.")
+        if not (isinstance(identity, Identity) and isinstance(identity.sub, str) and identity.sub):
+            raise TypeError(
+                "authenticate must return None, or an Identity whose sub is a string, and not empty."
+            )
         if identity.expires_at <= time.time():
             raise Unauthenticated(EXPIRED)
         return identity
 
 
-def refuse_cross_origin_write(method: str, headers: Mapping[str, str]) -> None:
-    """For a caller whom a cookie may have identified. The names of `headers` are in lower case.
+def refuse_cross_origin_write(method: str, headers: Mapping[str, str], cors: Cors) -> None:
+    """Keeps a page of another origin from writing as whoever has it open. `headers` are in lower case.
 
-    A browser attaches cookies whichever page asks, and says in headers that no page can forge where the
-    request comes from. A caller that sends neither header is no browser.
+    A browser attaches cookies and a remembered password whichever page asks, and says in headers that no
+    page can forge where the request comes from. A caller that sends neither header is no browser.
     """
-    if method in ("GET", "HEAD", "OPTIONS") or "cookie" not in headers:
+    origin, scheme = headers.get("origin"), headers.get("authorization", "").partition(" ")[0].lower()
+    attached = "cookie" in headers or (scheme in _SENT_BY_BROWSERS and not cors.lists(origin))
+    if method in ("GET", "HEAD", "OPTIONS") or not attached:
         return
+    refusal = "A write that carries a cookie or a password must come from a page of this server's own origin."
     if site := headers.get("sec-fetch-site"):
-        is_own = site in ("same-origin", "none")
-    else:  # Browsers leave that header out over plain HTTP.
-        origin = headers.get("origin")
-        is_own = origin is None or origin.partition("://")[2] == headers.get("host")
-    if not is_own:
-        raise Forbidden("A write that carries a cookie must come from a page of this server's own origin.")
+        if site not in ("same-origin", "none"):
+            raise Forbidden(refusal)
+    elif origin is not None:  # Browsers leave sec-fetch-site out over plain HTTP.
+        hosts = [headers.get("host", ""), *headers.get("x-forwarded-host", "").split(",")]
+        if origin.split("://")[-1].lower() not in filter(None, (host.strip().lower() for host in hosts)):
+            raise Forbidden(
+                f"{refusal} This one is from {origin}, and was sent to {hosts[0]}. "
+                "A proxy must pass the header host on, with its port."
+            )

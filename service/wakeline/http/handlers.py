@@ -5,19 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import litestar
 from litestar import HttpMethod, Response, Router
-from litestar.constants import RESERVED_KWARGS
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp, Receive, Scope, Send
 
+from wakeline.http.litestar_internals import RESERVED_NAMES, LitestarRequest, UncopiedRouter
 from wakeline.http.replies import Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
 from wakeline.http.routing import ALLOW, NAME, PREFIX, Pattern, raw_path_of, spellings, values_in
 from wakeline.http.sending import Answer
-from wakeline.http.subrequests import Connection
 from wakeline.manifest import Route, choices
 from wakeline.protocol import MethodNotAllowed, Rejection, SetupError
 
@@ -58,16 +57,9 @@ class Target:
         return dict(zip(self.variables, values, strict=True)) if values else {}
 
 
-class _Resource(Router):
-    """One path's handlers. Litestar goes over all of its routes for each thing that is registered."""
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self  # It is registered once, and a host's guards may hold what cannot be copied.
-
-
 def handlers_for(
     targets: Sequence[Target],
-    respond: Callable[[Target, Connection], Awaitable[Response[Any]]],
+    respond: Callable[[Target, LitestarRequest], Awaitable[Response[Any]]],
     *,
     prefix: str,
     options: HandlerOptions,
@@ -100,7 +92,7 @@ def handlers_for(
         at.setdefault(target.pattern, []).append(target)
     for pattern, spelled in spellings(at).items():
         first = at[pattern][0]
-        variables = _free(first.variables, {*RESERVED_KWARGS, *taken})
+        variables = _free(first.variables, {*RESERVED_NAMES, *taken})
         path, *aliases = (prefix + _template(each, pattern, variables) for each in (pattern, *spelled))
         allowed = [method for target in at[pattern] for method in target.methods]
         allow = ", ".join([*allowed, "OPTIONS"])
@@ -118,7 +110,8 @@ def handlers_for(
             handlers.append(handler(target, [path], target.methods, *given, {} if target.route else hidden))
             if aliases:
                 handlers.append(handler(target, aliases, target.methods, *given, hidden))
-        yield _Resource("/", route_handlers=handlers)
+        # One router for each path: Litestar goes over all of its routes for each thing that is registered.
+        yield UncopiedRouter("/", route_handlers=handlers)
 
 
 def other_method_reply(request: Request, allow: str) -> Reply:

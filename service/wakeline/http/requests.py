@@ -5,14 +5,14 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from functools import lru_cache, partial
+from math import inf
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
-from litestar.utils.scope.state import ScopeState
-
 from wakeline.auth import EXPIRED, Identity
+from wakeline.http.litestar_internals import LitestarRequest, body_already_read
 from wakeline.http.routing import raw_path_of
-from wakeline.http.subrequests import SUBREQUEST, Connection, Subrequest
+from wakeline.http.subrequests import SUBREQUEST, Subrequest
 from wakeline.manifest import Route, UploadRule
 from wakeline.operations import Upload
 from wakeline.protocol import (
@@ -29,6 +29,7 @@ from wakeline.protocol import (
     TimedOut,
     TooLarge,
     Unauthenticated,
+    Unavailable,
     UnsupportedMediaType,
     covers,
     decode,
@@ -39,6 +40,8 @@ from wakeline.protocol import (
 T = TypeVar("T")
 _IDLE = "The body stood still for longer than the limit of {:g} s, WAKELINE_MAX_BODY_IDLE_SECONDS."
 _DECODED_IN_PLACE_BYTES = 16 * 1024
+# Together, the 30 seconds within which a sign-out ends an open request.
+_LOGIN_CHECK_SECONDS, _LOGIN_ANSWER_SECONDS = 25, 5
 _ANY_UPLOAD = UploadRule(property="")
 
 
@@ -48,13 +51,17 @@ class Request:
     claims: Mapping[str, str] = {}
     """The variables that `map:claims` adds."""
     identity: Identity | None = None
+    has_login = False
+    """Whether `authenticate` gave the identity, and so must be asked again while the request is open."""
     compressible = False
+    _parts: "tuple[Request, ...]" = ()
+    _lapse: Rejection | None = None
     _receiver: "Receiver | None" = None
 
     def __init__(
-        self, connection: Connection, limits: Limits, pattern: str = "", route: Route | None = None
+        self, connection: LitestarRequest, limits: Limits, pattern: str = "", route: Route | None = None
     ) -> None:
-        self.started = time.perf_counter()
+        self.started = self._checked = time.perf_counter()
         self.connection = connection
         self.limits = limits
         self.pattern = pattern
@@ -127,29 +134,60 @@ class Request:
 
     def chunks(self) -> AsyncIterator[bytes]:
         """The body, unchecked. Litestar has it, if a guard or a middleware has read it."""
-        body = ScopeState.from_scope(self.connection.scope).body
-        return _one(body) if isinstance(body, bytes) else self._listening().chunks()
+        body = body_already_read(self.connection.scope)
+        return self._listening().chunks() if body is None else _one(body)
 
     async def subrequest(self, method: str, target: str, body: bytes = b"") -> "Request":
         """Admitted as if it were asked alone, and not answered. `target` is a path below `base`, and a query.
 
         Raises the `Rejection` that it would get.
         """
-        part = await Subrequest[Request](self.connection, self.base).ask(method, target, body)
-        part._receiver = self._listening()
+        part = await Subrequest[Request](self.connection).ask(method, self.base, target, body)
+        if part.has_login:
+            self._parts += (part,)
         return part
 
-    async def while_connected(self, work: Coroutine[Any, Any, T]) -> T:
-        """Runs `work` for as long as the client stays. It is cancelled once, and its clean-up finishes."""
-        departure = self.departure
+    @property
+    def seconds_to_next_check(self) -> float:
+        """When `check_caller` may next have something to say."""
+        asks = self.has_login or self._parts
+        login = self._checked + _LOGIN_CHECK_SECONDS - time.perf_counter() if asks else inf
+        return min(login, self.identity.expires_at - time.time() if self.identity else inf)
+
+    async def check_caller(self) -> None:
+        """Raises once the credential has expired, or `authenticate` answers otherwise than at first."""
+        if self._lapse:
+            raise self._lapse
+        if self.seconds_to_next_check > 0:
+            return
+        if self.identity and self.identity.expires_at <= time.time():
+            raise Unauthenticated(EXPIRED)
+        began = time.perf_counter()
+        try:
+            async with asyncio.timeout(_LOGIN_ANSWER_SECONDS):
+                await asyncio.gather(*(each._check_login() for each in self._parts or (self,)))
+        except TimeoutError:
+            self._lapse = Unavailable("The caller's sign-in could not be checked. Send the request again.")
+            raise self._lapse from None
+        except Rejection as rejection:
+            self._lapse = rejection
+            raise
+        self._checked = began
+
+    async def while_connected(
+        self, work: Coroutine[Any, Any, T], ending: "asyncio.Future[Any] | None" = None
+    ) -> T:
+        """Runs `work` until the client leaves, or `ending` comes. It is cancelled once, and may clean up."""
+        ending = ending or self.departure
         task = asyncio.create_task(work)
         try:
-            await asyncio.wait((task, departure), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait((task, ending), return_when=asyncio.FIRST_COMPLETED)
         finally:
             if task.cancel():
                 await asyncio.wait((task,))
         if task.cancelled():
-            raise ExecutionCancelled
+            reason = ending.result() if ending.done() and not ending.cancelled() else None
+            raise reason if isinstance(reason, Rejection) else ExecutionCancelled
         return task.result()
 
     @property
@@ -160,6 +198,11 @@ class Request:
         if self._receiver:
             self._receiver.departure.cancel()
 
+    async def _check_login(self) -> None:
+        again = await Subrequest[Request](self.connection).repeat()
+        if _rights_of(again.identity) != _rights_of(self.identity):
+            raise Unauthenticated("The caller's sign-in has changed. Send the request again.")
+
     def _values_of(self, variables: Mapping[str, str]) -> dict[str, str]:
         values = {**self.variables, **self.claims}
         return {name: values[variable] for name, variable in variables.items()}
@@ -169,6 +212,11 @@ class Request:
         if self._receiver is None:
             self._receiver = Receiver(self.connection.receive, self.limits.max_body_idle_seconds)
         return self._receiver
+
+
+def _rights_of(identity: Identity | None) -> object:
+    """Without `expires_at`, which a session that renews itself moves at every request."""
+    return identity and (identity.sub, set(identity.roles), identity.claims)
 
 
 async def _one(chunk: bytes) -> AsyncIterator[bytes]:
@@ -274,8 +322,6 @@ def read_upload(request: Request) -> Upload:
         chunks = _limited(request, request.limits.max_upload_bytes, "WAKELINE_MAX_UPLOAD_BYTES")
     else:
         chunks = _limited(request, rule.max_bytes, "which map:stream sets for this route")
-    if request.identity:
-        chunks = _until(request.identity.expires_at, chunks)
     return Upload(chunks, media_type, request.negotiate(rule.produces) if rule.produces else None)
 
 
@@ -290,7 +336,12 @@ async def read_value(request: Request, *, exact_numbers: bool = False) -> Any:
     if not data:
         return None
     read = partial(
-        decode, bytes(data), media_type, max_depth=limits.max_input_depth, exact_numbers=exact_numbers
+        decode,
+        bytes(data),
+        media_type,
+        max_depth=limits.max_input_depth,
+        max_values=limits.max_input_values,
+        exact_numbers=exact_numbers,
     )
     return read() if len(data) <= _DECODED_IN_PLACE_BYTES else await asyncio.to_thread(read)
 
@@ -306,21 +357,15 @@ def _limited(request: Request, max_bytes: int, source: str) -> AsyncIterator[byt
             count += len(chunk)
             if count > max_bytes:
                 raise TooLarge(too_large)
+            await request.check_caller()
             yield chunk
+        await request.check_caller()
         # uvicorn drops the body of such a request, which must not pass for an empty one.
         announced = _length(request) or request.header("transfer-encoding")
         if announced and not count and request.header("upgrade"):
             raise InvalidInput("A body cannot be sent with an upgrade header. Set the client to HTTP/1.1.")
 
     return counted()
-
-
-async def _until(expires_at: float, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """An upload is an open stream, and so ends with its credential."""
-    async for chunk in chunks:
-        if time.time() >= expires_at:
-            raise Unauthenticated(EXPIRED)
-        yield chunk
 
 
 def _check_type(request: Request, media_type: str, patterns: tuple[str, ...]) -> None:

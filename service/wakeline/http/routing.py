@@ -9,9 +9,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import unquote, unquote_to_bytes
 
-from litestar.exceptions import HTTPException
-from litestar.utils import normalize_path
-
+from wakeline.http.litestar_internals import handler_opt
 from wakeline.protocol import InvalidInput, NotFound
 
 Pattern: TypeAlias = tuple[str | None, ...]
@@ -79,11 +77,8 @@ def routable_path(scope: Mapping[str, Any]) -> str:
 
 def opt_at(scope: Mapping[str, Any], method: str) -> Mapping[str, Any]:
     """The `opt` of the handler that Litestar has for the routable path. It is empty where there is none."""
-    path = normalize_path(routable_path(scope).removeprefix(scope.get("root_path", "")))
-    try:
-        return dict(scope["litestar_app"].asgi_router.handle_routing(path=path, method=method)[1].opt)
-    except HTTPException:
-        return {}
+    path = routable_path(scope).removeprefix(scope.get("root_path", ""))
+    return handler_opt(scope["litestar_app"], method, path)
 
 
 def _fits(pattern: Pattern, parts: Pattern) -> bool:

@@ -13,12 +13,19 @@ from litestar.response import File
 
 from wakeline.http.compression import CODINGS, LEAST_BYTES, Compressor
 from wakeline.http.counters import Counters
+from wakeline.http.litestar_internals import BareResponse
 from wakeline.http.replies import ByteStream, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
 from wakeline.http.streams import BodyWriter, Ending, OpenStreams, Send
-from wakeline.protocol import Unavailable, framing_for, negotiate_coding
+from wakeline.protocol import EVENTS, Unavailable, framing_for, negotiate_coding
 
-_EXPOSED = "wakeline-phase, wakeline-limit, wakeline-idempotency-days, etag, location, retry-after"
+VARY = "wakeline.vary"
+"""The key in a scope under which a reply that a cache may keep leaves its `vary`."""
+
+_EXPOSED = (
+    "wakeline-phase, wakeline-limit, wakeline-idempotency-days, wakeline-method, "
+    "etag, location, retry-after, content-disposition"
+)
 Answer: TypeAlias = Reply | File
 
 _BODILESS = (204, 304)
@@ -36,6 +43,9 @@ class Cors:
         self._origins = {origin.lower().removesuffix("/") for origin in origins}
         self._everyone = "*" in self._origins
         self._vary = "accept, origin" if origins and not self._everyone else "accept"
+
+    def lists(self, origin: str | None) -> bool:
+        return self._everyone or origin in self._origins
 
     def headers(self, request: Request) -> dict[str, str]:
         origin = "*" if self._everyone else request.header("origin")
@@ -62,6 +72,9 @@ class Sender:
     def response(self, request: Request, answer: Answer) -> Response[Any]:
         """With the headers that every reply has."""
         headers = self.cors.headers(request) | _ALWAYS
+        if request.method not in ("GET", "HEAD", "OPTIONS"):
+            # A browser hides whether a redirect turned a write into a GET. This header tells.
+            headers["wakeline-method"] = request.method
         if isinstance(answer, File):
             answer.headers = headers | answer.headers
             self.counters.answered(request, 200)
@@ -73,13 +86,9 @@ class Sender:
         return ReplyResponse(self, request, answer, headers)
 
 
-class ReplyResponse(Response[bytes]):
+class ReplyResponse(BareResponse):
     def __init__(self, sender: Sender, request: Request, reply: Reply, headers: dict[str, str]) -> None:
-        # Litestar's constructor, which converts its arguments, would take a twentieth of an empty poll.
-        self.content = reply.body if isinstance(reply, WholeReply) else b""
-        self.status_code, self.headers, self.cookies = reply.status, headers, []
-        self.background = self.media_type = None
-        self.encoding, self.response_type_encoders = "utf-8", {}
+        super().__init__(reply.body if isinstance(reply, WholeReply) else b"", reply.status, headers)
         self._sender, self._request, self._reply = sender, request, reply
 
     def to_asgi_response(
@@ -113,6 +122,10 @@ class ReplyResponse(Response[bytes]):
             await self.background()
 
     async def _send_whole(self, content_type: str | None, send: Send) -> None:
+        request = self._request
+        if self._reply.status >= 500 and request.method == "GET" and request.header("accept") == EVENTS:
+            self.status_code, content_type = 200, EVENTS
+            self.content = _error_event(self.content, request.header("last-event-id"))
         body = self.content
         if len(body) >= LEAST_BYTES and (compressor := self._compressor()):
             body = await compressor.compress(body, last=True)
@@ -135,9 +148,7 @@ class ReplyResponse(Response[bytes]):
             await asyncio.sleep(0)  # Lets `expect: 100-continue` be answered ahead of the reply.
             return await self._stream(reply, ending, send)
 
-    async def _stream(
-        self, reply: PartStream | ByteStream, ending: "asyncio.Future[Ending]", send: Send
-    ) -> None:
+    async def _stream(self, reply: PartStream | ByteStream, ending: Ending, send: Send) -> None:
         request = self._request
         cached = self.headers["cache-control"].startswith("public")
         if not cached:  # nginx caches only what it buffers.
@@ -176,12 +187,31 @@ class ReplyResponse(Response[bytes]):
     def _start(self, content_type: str | None) -> dict[str, Any]:
         if content_type:
             self.headers["content-type"] = content_type
+        if self._request.cache_seconds:
+            scope: Any = self._request.connection.scope
+            scope[VARY] = self.headers["vary"]
         lines = list(_encoded(*self.headers.items()))
         for cookie in self.cookies:
             if not cookie.documentation_only:
                 lines.append(cookie.to_encoded_header())
         self._sender.counters.answered(self._request, self._reply.status)
         return {"type": "http.response.start", "status": self.status_code, "headers": lines}
+
+
+def _error_event(error: bytes, last_id: str | None) -> bytes:
+    """An `EventSource` gives up for good at any status but 200, and asks again when a stream ends."""
+    return b"id: %b\nevent: error\ndata: %b\n\n" % ((last_id or "").encode("latin-1"), error)
+
+
+def keeping_vary(scope: Any, send: Send) -> Send:
+    """Puts back what a host's `CORSConfig` takes out of the header `vary`."""
+
+    async def sending(message: Any) -> None:
+        if message["type"] == "http.response.start" and VARY in scope:
+            message["headers"] = [*message["headers"], (b"vary", scope[VARY].encode())]
+        await send(message)
+
+    return sending
 
 
 @lru_cache(maxsize=256)  # Most replies have the same headers.

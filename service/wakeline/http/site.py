@@ -7,7 +7,7 @@ from typing import Any
 
 from litestar import Litestar, Response, Router
 from litestar.exceptions import HTTPException
-from litestar.types import Receive, Scope, Send
+from litestar.types import ASGIApp, Receive, Send
 
 from wakeline.http.broken_routes import BrokenRoutes
 from wakeline.http.counters import Counters
@@ -15,13 +15,14 @@ from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.choosing import COMBINED
 from wakeline.http.files import READ_ONLY, client_file, page_in
 from wakeline.http.handlers import HandlerOptions, Target, handlers_for, other_method_reply
+from wakeline.http.litestar_internals import LitestarRequest, ahead_of_router
 from wakeline.http.openapi import describe, docs_file, docs_page
 from wakeline.http.replies import Reply, error_reply, is_foreseen, rejection_for, value_reply
 from wakeline.http.requests import Request
 from wakeline.http.routing import ALLOW, PREFIX, opt_at, routable_path
-from wakeline.http.sending import Cors, Sender
+from wakeline.http.sending import Cors, Sender, keeping_vary
 from wakeline.http.streams import OpenStreams
-from wakeline.http.subrequests import Connection, refusal_with
+from wakeline.http.subrequests import AS_ARRIVED, refusal_with
 from wakeline.manifest import Route
 from wakeline.protocol import JSON, Limits, NotFound, Rejection, SetupError
 
@@ -47,7 +48,8 @@ class Site:
         self.routes = routes
         self.open_streams = OpenStreams(limits.max_open_streams)
         self.counters = Counters()
-        self._sender = Sender(Cors(cors_origins), self.open_streams, self.counters)
+        self.cors = Cors(cors_origins)
+        self._sender = Sender(self.cors, self.open_streams, self.counters)
         self._limits = limits
         self._prefix = prefix
         self._combined = combined
@@ -69,23 +71,16 @@ class Site:
 
     @contextmanager
     def running(self, app: Litestar, runtime: Runtime, broken: BrokenRoutes) -> Iterator[None]:
-        self._broken = broken
-        routing = app.asgi_handler
-
-        async def keeping_slashes(scope: Scope, receive: Receive, send: Send) -> None:
-            """Litestar has no hook ahead of its router, which would split an id at its slash."""
-            escaped = b"%2f" in scope.get("raw_path", b"").lower()
-            if escaped and opt_at(scope, "OPTIONS").get(PREFIX) == self._prefix:
-                scope["path"] = routable_path(scope)
-            await routing(scope, receive, send)
-
-        self._runtime, app.asgi_handler = runtime, keeping_slashes
+        self._runtime, self._broken = runtime, broken
         try:
-            yield
+            with ahead_of_router(app, self._arrive):
+                yield
         finally:
-            self._runtime, app.asgi_handler = None, routing
+            self._runtime = None
 
-    def unrouted(self, pages: Path | None, connection: Connection, error: HTTPException) -> Response[Any]:
+    def unrouted(
+        self, pages: Path | None, connection: LitestarRequest, error: HTTPException
+    ) -> Response[Any]:
         """An exception handler for what Litestar refuses, in an application that is all ours."""
         request, status = Request(connection, self._limits), error.status_code
         try:
@@ -100,7 +95,15 @@ class Site:
             answer = error_reply(rejection_for(failure, ""), request.header("accept"))
         return self._sender.response(request, answer)
 
-    async def _respond(self, target: Target, connection: Connection) -> Response[Any]:
+    def _arrive(self, rest: ASGIApp, scope: Any, receive: Receive, send: Send) -> Awaitable[None]:
+        """Sees every request of the application, ahead of its router and its middleware."""
+        escaped = b"%2f" in scope.get("raw_path", b"").lower()
+        if escaped and opt_at(scope, "OPTIONS").get(PREFIX) == self._prefix:
+            scope["path"] = routable_path(scope)  # The router would split an id at its slash.
+        scope[AS_ARRIVED] = {**scope, "state": dict(scope.get("state", ()))}
+        return rest(scope, receive, keeping_vary(scope, send) if scope["litestar_app"].cors_config else send)
+
+    async def _respond(self, target: Target, connection: LitestarRequest) -> Response[Any]:
         request = Request(connection, self._limits, target.path, target.route)
         try:
             request.variables = target.variables_in(request.raw_path)
@@ -149,7 +152,7 @@ def _answer_of(endpoint: Endpoint, request: Request) -> Awaitable[Reply]:
     return endpoint.answer(request)
 
 
-def _host_handles(connection: Connection, error: Exception) -> bool:
+def _host_handles(connection: LitestarRequest, error: Exception) -> bool:
     """A handler for any exception is meant for failures, and gets no refusal."""
     handled = connection.route_handler.resolve_exception_handlers()
     kinds = type(error).__mro__

@@ -10,37 +10,40 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from enum import Enum, auto
-from typing import Any
+from math import inf
+from typing import Any, TypeAlias
 
-from wakeline.auth import EXPIRED
 from wakeline.http.replies import ByteStream, Checkpoint, PartStream, rejection_for
 from wakeline.http.requests import Request
-from wakeline.protocol import Framing, Rejection, Unauthenticated, Unavailable
+from wakeline.protocol import Framing, Rejection, Unavailable
 
 GRACE_SECONDS = 5
-_FARTHEST_SECONDS = 365 * 86400
+_LONGEST_SLEEP_SECONDS = 86400
 Send = Callable[[Any], Awaitable[None]]
 
-_FAREWELL_SECONDS = 2
+_LAST_WRITE_SECONDS = 2
 
 
-class Ending(Enum):
+class Interruption(Enum):
     DEPARTURE = auto()
     SHUTDOWN = auto()
-    EXPIRY = auto()
+
+
+Ending: TypeAlias = "asyncio.Future[Interruption | Rejection]"
+"""What ends an open request from outside. A rejection says why its caller is no longer admitted."""
 
 
 class OpenStreams:
     def __init__(self, max_open: int) -> None:
         self._max_open = max_open
-        self._endless: dict[asyncio.Future[Ending], bool] = {}
+        self._endless: dict[Ending, bool] = {}
         self._shutting_down = False
 
     def __len__(self) -> int:
         return len(self._endless)
 
     @contextmanager
-    def hold(self, request: Request, *, endless: bool) -> Iterator["asyncio.Future[Ending]"]:
+    def hold(self, request: Request, *, endless: bool) -> Iterator[Ending]:
         """At shutdown, a request that would end by itself is given a little time to."""
         if len(self._endless) >= self._max_open:
             raise Unavailable(
@@ -48,10 +51,10 @@ class OpenStreams:
                 "WAKELINE_MAX_OPEN_STREAMS. Try again shortly."
             )
         loop = asyncio.get_running_loop()
-        ending: asyncio.Future[Ending] = loop.create_future()
-        request.departure.add_done_callback(lambda _: _end(ending, Ending.DEPARTURE))
-        left = request.identity.expires_at - time.time() if request.identity else _FARTHEST_SECONDS
-        timer = loop.call_later(left, _end, ending, Ending.EXPIRY) if left < _FARTHEST_SECONDS else None
+        ending: Ending = loop.create_future()
+        request.departure.add_done_callback(lambda _: _end(ending, Interruption.DEPARTURE))
+        may_lapse = request.seconds_to_next_check < inf
+        watching = loop.create_task(_watch_caller(request, ending)) if may_lapse else None
         self._endless[ending] = endless
         if self._shutting_down:
             _end_for_shutdown(ending, endless)
@@ -59,8 +62,8 @@ class OpenStreams:
             yield ending
         finally:
             del self._endless[ending]
-            if timer:
-                timer.cancel()
+            if watching:
+                watching.cancel()
 
     def shut_down(self) -> None:
         self._shutting_down = True
@@ -68,11 +71,20 @@ class OpenStreams:
             _end_for_shutdown(ending, endless)
 
 
-def _end_for_shutdown(ending: "asyncio.Future[Ending]", endless: bool) -> None:
-    ending.get_loop().call_later(0 if endless else GRACE_SECONDS, _end, ending, Ending.SHUTDOWN)
+async def _watch_caller(request: Request, ending: Ending) -> None:
+    try:
+        while True:
+            await asyncio.sleep(min(request.seconds_to_next_check, _LONGEST_SLEEP_SECONDS))
+            await request.check_caller()
+    except Exception as error:
+        _end(ending, rejection_for(error, request.pattern))
 
 
-def _end(ending: "asyncio.Future[Ending]", reason: Ending) -> None:
+def _end_for_shutdown(ending: Ending, endless: bool) -> None:
+    ending.get_loop().call_later(0 if endless else GRACE_SECONDS, _end, ending, Interruption.SHUTDOWN)
+
+
+def _end(ending: Ending, reason: Interruption | Rejection) -> None:
     if not ending.done():
         ending.set_result(reason)
 
@@ -80,7 +92,7 @@ def _end(ending: "asyncio.Future[Ending]", reason: Ending) -> None:
 class BodyWriter:
     """The body of one reply. Returning before its last message makes the server abort the connection."""
 
-    def __init__(self, send: Send, route: str, ending: "asyncio.Future[Ending]") -> None:
+    def __init__(self, send: Send, route: str, ending: Ending) -> None:
         self._send = send
         self._ending = ending
         self._route = route
@@ -119,20 +131,19 @@ class BodyWriter:
         heart = asyncio.create_task(self._beat(framing, heartbeat_seconds))
         try:
             outcome = await self._run(pump())
-            if isinstance(outcome, Ending):
-                if outcome is Ending.DEPARTURE or cached:
-                    return
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_FAREWELL_SECONDS):
-                        await self._finish(_farewell(framing, outcome, reply.endless), heart)
-            elif outcome is None:
+            if outcome is None:
                 await self._finish(framing.ending(), heart)
-            elif not cached:  # A cache would keep a failure that ends in good order.
-                await self._finish(framing.failure(outcome), heart)
+            elif cached or outcome is Interruption.DEPARTURE:
+                return  # A cache would keep a failure that ends in good order.
+            else:
+                # A client that has stopped reading must not keep an interrupted stream open.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LAST_WRITE_SECONDS if self._ending.done() else None):
+                        await self._finish(_closing_bytes(framing, outcome, reply.endless), heart)
         finally:
             heart.cancel()
 
-    async def _run(self, pumping: Awaitable[None]) -> Ending | Rejection | None:
+    async def _run(self, pumping: Awaitable[None]) -> Interruption | Rejection | None:
         """What stopped the pump, or `None` where it reached the end."""
         pump = asyncio.ensure_future(pumping)
         try:
@@ -176,9 +187,9 @@ def frame(framing: Framing, lines: bytes, token: str | None) -> bytes:
     return (framing.parts(lines) if lines else b"") + (framing.token(token) if token else b"")
 
 
-def _farewell(framing: Framing, ending: Ending, endless: bool) -> bytes:
-    if ending is Ending.EXPIRY:
-        return framing.failure(Unauthenticated(EXPIRED))
+def _closing_bytes(framing: Framing, cause: Interruption | Rejection, endless: bool) -> bytes:
+    if isinstance(cause, Rejection):
+        return framing.failure(cause)
     if endless:
         return framing.ending()
     return framing.failure(Unavailable("The server is shutting down. Send the request again."))

@@ -1,16 +1,16 @@
 """A request that arrives inside another, as one feed of several or one call of a batch does.
 
 It takes the way of a request of its own, through Litestar's router and a host's middleware and guards.
-Its handler then admits it and hands it back here, in place of answering it.
+Its handler then admits it and hands it back here, in place of answering it. An open stream is admitted
+again in the same way, since a host's middleware may be what tells `authenticate` who is signed in.
 """
 
 import asyncio
-from typing import Any, Generic, TypeAlias, TypeVar
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
-import litestar
-from litestar.utils.scope.state import CONNECTION_STATE_KEY, ScopeState
-
+from wakeline.http.litestar_internals import LitestarRequest, body_already_read, with_body
 from wakeline.http.routing import ALLOW, NOTHING_HERE, PREFIX, opt_at, routable_path
 from wakeline.protocol import (
     JSON,
@@ -24,11 +24,10 @@ from wakeline.protocol import (
     Unavailable,
 )
 
-Connection: TypeAlias = litestar.Request[Any, Any, Any]
 T = TypeVar("T")
 
-SUBREQUEST = "wakeline.subrequest"
-"""The key in a scope."""
+# Keys of a scope. Under the second is the scope as it was before any of Litestar's middleware ran.
+SUBREQUEST, AS_ARRIVED = "wakeline.subrequest", "wakeline.as_arrived"
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _OF_THE_WHOLE = (b"content-", b"transfer-encoding", b"expect", b"if-", b"idempotency-key", b"last-event-id")
@@ -44,28 +43,24 @@ _REFUSALS: dict[int, type[Rejection]] = {
 
 
 class Subrequest(Generic[T]):
-    def __init__(self, whole: Connection, base: str) -> None:
+    def __init__(self, whole: LitestarRequest) -> None:
         self._whole = whole
-        self._base = base
+        scope: Mapping[str, Any] = whole.scope
+        self._arrived = scope[AS_ARRIVED]
         self._outcome: T | Rejection | None = None
 
-    async def ask(self, method: str, target: str, body: bytes) -> T:
-        scope = self._scope(method, target, body)
+    async def ask(self, method: str, base: str, target: str, body: bytes) -> T:
+        scope = self._scope(method, base, target, body)
         opt = opt_at(scope, method)
         if opt.get(PREFIX) != self._whole.route_handler.opt[PREFIX]:  # A host's handler would be run.
             raise NotFound(NOTHING_HERE)
         if ALLOW in opt:
             raise MethodNotAllowed(f"This path takes {opt[ALLOW]}.")
-        received: asyncio.Queue[Any] = asyncio.Queue()
-        received.put_nowait({"type": "http.request", "body": body})
-        sent: asyncio.Queue[Any] = asyncio.Queue()
-        await self._whole.app(scope, received.get, sent.put)
-        if self._outcome is None:
-            status = sent.get_nowait()["status"]
-            raise refusal_with(status, f"The application answers this request with the status {status}.")
-        if isinstance(self._outcome, Rejection):
-            raise self._outcome
-        return self._outcome
+        return await self._admit(scope, body)
+
+    async def repeat(self) -> T:
+        """The whole request once more."""
+        return await self._admit(self._arrived, body_already_read(self._whole.scope) or b"")
 
     def admitted(self, request: T, *, is_route: bool) -> None:
         self._outcome = request if is_route else NotFound(NOTHING_HERE)
@@ -73,26 +68,33 @@ class Subrequest(Generic[T]):
     def refused(self, rejection: Rejection) -> None:
         self._outcome = rejection
 
-    def _scope(self, method: str, target: str, body: bytes) -> Any:
+    async def _admit(self, scope: Mapping[str, Any], body: bytes) -> T:
+        received: asyncio.Queue[Any] = asyncio.Queue()
+        received.put_nowait({"type": "http.request", "body": body})
+        sent: asyncio.Queue[Any] = asyncio.Queue()
+        await self._whole.app(with_body(scope, body) | {SUBREQUEST: self}, received.get, sent.put)
+        if self._outcome is None:
+            status = sent.get_nowait()["status"]
+            raise refusal_with(status, f"The application answers this request with the status {status}.")
+        if isinstance(self._outcome, Rejection):
+            raise self._outcome
+        return self._outcome
+
+    def _scope(self, method: str, base: str, target: str, body: bytes) -> Mapping[str, Any]:
         if method not in _METHODS:
             raise InvalidInput(f"The method must be one of {', '.join(_METHODS)}.")
         if not target.startswith("/"):
             raise InvalidInput("A path must begin with a slash, as /orders/ does.")
         path, _, query = quote(target, safe=_PRINTABLE, errors="surrogatepass").encode().partition(b"?")
-        whole = self._whole.scope
-        headers = [line for line in whole["headers"] if not line[0].startswith(_OF_THE_WHOLE)]
+        headers = [line for line in self._arrived["headers"] if not line[0].startswith(_OF_THE_WHOLE)]
         if body:
             headers += (b"content-type", JSON.encode()), (b"content-length", b"%d" % len(body))
-        state = ScopeState()
-        state.body = body
         scope = {
-            **whole,
+            **self._arrived,
             "method": method,
-            "raw_path": quote(self._base).encode() + path,
+            "raw_path": quote(base).encode() + path,
             "query_string": query,
             "headers": headers,
-            "state": {**whole["state"], CONNECTION_STATE_KEY: state},
-            SUBREQUEST: self,
         }
         return scope | {"path": routable_path(scope)}
 

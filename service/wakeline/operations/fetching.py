@@ -55,6 +55,7 @@ class Fetcher:
             cookie_jar=aiohttp.DummyCookieJar(),  # One caller's cookies would go out with the next.
             headers={"accept-encoding": "identity"},
             auto_decompress=False,
+            trust_env=True,  # For HTTPS_PROXY.
             timeout=aiohttp.ClientTimeout(),
         )
         return self

@@ -4,18 +4,20 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from math import inf
 from typing import Any
 
 import msgspec
 
-from wakeline.protocol.errors import InvalidInput, NotAcceptable, UnsupportedMediaType
-from wakeline.protocol.yaml_values import read_yaml, write_yaml
+from wakeline.protocol.errors import InvalidInput, NotAcceptable, TooLarge, UnsupportedMediaType
+from wakeline.protocol.yaml_values import TooManyValues, read_yaml, write_yaml
 
 JSON = "application/json"
 YAML = "application/yaml"
 VALUE_TYPES = (JSON, YAML)
 OCTETS = "application/octet-stream"
 
+_COUNTED_AT_ONCE = 64 * 1024
 _exact_json = msgspec.json.Decoder(float_hook=Decimal)
 
 
@@ -25,20 +27,45 @@ def encode(value: Any, media_type: str) -> bytes:
     return write_yaml(msgspec.json.decode(data)) + b"\n" if media_type == YAML else data
 
 
-def decode(data: bytes, media_type: str, *, max_depth: int, exact_numbers: bool = False) -> Any:
-    """With `exact_numbers`, a fraction is a `Decimal`."""
+def decode(
+    data: bytes, media_type: str, *, max_depth: int, max_values: float = inf, exact_numbers: bool = False
+) -> Any:
+    """With `exact_numbers`, a fraction is a `Decimal`.
+
+    A value takes up to 50 times its text in memory, so a body with too many is refused before they are built.
+    """
     try:
         if media_type == YAML:
-            return read_yaml(data, max_depth=max_depth, exact_numbers=exact_numbers)
+            return read_yaml(data, max_depth=max_depth, max_values=max_values, exact_numbers=exact_numbers)
         if media_type == JSON:
+            _count_json_values(data, max_values)
             return _read_json(data.removeprefix(BOM_UTF8), max_depth, exact_numbers)
     except RecursionError:
         raise InvalidInput(
             f"The body is nested deeper than the limit of {max_depth}, WAKELINE_MAX_INPUT_DEPTH."
         ) from None
+    except TooManyValues:
+        raise TooLarge(
+            f"The body holds more than the limit of {max_values} values, WAKELINE_MAX_INPUT_VALUES."
+        ) from None
     except (ValueError, ArithmeticError) as error:
         raise InvalidInput(f"The body cannot be read as {media_type}: {error}.") from None
     raise UnsupportedMediaType(f"The body is {media_type}. Send it with content-type {JSON} or {YAML}.")
+
+
+def _count_json_values(data: bytes, max_values: float) -> None:
+    """Each value but the outermost follows a comma, or is the first in its object or array."""
+    if len(data) <= max_values:
+        return
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    count, in_string = 1, 0
+    for start in range(0, len(unescaped), _COUNTED_AT_ONCE):
+        pieces = unescaped[start : start + _COUNTED_AT_ONCE].split(b'"')
+        marks = b'"'.join(pieces[in_string::2])
+        in_string ^= (len(pieces) - 1) % 2
+        count += sum(map(marks.count, b",[{")) - marks.count(b"[]") - marks.count(b"{}")
+        if count > max_values:
+            raise TooManyValues
 
 
 def _read_json(data: bytes, max_depth: int, exact_numbers: bool) -> Any:

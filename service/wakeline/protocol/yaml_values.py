@@ -29,10 +29,17 @@ _NEEDS_QUOTES = re.compile(
 )
 
 
-def read_yaml(data: bytes, *, max_depth: int, exact_numbers: bool = False) -> Any:
+class TooManyValues(Exception):
+    pass
+
+
+def read_yaml(
+    data: bytes, *, max_depth: int, max_values: float = math.inf, exact_numbers: bool = False
+) -> Any:
     """Raises `ValueError` with the line of a mistake, and `RecursionError` past `max_depth`."""
+    fraction = Decimal if exact_numbers else _finite
     try:
-        return _build(yaml.parse(data, yaml.CSafeLoader), max_depth, Decimal if exact_numbers else _finite)
+        return _build(yaml.parse(data, yaml.CSafeLoader), max_depth, max_values, fraction)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has a limit of its own.
             raise RecursionError from None
@@ -42,10 +49,10 @@ def read_yaml(data: bytes, *, max_depth: int, exact_numbers: bool = False) -> An
         raise ValueError(str(error).splitlines()[0]) from None
 
 
-def _build(events: Iterable[Any], max_depth: int, fraction: Callable[[str], Any]) -> Any:
+def _build(events: Iterable[Any], max_depth: int, max_values: float, fraction: Callable[[str], Any]) -> Any:
     documents: list[Any] = []
     nests: list[Any] = [documents]
-    key = None
+    key, count = None, 0
     for event in events:
         if isinstance(event, yaml.CollectionEndEvent):
             nests.pop()
@@ -57,6 +64,8 @@ def _build(events: Iterable[Any], max_depth: int, fraction: Callable[[str], Any]
         elif key is None and isinstance(nests[-1], dict):
             key = _key(event, nests[-1])
         else:
+            if (count := count + 1) > max_values:
+                raise TooManyValues
             value = _value(event, fraction)
             if key is None:
                 nests[-1].append(value)

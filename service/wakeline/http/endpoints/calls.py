@@ -98,8 +98,9 @@ class CallEndpoint(OperationEndpoint):
     async def _attend(self, request: Request, work: Coroutine[Any, Any, T]) -> T:
         """What reads a stream, in either direction, counts as an open one."""
         streams = self.operation.streaming or self._route.upload
-        with self._runtime.open_streams.hold(request, endless=False) if streams else nullcontext():
-            return await request.while_connected(work)
+        with self._runtime.open_streams.hold(request, endless=False) if streams else nullcontext() as ending:
+            # An upload is checked as it is read. Once it is whole, its operation may finish.
+            return await request.while_connected(work, ending if self.operation.streaming else None)
 
     async def _unread(self, call: Call) -> None:
         async with self._dispatcher.open(call) as answers:

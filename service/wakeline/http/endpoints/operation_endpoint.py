@@ -53,6 +53,6 @@ class OperationEndpoint(Endpoint):
         async def begin() -> None:
             await anext(body)
 
-        with self._runtime.open_streams.hold(request, endless=False):
-            await request.while_connected(begin())
+        with self._runtime.open_streams.hold(request, endless=False) as ending:
+            await request.while_connected(begin(), ending)
         return body
