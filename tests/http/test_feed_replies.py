@@ -178,8 +178,9 @@ async def test_past_the_cap_a_stream_a_wait_or_an_import_is_refused_and_a_poll_i
     token = await token_of(server)
     live = await server.http.get(FEED, headers=EVENTS)
 
+    second = await server.http.get(FEED, headers=EVENTS)  # An EventSource would give up at a 503.
+    assert "WAKELINE_MAX_OPEN_STREAMS" in (await next_event(second))["data"]["message"]
     for refused in (
-        await server.http.get(FEED, headers=EVENTS),
         await server.http.get(FEED, params={"token": token, "wait": 5}),
         await server.http.post("/store/orders/imports", data="id\n2"),
     ):
@@ -189,7 +190,7 @@ async def test_past_the_cap_a_stream_a_wait_or_an_import_is_refused_and_a_poll_i
 
     live.close()
     await until(lambda: not server.service.runtime.open_streams)
-    assert (await server.http.get(FEED, headers=EVENTS)).status == 200
+    assert "event" not in await next_event(await server.http.get(FEED, headers=EVENTS))
 
 
 async def test_a_live_feed_resumes_from_the_last_event_id(serve, sql):
