@@ -359,3 +359,52 @@ def test_any_bytes_give_rows_problems_or_a_refusal(data):
 
         assert len(rows) + report.rejected >= 1
         assert rows.keys().isdisjoint(problem.line for problem in report.problems)
+
+
+@pytest.mark.parametrize("word", ["NULL", "null", "\\N", "[NULL]"])
+async def test_a_databases_word_for_null_is_null_where_a_column_that_is_no_text_shows_it(word):
+    rows, report = await read(f'product_id,name,since\n6,{word},2024-01-01\n7,{word},{word}\n8,"{word}",\n')
+
+    assert [(row["name"], row["since"]) for row in rows.values()] == [
+        (None, "2024-01-01"),
+        (None, None),
+        (word, None),
+    ]
+    assert report.problems == []
+
+
+async def test_null_in_texts_alone_is_rejected_with_both_spellings():
+    doubt, *texts = await cells("name", "NULL", '"NULL"', "Null", "NA")
+
+    assert 'Leave the cell empty, or write "NULL" in quotes' in doubt
+    assert texts == ["NULL", "Null", "NA"]
+
+
+async def test_null_is_read_in_a_sheet_that_quotes_all_of_its_text():
+    rows, _ = await read('"product_id","name","since"\n1,NULL,NULL\n2,"NULL",\n')
+
+    assert [row["name"] for row in rows.values()] == [None, "NULL"]
+
+
+async def test_a_cell_may_be_as_long_as_its_row_allows():
+    rows, _ = await read(f'product_id,name\n1,{"a" * 200_000}\n2,"{"b" * 1_000_000}"\n')
+
+    assert [len(row["name"]) for row in rows.values()] == [200_000, 1_000_000]
+
+
+@pytest.mark.parametrize(
+    ("currency", "name", "heading"),
+    [("USD", "price", "Price"), (None, "price", "Price (USD)"), (None, "price_usd", "Price USD")],
+)
+async def test_an_amount_in_another_currency_than_its_columns_is_rejected(currency, name, heading):
+    layout = Layout(taken=(column("id", key=True), column(name, "decimal")), currency=currency)
+
+    rows, report = await read(f"id;{heading}\na;10,90 €\nb;$1\nc;2 USD\nd;3\ne;CA$4\n", layout=layout)
+
+    assert [row[name] for row in rows.values()] == ["1", "2", "3"]
+    assert report.problems[0].reason == f"'10,90 €' is in €, and {name} is in USD. Convert it."
+
+
+async def test_a_column_that_is_headed_with_another_currency_is_refused():
+    with pytest.raises(InvalidInput, match="'Price in €' is in €. Convert it to USD"):
+        await read("product_id;Price in €\n1;2\n", layout=Layout(taken=LAYOUT.taken, currency="USD"))

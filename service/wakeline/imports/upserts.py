@@ -169,7 +169,7 @@ class Upserts:
             conditions = chosen, self._same_key(rows), self._inside(rows), differs
             writes.append(rows.update().where(*conditions).values(changes))
             if hooks.may_skip_updates:
-                place = literal_column(f"{self._shape.table.quoted}.ctid::text")
+                place: Sql = literal_column(f"{self._shape.table.quoted}.ctid::text")
                 self._differing = Statement(select(self._line, place).where(*conditions))
         is_new = and_(chosen, self._lacks(scoped=False))
         if self.takes_new_keys and hooks.has_rules and not self._scope.is_circular:
