@@ -43,7 +43,16 @@ def upgrade() -> None:
         sa.Column("settling", sa.Boolean, nullable=False, server_default="false"),
     ):
         op.add_column("tables", column, schema="wakeline")
+    op.create_table(
+        "servers",
+        sa.Column("id", sa.Uuid, primary_key=True),
+        sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("serves", JSONB, nullable=False),
+        sa.Column("refused", JSONB, nullable=False, server_default="{}"),
+        schema="wakeline",
+    )
 
 
 def downgrade() -> None:
     lock_changelog()
+    op.drop_table("servers", schema="wakeline")

@@ -21,6 +21,7 @@ from tests.support.postgres import run_tool
 from tests.support.server import WAKELINE, environment
 from wakeline.admin import migrate
 from wakeline.changelog import metadata
+from wakeline.feeds.deployment import metadata as servers_metadata
 from wakeline.operations.stateful.tables import metadata as stateful_metadata
 from wakeline.operations.stored_replies import metadata as replies_metadata
 from wakeline.protocol import SetupError
@@ -51,7 +52,7 @@ async def test_the_migrated_tables_are_the_declared_ones(database):
         options = {"include_schemas": True, "include_name": ours, "version_table_schema": "wakeline"}
         return compare_metadata(
             MigrationContext.configure(connection, opts=options),
-            [metadata, stateful_metadata, replies_metadata],
+            [metadata, servers_metadata, stateful_metadata, replies_metadata],
         )
 
     async with database.engine.connect() as connection:

@@ -56,8 +56,11 @@ async def test_metrics_count_requests_parts_expired_tokens_and_waiting_clients(s
         ("GET", "/orders/feed/:id", "410"): 1,
         ("", "", "404"): 1,
     }
-    names = ("parts_total", "expired_tokens_total", "waiting_clients", "open_streams")
-    assert [figures[f"wakeline_{name}",] for name in names] == [2, 1, 1, 1]
+    names = ("parts_total", "waiting_clients", "open_streams")
+    assert [figures[f"wakeline_{name}",] for name in names] == [2, 1, 1]
+    assert [set(name[1:]) for name in figures if name[0] == "wakeline_expired_tokens_total"] == [
+        {"invalid", "/orders/feed/:id"}
+    ]
     assert {("wakeline_sealing_lag_seconds",), ("wakeline_pool_connections_in_use",)} <= figures.keys()
 
 

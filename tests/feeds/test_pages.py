@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.feeds import selected, summary
 from wakeline.feeds import FeedRequest
-from wakeline.feeds.plain import changes, steps
-from wakeline.feeds.plain.last_changes import LastChanges, find_last_changes
+from wakeline.feeds.plain import algorithm, changes
+from wakeline.feeds.plain.changes import LastChanges, find_last_changes
 from wakeline.protocol import Unavailable
 
 MEGABYTE = 1024 * 1024
@@ -15,7 +15,7 @@ MEGABYTE = 1024 * 1024
 
 @pytest.fixture
 async def notes(sql, track, monkeypatch):
-    monkeypatch.setattr("wakeline.feeds.plain.reader._LATER_PAGE", 1000)
+    monkeypatch.setattr("wakeline.feeds.feed._LATER_PAGE", 1000)
     await sql.execute("create table notes (id int primary key, at date, n int, body text, extra jsonb)")
     await track("notes")
 
@@ -129,8 +129,8 @@ async def test_a_long_backlog_is_sent_alike_whether_its_last_changes_are_found_a
         found.append(await find_last_changes(*arguments))
         return found[-1]
 
-    monkeypatch.setattr(steps, "find_last_changes", find)
-    monkeypatch.setattr(steps, "BACKLOGS", range(100, 10**6))
+    monkeypatch.setattr(algorithm, "find_last_changes", find)
+    monkeypatch.setattr(algorithm, "BACKLOGS", range(100, 10**6))
     monkeypatch.setattr(changes, "_STRETCH", 700)
     await sql.execute("insert into notes (id, n) select generate_series(1, 1300), 0")
     copy = copy_of("notes", limit=(5000, 1, 5000))

@@ -8,15 +8,16 @@ from hypothesis import strategies as st
 
 from tests.support.feeds import make_feed, summary
 from wakeline.changelog import Changelog, Seal, SigningKey
-from wakeline.feeds.plain.bookmark import TOKENS, Bookmark
+from wakeline.feeds.plain.bookmark import PlainBookmark
+from wakeline.feeds.tokens import Terms, sign, verify
 from wakeline.protocol import InvalidInput, TokenExpired, TokenMismatch
 from wakeline.query import Binding
 
 KEYS = (SigningKey(b"key1", b"s" * 32),)
-BINDING = Binding(b"client", b"route", 0, b"")
+TERMS = Terms(Binding(b"client", b"route", 0, b""), b"definition", b"vars")
 BIGINTS = st.integers(-(2**63), 2**63 - 1)
 BOOKMARKS = st.builds(
-    Bookmark,
+    PlainBookmark,
     BIGINTS,
     st.builds(Seal, BIGINTS, BIGINTS),
     st.none() | st.tuples(st.none() | st.text(), st.text()),
@@ -25,19 +26,19 @@ BOOKMARKS = st.builds(
 
 @given(BOOKMARKS)
 def test_a_token_is_url_safe_and_gives_its_bookmark_back(bookmark):
-    token = TOKENS.sign(bookmark, BINDING, KEYS)
+    token = sign(bookmark, TERMS, KEYS)
     assert re.fullmatch(r"[\w.-]+", token, re.ASCII)
-    assert TOKENS.verify(token, BINDING, KEYS) == bookmark
+    assert verify(token, PlainBookmark, TERMS, KEYS) == bookmark
 
 
 @given(st.text() | st.from_regex(r"[\w-]{0,80}\.[\w-]{22}", fullmatch=True))
 def test_garbage_is_an_expired_token(text):
     with pytest.raises(TokenExpired):
-        TOKENS.verify(text, BINDING, KEYS)
+        verify(text, PlainBookmark, TERMS, KEYS)
 
 
 def test_any_altered_or_shortened_token_is_expired():
-    token = TOKENS.sign(Bookmark(7, Seal(9, 1), ("42",)), BINDING, KEYS)
+    token = sign(PlainBookmark(7, Seal(9, 1), ("42",)), TERMS, KEYS)
     for at, character in enumerate(token):
         for altered in (
             token[:at],
@@ -45,7 +46,7 @@ def test_any_altered_or_shortened_token_is_expired():
             token + character,
         ):
             with pytest.raises(TokenExpired):
-                TOKENS.verify(altered, BINDING, KEYS)
+                verify(altered, PlainBookmark, TERMS, KEYS)
 
 
 async def test_under_another_query_of_the_clients_a_token_is_a_mismatch(orders, copy_of):

@@ -149,8 +149,22 @@ async def test_with_neither_limit_nor_token_any_selector_sorts(orders, sql, copy
     assert ids(await copy.poll(sort="total:desc;customer")) == [id for (id,) in expected]
     await sql.execute("delete from orders where id = 5")
     assert summary(await copy.poll()) == ["-5"]
+
+
+async def test_a_client_that_always_sends_its_sort_reads_everything_in_it_and_then_the_changes(
+    orders, sql, copy_of
+):
+    await sql.execute("insert into orders (id, total) values (1, 5), (2, 9), (3, 7)")
+    copy = copy_of(query={"sort": "total:desc", "limit": "all"})
+    assert ids(await copy.poll()) == [2, 3, 1]
+    await sql.execute("delete from orders where id = 3")
+    assert summary(await copy.poll()) == ["-3"]
+
+    with pytest.raises(InvalidInput, match="in pages of 100, .* Add top=N .* or send limit=all"):
+        await copy.ask(token=None, limit=None)
+    midway = (await copy.ask(token=None, sort=None, limit=1))[3]
     with pytest.raises(InvalidInput, match="only id or CREATED"):
-        await copy.poll(sort="total")
+        await copy.ask(token=midway)
 
 
 @pytest.mark.parametrize("sort", ["id", "customer"])

@@ -285,7 +285,7 @@ async def test_a_window_past_the_time_limit_is_refused_by_name(serve, sql):
 async def test_a_reply_with_tokens_along_the_way_ends_in_one_only_if_it_is_whole(serve, sql, monkeypatch):
     """G10. Multipart ends alike when it fails."""
     await sql.execute("insert into orders (id) select generate_series(101, 2600)")
-    monkeypatch.setattr("wakeline.feeds.plain.reader._LATER_PAGE", 1000)
+    monkeypatch.setattr("wakeline.feeds.feed._LATER_PAGE", 1000)
     server = await serve(MANIFEST)
 
     async def kinds():

@@ -10,7 +10,7 @@ from tests.support.feeds import selected
 from tests.support.queries import recorded_queries
 from tests.support.wire import until
 from wakeline.feeds import FeedRequest
-from wakeline.feeds.differences import candidates, dead_ends, id_lists, paging
+from wakeline.feeds.related import candidates, differences, reads
 from wakeline.protocol import InvalidInput, Limits, TokenExpired, TokenMismatch, TooLarge, Unavailable
 
 EVE = {"buyer.members.login": "eve"}
@@ -98,8 +98,7 @@ async def test_windows_come_in_their_order_and_stop_ends_them(follow, sql):
 
 
 async def test_a_long_list_of_candidates_is_computed_once_for_many_pages(follow, sql, monkeypatch):
-    for module in candidates, id_lists:
-        monkeypatch.setattr(module, "LONGEST_LIST", 600)
+    monkeypatch.setattr(candidates, "LONGEST_LIST", 600)
     await sql.execute(MANY_ORDERS)
     copy = follow("buyer.name", path={"buyer.rep": "1"}, query={"limit": 100})
     await copy.pull()
@@ -174,7 +173,7 @@ async def test_a_stalled_collection_is_reported_until_it_goes_on_whatever_the_ot
 
 
 async def test_a_stall_that_no_client_meets_any_more_is_forgotten(follow, sql, changelog, monkeypatch):
-    monkeypatch.setattr("wakeline.feeds.stalls._REMEMBERED_SECONDS", 0)
+    monkeypatch.setattr("wakeline.feeds.feed._STALL_SECONDS", 0)
     with pytest.raises(TooLarge):
         await follow("lines.n", limits=Limits(max_related_rows=1)).pull()
     assert changelog.problems
@@ -224,7 +223,7 @@ async def test_a_commit_costs_no_query_for_a_waiting_tenant_that_it_does_not_con
 
 
 async def test_a_token_does_not_tell_the_id_of_another_tenants_entity(follow, sql, monkeypatch):
-    monkeypatch.setattr(paging, "_PAGE", 2)
+    monkeypatch.setattr(differences, "_PAGE", 2)
     copy = follow("total", criteria="buyer.name!=Bob")
     await copy.pull()
     await sql.execute("update orders set total = 7 where id in (1, 3, 4)")
@@ -248,8 +247,8 @@ async def test_a_difference_that_cannot_be_read_in_time_is_410_and_not_504(
     await copy.pull()
     await sql.execute("update customers set name = 'x'")
     await changelog.cut(TABLES)
-    monkeypatch.setattr(id_lists, "all_candidates", endless)
-    monkeypatch.setattr(dead_ends, "_FAR_BEHIND", 2)
+    monkeypatch.setattr(differences, "all_candidates", endless)
+    monkeypatch.setattr(reads, "_FAR_BEHIND", 2)
 
     with pytest.raises(TokenExpired, match="Too much has changed"):
         await copy.poll()

@@ -9,8 +9,8 @@ import asyncpg
 import pytest
 
 from tests.relations.trade import TABLES, RelatedCopy, related_feed, select_entities
-from wakeline.feeds.differences import candidates, id_lists, tenants, top
-from wakeline.feeds.differences.selection import Span
+from wakeline.feeds.related import candidates, reads, tenants
+from wakeline.feeds.related.spans import Span
 
 SEEDS = range(int(os.environ.get("WAKELINE_TEST_SEEDS", "3")))
 ROUNDS = 18
@@ -235,9 +235,8 @@ async def test_every_caught_up_copy_equals_its_select(sql, connect, changelog, s
         monkeypatch.setattr(Span, "changes", 600)
         monkeypatch.setattr(tenants, "_CHANGES_A_TENANT", 600)
     if seed % 3 == 2:  # As if large, so that ids come in several lists.
-        monkeypatch.setattr(top, "_BUDGETS", [2])
-        for module in candidates, id_lists:
-            monkeypatch.setattr(module, "LONGEST_LIST", 2)
+        monkeypatch.setattr(reads, "_BUDGETS", [2])
+        monkeypatch.setattr(candidates, "LONGEST_LIST", 2)
     chance = random.Random(seed)
     writers = Writers(chance, [await connect() for _ in range(2)])
     await sql.execute("insert into orders (id, customer) values (5, 'a'), (8, 'a'), (9, 'b'), (10, 'b')")

@@ -1,16 +1,26 @@
-"""Collection streams: a first read of a collection, and then what changed."""
+"""Feeds: a first read of a collection, and then what changed. `feed.py` is the way in."""
 
+from wakeline.feeds.deployment import Deployment
 from wakeline.feeds.feed import Feed
-from wakeline.feeds.messages import FeedDeclaration, FeedReply, FeedRequest, LimitRange, Page
-from wakeline.feeds.parameters import PARAMETERS, read_wait
+from wakeline.feeds.replies import FeedReply, Page
+from wakeline.feeds.requests import (
+    PARAMETERS,
+    FeedDeclaration,
+    FeedRequest,
+    Grouping,
+    LimitRange,
+    read_wait,
+)
 from wakeline.feeds.several import Member, take_cut
 
 __all__ = [
     "PARAMETERS",
+    "Deployment",
     "Feed",
     "FeedDeclaration",
     "FeedReply",
     "FeedRequest",
+    "Grouping",
     "LimitRange",
     "Member",
     "Page",

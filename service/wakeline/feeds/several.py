@@ -8,7 +8,8 @@ from typing import Any
 
 from wakeline.changelog import Changelog, Cut
 from wakeline.feeds.feed import Feed
-from wakeline.feeds.messages import FeedReply, Query
+from wakeline.feeds.replies import FeedReply
+from wakeline.feeds.requests import FeedQuery
 from wakeline.protocol import Rejection, SetupError
 
 
@@ -17,7 +18,7 @@ class Member:
     """One feed among them. It is read when its turn comes, so that one page is in memory at a time (G11)."""
 
     feed: Feed
-    query: Query
+    query: FeedQuery
     token: str | None
     cut: Cut | None = None
     """What it is read up to."""
@@ -31,7 +32,7 @@ class Member:
     async def read(self) -> FeedReply | Exception:
         if self.outcome is None:
             try:
-                cut = self.cut or await self.feed.cut(self.query)
+                cut = self.cut or await self.feed.cut()
                 self.outcome, self.cut = await self.feed.read(self.query, self.token, cut)
             except Exception as error:
                 self.outcome = error
@@ -47,7 +48,7 @@ async def take_cut(
     """
     deadline = time.monotonic() + wait
     try:
-        cut = await changelog.cut(sorted({name for each in members for name in each.feed.tables(each.query)}))
+        cut = await changelog.cut(sorted({name for each in members for name in each.feed.tables}))
         while True:
             for each in members:
                 each.cut, each.outcome = cut, None
@@ -75,6 +76,6 @@ async def _are_idle(members: Sequence[Member], cut: Cut) -> bool:
 
 async def _take_own_cut(member: Member) -> None:
     try:
-        member.cut = await member.feed.cut(member.query)
+        member.cut = await member.feed.cut()
     except Exception as error:
         member.outcome = error

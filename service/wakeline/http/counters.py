@@ -7,6 +7,8 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Counter
 
 from wakeline.http.requests import Request
+from wakeline.manifest import Route
+from wakeline.protocol import TokenExpired
 
 access_log = logging.getLogger("wakeline.access")
 
@@ -21,9 +23,15 @@ class Counters:
         )
         self._requests = cache(requests.labels)
         self.parts = Counter("wakeline_parts", "Parts sent, tokens aside.", registry=self.registry)
-        self.expired_tokens = Counter(
-            "wakeline_expired_tokens", "Tokens refused as expired.", registry=self.registry
+        self._expired_tokens = Counter(
+            "wakeline_expired_tokens",
+            "Tokens refused as expired.",
+            ("route", "cause"),
+            registry=self.registry,
         )
+
+    def expired(self, route: Route, refusal: TokenExpired) -> None:
+        self._expired_tokens.labels(route.path, refusal.details.get("cause", "invalid")).inc()
 
     def answered(self, request: Request, status: int) -> None:
         # Callers can make up methods, so one is a label only where a handler has it.

@@ -26,6 +26,9 @@ class Query(Struct, frozen=True, kw_only=True):
     sort: str | None = None
     limit: QueryLimit | None = None
     skip_unchanged: bool = False
+    group: list[str] | None = None
+    totals: dict[str, str | dict[str, str]] = {}
+    """Each is "count", or a function with a property, such as {"sum": "total"}."""
 
 
 class MapStream(Struct, frozen=True, kw_only=True):

@@ -99,6 +99,10 @@ def currency(method: Method, key: str) -> str | None:
 def query(method: Method, key: str) -> Query:
     """A limit always comes back with a range."""
     declared = method.query or Query()
+    if (declared.group is not None or declared.totals) and method.endpoint != "totals":
+        raise mistake(
+            f"{key}.query", "group and totals are for endpoint: totals. Write that, or remove them."
+        )
     if declared.limit is None:
         return declared
     value = declared.limit.value

@@ -19,7 +19,7 @@ from wakeline.query import RESERVED, Entity, functions_of
 _COMPONENT = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
 _WATCHED = ("/health", "/ready", "/metrics")
 _SEGMENT = re.compile(r":\w+|(?!\.+$)[\w.~@-]+")
-_INHERITED = ("stream", "get", "create", "replace", "update", "delete", "history", "import")
+_INHERITED = ("stream", "totals", "get", "create", "replace", "update", "delete", "history", "import")
 
 
 def routes_of(manifest: Manifest) -> tuple[Route, ...]:

@@ -15,6 +15,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     max_compose_parts: int = 10_000
     max_compose_bytes: int = 16 * 1024 * 1024
     max_top: int = 1000
+    max_groups: int = 10_000
     max_related_rows: int = 10_000
     max_wait_seconds: float = 60
     max_query_seconds: float = 30

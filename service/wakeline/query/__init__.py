@@ -11,6 +11,7 @@ from wakeline.query.criteria import (
     all_of,
     equals,
     parse_criteria,
+    parse_order,
     properties_of,
 )
 from wakeline.query.declarations import RESERVED, Computed, Entity, QueryDeclaration, Relation, functions_of
@@ -19,6 +20,7 @@ from wakeline.query.expressions import (
     Sql,
     cast_to,
     chain,
+    collated,
     comparable,
     fenced,
     from_text,
@@ -78,6 +80,7 @@ __all__ = [
     "all_of",
     "cast_to",
     "chain",
+    "collated",
     "comparable",
     "digest",
     "equals",
@@ -94,6 +97,7 @@ __all__ = [
     "one_row",
     "order_by",
     "parse_criteria",
+    "parse_order",
     "plain_binding",
     "properties_of",
     "related_binding",

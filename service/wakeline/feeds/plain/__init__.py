@@ -1,5 +1,5 @@
 """The feed of one table: windows from the table itself, then changes from its changelog."""
 
-from wakeline.feeds.plain.reader import PlainReader
+from wakeline.feeds.plain.algorithm import PlainAlgorithm
 
-__all__ = ["PlainReader"]
+__all__ = ["PlainAlgorithm"]

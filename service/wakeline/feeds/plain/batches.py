@@ -1,54 +1,54 @@
 """As many entities as one statement returns, bounded in number and in bytes."""
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 import asyncpg
 from sqlalchemy import Select, Text, bindparam, cast, func, select
 
+from wakeline.changelog import SnapshotCheck
 from wakeline.database import Connection, Statement, Statements, by_column_within
-from wakeline.feeds.parts import PAGE_BYTES
+from wakeline.feeds.replies import PAGE_BYTES
+from wakeline.feeds.snapshots import Needs, Snapshots
+from wakeline.feeds.tokens import expired
 from wakeline.protocol import Unavailable
 from wakeline.query import Projection
 
-TOO_LARGE = "too large: over 250 MB stored, or over 1 GB as text"
+_TOO_LARGE = "too large: over 250 MB stored, or over 1 GB as text"
 
+T = TypeVar("T")
 _Place: TypeAlias = tuple[str, str]
 """An entity's id, and one of its properties."""
 
 
-@dataclass(eq=False)
-class Batch:
-    count: int = 0
-    encode: Callable[[], bytes] = bytes
-
-    @cached_property
-    def lines(self) -> bytes:
-        """Made on demand, so that Postgres can be at work on the next batch meanwhile."""
-        return self.encode()
-
-    def split(self, count: int) -> "tuple[Batch, Batch]":
-        pieces = cache(lambda: self.lines.split(b"\n", count))
-        first = Batch(count, lambda: b"\n".join(pieces()[:count]))
-        return first, Batch(self.count - count, lambda: b"".join(pieces()[count:]))
-
-
-class Oversized(Exception):
+class _Oversized(Exception):
     """A value is too large to be written out. Its transaction is lost, so `find` takes another."""
 
     def __init__(self, find: Callable[[Connection], Awaitable[_Place | None]]) -> None:
         self.find = find
 
 
-def unsendable(place: _Place | None) -> Unavailable:
+async def read_naming_oversized(
+    snapshots: Snapshots, needs: Needs, read: Callable[[Connection, Sequence[SnapshotCheck]], Awaitable[T]]
+) -> T:
+    try:
+        return await snapshots.read_with_checks(needs, read)
+    except _Oversized as error:
+        raise _unsendable(await snapshots.read(needs, error.find)) from None
+    except asyncpg.ProgramLimitExceededError:
+        reason = f"The criteria meet a value that is {_TOO_LARGE}."
+        # A past state cannot be mended, but it can be left behind.
+        raise Unavailable(reason) if needs.rows else expired("invalid", reason) from None
+
+
+def _unsendable(place: _Place | None) -> Unavailable:
     if place is None:
-        return Unavailable(f"An entity cannot be sent, because it is {TOO_LARGE}. Mend or delete that row.")
+        return Unavailable(f"An entity cannot be sent, because it is {_TOO_LARGE}. Mend or delete that row.")
     id, name = place
     return Unavailable(
-        f"The entity {id} cannot be sent, because its {name} is {TOO_LARGE}. "
+        f"The entity {id} cannot be sent, because its {name} is {_TOO_LARGE}. "
         "Mend or delete that row, or leave the property out of io:output.",
         details={"id": id, "property": name},
     )
@@ -72,7 +72,7 @@ class BatchStatements:
         try:
             return await statement.fetchrow(connection, **values)
         except asyncpg.ProgramLimitExceededError as error:
-            raise Oversized(partial(self._find_oversized, rows(), values)) from error
+            raise _Oversized(partial(self._find_oversized, rows(), values)) from error
 
     async def _find_oversized(
         self, statement: Select[Any], values: dict[str, object], connection: Connection

@@ -1,17 +1,19 @@
-"""Where a client of a plain feed has got to: what a token of format 1 holds."""
+"""Where a client of a plain feed has got to."""
 
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
-from msgspec import Struct
-
-from wakeline.changelog import Seal
-from wakeline.feeds.tokens import TokenFormat
+from wakeline.changelog import Head, Seal
+from wakeline.feeds.snapshots import Needs
+from wakeline.feeds.tokens import Bookmark
+from wakeline.query import Predicate
 
 Cursor: TypeAlias = tuple[str | None, ...]
 """CREATED, if it is in the order, and the id of the last entity read. Empty before the first."""
 
 
-class Bookmark(Struct, frozen=True, array_like=True):
+class PlainBookmark(Bookmark, frozen=True):
+    FORMATS = (1,)
+
     position: int
     """Changes are read from after here."""
     witness: Seal
@@ -21,5 +23,17 @@ class Bookmark(Struct, frozen=True, array_like=True):
     collation: str = ""
     """Stands for the order of texts in which the cursor was reached."""
 
+    def stopped(self) -> Self:
+        return type(self)(self.position, self.witness, None)
 
-TOKENS = TokenFormat(1, Bookmark)
+    def needs(self, head: Head, predicate: Predicate) -> Needs:
+        windows = self.cursor is not None
+        return Needs(
+            [head],
+            [self],
+            [self.witness],
+            of_token=self.cursor != (),
+            past_states=bool(predicate.columns),
+            rows=windows,
+            sends_unsealed=windows,
+        )

@@ -12,18 +12,24 @@ always matches at the head, however old the token is (G13).
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from msgspec.json import decode
 from msgspec.structs import replace
 from sqlalchemy import (
+    ARRAY,
+    BigInteger,
     Boolean,
     FromClause,
+    Grouping,
+    Integer,
     Select,
     and_,
     bindparam,
     case,
+    cast,
     false,
     func,
     or_,
@@ -32,15 +38,39 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB, array
 
-from wakeline.changelog import changes, lookups
-from wakeline.database import Connection, constant
-from wakeline.feeds.parts import encode_parts
-from wakeline.feeds.plain.batches import Batch, BatchStatements
-from wakeline.feeds.plain.last_changes import LastChanges, is_marked, superseded_at_head
+from wakeline.changelog import TrackedTable, changes, lookups, seals
+from wakeline.database import Connection, Statement, constant
+from wakeline.feeds.plain.batches import BatchStatements
+from wakeline.feeds.replies import Parts, encode_parts
 from wakeline.query import Predicate, Projection, Shape, Sql, json_in, lookup_of, stored_text
 
 _STRETCH = 50_000
 """The most positions that one statement scans, so that it soon gives its connection back."""
+BACKLOGS = range(20_000, 1_000_000)
+"""Those whose `LastChanges` are found. A longer one would hold back its reply for seconds."""
+
+
+@dataclass(frozen=True, eq=False)
+class LastChanges:
+    """Which changes of a long backlog are their entities' last: a bit for each position, in words of 64.
+
+    Asking that of each change takes a descent of an index, which costs four times as much as finding them in
+    one pass. But the pass serves only one head, so it pays only in a reply that runs all the way there.
+    """
+
+    first: int
+    """The number of the first word."""
+    words: tuple[int, ...]
+
+    def skip(self, after: int) -> int:
+        """Past the words that mark nothing, as of a bulk write that a later one replaced."""
+        marked = (n for n in range(after // 64 - self.first, len(self.words)) if self.words[n])
+        return max(after, (self.first + next(marked, 0)) * 64 - 1)
+
+    def between(self, after: int, until: int) -> dict[str, object]:
+        """The values that `_is_marked` takes."""
+        start = after // 64
+        return {"first": start, "words": self.words[start - self.first : until // 64 - self.first + 1]}
 
 
 class ChangeReader:
@@ -70,8 +100,8 @@ class ChangeReader:
         head: int,
         count: int,
         last: LastChanges | None,
-    ) -> tuple[Batch, list[int], int]:
-        """Up to `count` parts, the position of each, and that up to which they cover the changes."""
+    ) -> tuple[Parts, int]:
+        """Up to `count` parts, and the position up to which they cover the changes."""
         index = self.index_for(predicate, after)
         after = last.skip(after) if last else after
         until = head if index else min(head, after + _STRETCH)
@@ -84,14 +114,14 @@ class ChangeReader:
             **(last.between(after, until) if last else predicate.values),
         )
         positions = decode(arrays["position"])
-        batch = Batch(
+        parts = Parts(
             len(positions), lambda: encode_parts(self._projection.entities(arrays), decode(arrays["removed"]))
         )
-        return batch, positions, positions[-1] if len(positions) == count or arrays["full"] else until
+        return parts, positions[-1] if len(positions) == count or arrays["full"] else until
 
     def _batch(self, predicate: Predicate, index: str | None, marked: bool) -> Select[Any]:
         position = self._change.c.position
-        each = self._selected(predicate).where(is_marked(position) if marked else self._is_sent(predicate))
+        each = self._selected(predicate).where(_is_marked(position) if marked else self._is_sent(predicate))
         found = (
             self._look_up(each, predicate, index)
             if index
@@ -150,7 +180,9 @@ class ChangeReader:
 
         if self._skip_unchanged:
             return and_(func.coalesce(previous(change, differs), true()), ~_has_later(change, differs))
-        return or_(change.c.position > superseded_at_head(self._table), ~_has_later(change, lambda _: true()))
+        return or_(
+            change.c.position > _superseded_at_head(self._table), ~_has_later(change, lambda _: true())
+        )
 
     def _output_differs(self, image: Sql) -> Sql:
         """A value that cannot be sent must still compare, or mending it would not mend the feed."""
@@ -191,3 +223,45 @@ def _has_later(change: FromClause, wanted: Callable[[Sql], Sql]) -> Sql:
         .limit(constant(1))
     )
     return first.correlate(change).scalar_subquery().is_not(None)
+
+
+def _is_marked(position: Sql) -> Sql:
+    words = Grouping(cast(bindparam("words"), ARRAY(BigInteger)))
+    word = words[cast(_word(position) - bindparam("first", type_=BigInteger), Integer) + constant(1)]
+    return word.bitwise_and(_bit(position)) != constant(0)
+
+
+def _superseded_at_head(table: TrackedTable) -> Sql:
+    """Every change after this position is its entity's last."""
+    at_head = (seals.c.table_id == constant(table.id), seals.c.position == bindparam("head"))
+    return select(seals.c.superseded).where(*at_head).scalar_subquery()
+
+
+async def find_last_changes(
+    connection: Connection, table: TrackedTable, after: int, head: int
+) -> LastChanges | None:
+    """`None` where the seals tell it of most changes already."""
+    last = (
+        select(func.max(changes.c.position).label("position"))
+        .where(changes.c.table_id == constant(table.id), changes.c.position.between(after + 1, head))
+        .where(_superseded_at_head(table) > after + (head - after) // 3)
+        .group_by(changes.c.id)
+        .subquery()
+    ).c.position
+    await connection.execute("set local work_mem = '32MB'")  # Else 100,000 ids spill to disk.
+    found = dict(
+        await Statement(select(_word(last), func.bit_or(_bit(last))).group_by(_word(last))).fetch(
+            connection, head=head
+        )
+    )
+    if not found:
+        return None
+    return LastChanges(after // 64, tuple(found.get(word, 0) for word in range(after // 64, head // 64 + 1)))
+
+
+def _word(position: Sql) -> Sql:
+    return position.bitwise_rshift(constant(6))
+
+
+def _bit(position: Sql) -> Sql:
+    return cast(constant(1), BigInteger).bitwise_lshift(cast(position.bitwise_and(constant(63)), Integer))

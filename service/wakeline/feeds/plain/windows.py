@@ -2,17 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import IO, Any
+from itertools import repeat
+from typing import IO, Any, NamedTuple
 
-from msgspec.json import decode
-from sqlalchemy import Select, Text, bindparam, cast, null, select, tuple_
+from msgspec.json import decode, encode
+from sqlalchemy import Select, Text, bindparam, case, cast, func, null, select, tuple_
 
-from wakeline.database import Connection, Statement, constant
-from wakeline.feeds.parts import encode_parts
-from wakeline.feeds.plain.batches import Batch, BatchStatements
+from wakeline.changelog import SnapshotCheck, changes, unsealed_ids, unsealed_versions
+from wakeline.database import Connection, Statement, by_column, constant
+from wakeline.feeds.plain.batches import BatchStatements
 from wakeline.feeds.plain.bookmark import Cursor
-from wakeline.feeds.plain.versions import VersionReader, version_of
-from wakeline.query import Order, Predicate, Projection, Shape, Sql, comparable, from_text
+from wakeline.feeds.replies import Parts, encode_parts
+from wakeline.feeds.sharing import SharedReads
+from wakeline.query import Order, Predicate, Projection, Shape, Sql, cast_to, comparable, from_text
+
+_FEWEST_TO_SCAN = 100
+_SCANNED_PER_ID = 6
+"""A look-up costs about as much as scanning eight entries of the index."""
+_FEW_WRITES = 1000
+
+
+class Window(NamedTuple):
+    parts: Parts
+    ids: list[str]
+    cursor_after: Callable[[int], Cursor]
+    """So many of its entities."""
+    ends: bool
 
 
 class WindowReader:
@@ -20,8 +35,10 @@ class WindowReader:
         self._shape = shape
         self._output = output
         self._projection = Projection.of_row(shape, output, shape.rows, cast(null(), Text))
-        self._versions = VersionReader(shape) if "VERSION" in output else None
+        self._versions = _VersionReader(shape) if "VERSION" in output else None
         self._statements = BatchStatements(self._projection)
+        self.collation = "".join(column.order_stamp for column in shape.key)
+        self.shared: SharedReads[tuple[Window, SnapshotCheck]] = SharedReads()
 
     async def read(
         self,
@@ -31,8 +48,8 @@ class WindowReader:
         cursor: Cursor,
         count: int,
         unsealed: bool,
-    ) -> tuple[Batch, Callable[[int], Cursor], bool]:
-        """Up to `count` entities after `cursor`, the cursor after so many of them, and whether they end."""
+    ) -> Window:
+        """Up to `count` entities after `cursor`."""
         dated, *later = self._stretches(order, cursor)
         arrays = await self._fetch(connection, predicate, order, dated, cursor, count)
         if later and arrays[self._statements.id] == "[]":
@@ -42,10 +59,10 @@ class WindowReader:
         if self._versions:
             adjacent = dated is None and not predicate.equalities
             known["VERSION"] = await self._versions.read(connection, ids, unsealed, adjacent)
-        batch = Batch(len(ids), lambda: encode_parts(self._projection.entities(arrays, known)))
+        parts = Parts(len(ids), lambda: encode_parts(self._projection.entities(arrays, known)))
         moments = [] if dated is None else [decode(arrays["moment"])]
         ends = len(ids) < count and not arrays["full"] and not later
-        return batch, lambda parts: tuple(each[parts - 1] for each in (*moments, ids)), ends
+        return Window(parts, ids, lambda n: tuple(each[n - 1] for each in (*moments, ids)), ends)
 
     async def _fetch(
         self,
@@ -69,7 +86,7 @@ class WindowReader:
     ) -> None:
         """Writes the whole collection in any order, as lines. NULL is least."""
         shape, rows = self._shape, self._shape.rows
-        projection = Projection.of_row(shape, self._output, rows, version_of(shape, shape.id_of(rows)))
+        projection = Projection.of_row(shape, self._output, rows, _version_of(shape, shape.id_of(rows)))
         terms = [
             value.desc().nulls_last() if descending else value.asc().nulls_first()
             for name, descending in order
@@ -119,3 +136,71 @@ class WindowReader:
             statement = statement.where(tuple_(*keys) < last if descending else tuple_(*keys) > last)
         statement = statement.order_by(*(key.desc() if descending else key for key in keys))
         return statement.limit(bindparam("count"))
+
+
+class _VersionReader:
+    """The table does not hold an entity's VERSION, so it comes from the changelog."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._table = shape.table
+        self._can_scan = shape.has_short_ids
+        ids = cast_to(cast_to(bindparam("ids"), "text"), "json")  # asyncpg is slow to encode an array.
+        given = func.json_array_elements_text(ids).table_valued("id").render_derived("given")
+        version = _sealed_version(shape, given.c.id.collate("C"))
+        self._look_up = Statement(by_column(select(version.label("version")).select_from(given)))
+        first, last = (shape.entity_of(cast_to(bindparam(name), "text")) for name in ("first", "last"))
+        scanned = (
+            select(changes.c.entity, changes.c.version)
+            .where(changes.c.entity.between(first, last))
+            .order_by(changes.c.entity, changes.c.version)
+            .limit(bindparam("most"))
+            .subquery()
+        ).c
+        id = func.split_part(scanned.entity, constant(":"), constant(2))
+        later = func.json_object_agg(id, scanned.version).filter(scanned.version > constant(1))
+        self._scan = Statement(select(func.count(), cast(later, Text)))
+        self._written = Statement(unsealed_ids(shape.table).limit(constant(_FEW_WRITES)))
+
+    async def read(self, connection: Connection, ids: list[str], unsealed: bool, adjacent: bool) -> list[int]:
+        """`adjacent` says that few other ids may lie between these. Then one scan of the index finds most."""
+        scans = adjacent and self._can_scan and len(ids) >= _FEWEST_TO_SCAN
+        versions, unknown = await self._scanned(connection, ids) if scans else ({}, ids)
+        if unknown:
+            row = await self._look_up.fetchrow(connection, ids=encode(unknown).decode())
+            versions.update(zip(unknown, decode(row["version"]), strict=True))
+        if unsealed:
+            written = [id for (id,) in await self._written.fetch(connection)]
+            if doubtful := list(set(written).intersection(ids)) if len(written) < _FEW_WRITES else ids:
+                versions |= await unsealed_versions(connection, self._table, doubtful)
+        return list(map(versions.get, ids, repeat(1)))
+
+    async def _scanned(self, connection: Connection, ids: list[str]) -> tuple[dict[str, int], list[str]]:
+        """The versions above 1, and the ids that the scan did not cover."""
+        # The index orders ids as texts, in which longer numbers lie between shorter ones.
+        length = sorted(map(len, ids))[-_FEWEST_TO_SCAN]
+        alike = [id for id in ids if len(id) == length]
+        first, last, most = min(alike), max(alike), len(alike) * _SCANNED_PER_ID
+        scanned, later = await self._scan.fetchrow(connection, first=first, last=last, most=most)
+        if scanned == most:
+            return {}, ids
+        outside = [id for id in ids if not first <= id <= last] if len(alike) < len(ids) else []
+        return decode(later or "{}"), outside  # Of the values under one key, the last stays.
+
+
+def _version_of(shape: Shape, id: Sql) -> Sql:
+    """The entity's version in this snapshot, whether or not its last writes are sealed."""
+    counted = func.wakeline.version_of(constant(shape.table.id), id)
+    return case((id.in_(unsealed_ids(shape.table)), counted), else_=_sealed_version(shape, id))
+
+
+def _sealed_version(shape: Shape, id: Sql) -> Sql:
+    last = changes.alias("wakeline_last")
+    version = (
+        select(last.c.version)
+        .where(last.c.entity == shape.entity_of(id))
+        .order_by(last.c.version.desc())
+        .limit(constant(1))
+        .correlate_except(last)
+        .scalar_subquery()
+    )
+    return func.coalesce(version, constant(1))

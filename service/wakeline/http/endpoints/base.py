@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from wakeline.changelog import Changelog
 from wakeline.database import Database
+from wakeline.feeds import Deployment
 from wakeline.http.admission import Admission
 from wakeline.http.counters import Counters
 from wakeline.http.replies import Reply
@@ -31,6 +33,10 @@ class Runtime:
     endpoints: "dict[Route, Endpoint]" = field(default_factory=dict)
     exits: AsyncExitStack
     """Closed at shutdown, before the database is."""
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        return Deployment(self.database)
 
 
 class Endpoint(ABC):

@@ -14,7 +14,7 @@ from wakeline.http.endpoints.several_feeds import SeveralFeedsEndpoint
 from wakeline.manifest import Route, choices
 
 _INHERITED: dict[str, Callable[[Route, Runtime], Endpoint]] = {
-    "stream": FeedEndpoint,
+    **dict.fromkeys(("stream", "totals"), FeedEndpoint),
     **dict.fromkeys(("get", "create", "replace", "update", "delete"), EntityEndpoint),
     "history": HistoryEndpoint,
     "import": ImportEndpoint,

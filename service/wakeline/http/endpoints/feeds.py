@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from functools import lru_cache
 
-from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, LimitRange, Member
+from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, Grouping, LimitRange, Member
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.inherited_reads import InheritedRead
 from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, error_reply
@@ -34,13 +34,17 @@ class FeedEndpoint(Endpoint):
         self._counters = runtime.counters
         self._call = InheritedRead(route, runtime)
         try:
-            self._feed = Feed(_declaration(route), runtime.changelog, runtime.limits)
+            self.feed = Feed(_declaration(route), runtime.changelog, runtime.limits, runtime.deployment)
         except SetupError as error:
             raise _located(route, error) from None
+        self.sends_entries = route.output is not False or self.feed.declaration.grouping is not None
+
+    async def start(self) -> None:
+        await self._runtime.deployment.announce(self._runtime.exits)
 
     async def check(self) -> list[str]:
         try:
-            return await self._feed.check()
+            return await self.feed.check()
         except SetupError as error:
             raise _located(self._route, error) from None
 
@@ -50,16 +54,16 @@ class FeedEndpoint(Endpoint):
         if live and (last := request.header("last-event-id")):
             parameters = {**parameters, "token": last}  # A browser reconnects to its first URL.
         asked = await self._admitted(request, parameters, live)
-        if self._route.output is False:
+        if not self.sends_entries:
             return WholeReply(204)
         try:
             if "wait" in asked.parameters:
                 with self._runtime.open_streams.hold(request, endless=True) as ending:
-                    reply = await self._feed.open(asked, ending)
+                    reply = await self.feed.open(asked, ending)
             else:
-                reply = await self._feed.open(asked)
+                reply = await self.feed.open(asked)
         except TokenExpired as expired:
-            self._counters.expired_tokens.inc()
+            self._counters.expired(self._route, expired)
             if live or not self._route.cache_seconds:
                 raise
             await asyncio.sleep(_HOLD_BACK_SECONDS)
@@ -82,7 +86,7 @@ class FeedEndpoint(Endpoint):
     async def member(self, request: Request) -> Member:
         """The request as one of several."""
         asked = await self._admitted(request, request.parameters, live=False)
-        return Member(self._feed, self._feed.query(asked), asked.parameters.get("token"))
+        return Member(self.feed, self.feed.query(asked), asked.parameters.get("token"))
 
     async def _admitted(self, request: Request, parameters: Mapping[str, str], live: bool) -> FeedRequest:
         scope, parameters = await self._call.admit(request, parameters)
@@ -92,7 +96,7 @@ class FeedEndpoint(Endpoint):
         if (
             self._route.cache_seconds
             and parameters.get("limit") == "all"
-            and (limit := self._feed.declaration.limit)
+            and (limit := self.feed.declaration.limit)
         ):
             parameters = {**parameters, "limit": str(limit.most)}
         return FeedRequest(path, scope, parameters, live)
@@ -110,8 +114,8 @@ class FeedEndpoint(Endpoint):
                     if page.count:
                         yield token_line(held) + b"\n" + page.lines if held else page.lines
                     held = page.token
-        except TokenExpired:
-            self._counters.expired_tokens.inc()
+        except TokenExpired as expired:
+            self._counters.expired(self._route, expired)
             raise
         if held:
             yield Checkpoint(b"", held)
@@ -148,7 +152,7 @@ def _declaration(route: Route) -> FeedDeclaration:
         raise route.mistake("endpoint", "a feed is read with GET. Move it there.")
     route.refuse("io:input", "map:stream", "map:instance", "flow:compose", beside="a feed")
     query, limit = route.query, route.query.limit
-    return FeedDeclaration(
+    declaration = FeedDeclaration(
         name=route.key,
         entity=route.entity,
         entities=route.entities,
@@ -161,6 +165,16 @@ def _declaration(route: Route) -> FeedDeclaration:
         variables=tuple(route.scope),
         skip_unchanged=query.skip_unchanged,
     )
+    return declaration.grouped(_grouping(route)) if route.endpoint == "totals" else declaration
+
+
+def _grouping(route: Route) -> Grouping:
+    route.refuse("query.limit", "query.sort", "query.skip_unchanged", beside="totals, which come whole")
+    if not isinstance(route.output, bool):
+        raise route.mistake("io:output", "an entry holds query.group and query.totals. Remove it.")
+    if route.query.group is None:
+        raise route.mistake("query.group", "name the properties to group by, or write [] for one entry.")
+    return Grouping.of(route.query.group, route.query.totals)
 
 
 def _located(route: Route, error: SetupError) -> SetupError:

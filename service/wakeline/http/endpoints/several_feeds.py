@@ -9,11 +9,12 @@ from msgspec import Struct
 from msgspec.json import encode
 
 from wakeline.changelog import Cut
-from wakeline.feeds import Member, read_wait, take_cut
+from wakeline.feeds import Feed, Member, read_wait, take_cut
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.feeds import FeedEndpoint, token_line, whole_body
 from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, rejection_for
 from wakeline.http.requests import Request, read_value
+from wakeline.manifest import Route
 from wakeline.protocol import (
     STREAM_TYPES,
     InvalidInput,
@@ -40,6 +41,7 @@ class SeveralFeedsEndpoint(Endpoint):
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        self._routes: dict[Feed, Route] = {}
 
     async def answer(self, request: Request) -> Reply:
         runtime, media_type = self._runtime, request.negotiate(STREAM_TYPES)
@@ -64,12 +66,13 @@ class SeveralFeedsEndpoint(Endpoint):
         try:
             asked = await request.subrequest("GET", target)
             endpoint = self._runtime.endpoints[asked.route]
-            if not isinstance(endpoint, FeedEndpoint) or asked.route.output is False:
+            if not isinstance(endpoint, FeedEndpoint) or not endpoint.sends_entries:
                 raise InvalidInput(f"{asked.route.path} is not a feed that sends entries.")
             if "wait" in asked.parameters:
                 raise InvalidInput(
                     "wait is for all the feeds. Put it beside them.", details={"parameter": "wait"}
                 )
+            self._routes[endpoint.feed] = asked.route
             return await endpoint.member(asked)
         except Exception as error:
             return rejection_for(error, _PATH)
@@ -95,13 +98,11 @@ class SeveralFeedsEndpoint(Endpoint):
                 consistent &= reply.is_caught_up(count) and member.cut == cut
             except Exception as error:
                 consistent = False
-                yield self._failure(name, rejection_for(error, _PATH))
+                rejection = rejection_for(error, _PATH)
+                if isinstance(rejection, TokenExpired) and isinstance(member, Member):
+                    self._runtime.counters.expired(self._routes[member.feed], rejection)
+                yield encode({"feed": name, "status": status_of(rejection), "error": error_body(rejection)})
         yield encode({"consistent": consistent, **about})
-
-    def _failure(self, name: str, rejection: Rejection) -> bytes:
-        if isinstance(rejection, TokenExpired):
-            self._runtime.counters.expired_tokens.inc()
-        return encode({"feed": name, "status": status_of(rejection), "error": error_body(rejection)})
 
 
 async def _reply(media_type: str, parts: AsyncGenerator[bytes, None]) -> Reply:

@@ -1,10 +1,11 @@
-"""The cuts between which a copy is brought."""
+"""The cuts that one statement reads."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from wakeline.changelog import Seal
+from wakeline.feeds.steps import Goal
 from wakeline.query import RowsAt, Selection
 
 Seals: TypeAlias = tuple[Seal, ...]
@@ -20,6 +21,14 @@ class Span:
     new: Seals
     now: Seals
     """No earlier than the request."""
+
+    @classmethod
+    def towards(cls, goal: Goal, old: Seals | None, new: Seals | None = None) -> Self:
+        now = tuple([head.seal for head in goal.heads])
+        return cls(goal.selection, old, new or now, now)
+
+    def between(self, old: Seals | None, new: Seals) -> Self:
+        return type(self)(self.selection, old, new, self.now)
 
     @cached_property
     def values(self) -> dict[str, object]:

@@ -4,19 +4,28 @@ Each would walk from the same few changes, only to find that they are someone el
 from the changes to the tenants, and the others move on with none.
 """
 
-import asyncio
-from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 from msgspec.json import decode, encode
 from sqlalchemy import Select, Text, and_, bindparam, case, cast, false, func, select, union_all
 
 from wakeline.database import Connection, constant
-from wakeline.feeds.differences.candidates import LONGEST_LIST, Walk
-from wakeline.feeds.differences.selection import Span
-from wakeline.feeds.sharing import shared_task
+from wakeline.feeds.related.candidates import LONGEST_LIST, Walk
+from wakeline.feeds.related.spans import Span
+from wakeline.feeds.sharing import Gathering
 from wakeline.feeds.snapshots import Needs, Snapshots
-from wakeline.query import RowsAt, Selection, cast_to, chain, comparable, fenced, from_text, inner
+from wakeline.query import (
+    FORMULA_ERRORS,
+    RowsAt,
+    Selection,
+    cast_to,
+    chain,
+    comparable,
+    fenced,
+    from_text,
+    inner,
+)
 
 _CHANGES_A_TENANT = 200
 """Walking from so many costs less than one tenant's own read."""
@@ -25,7 +34,7 @@ _CHANGES_A_TENANT = 200
 class UnaffectedTenants:
     def __init__(self, snapshots: Snapshots) -> None:
         self._snapshots = snapshots
-        self._gathering: dict[Hashable, tuple[list[Selection], asyncio.Task[set[Selection]]]] = {}
+        self._gathering: Gathering[Selection, set[Selection]] = Gathering()
 
     async def is_unaffected(self, span: Span, needs: Needs) -> bool:
         """True only if nothing that matches at either cut has changed. One that asks alone is told False."""
@@ -33,20 +42,11 @@ class UnaffectedTenants:
         if not selection.predicate.equalities:
             return False
         key = selection.route, selection.form, span.old, span.new
-        if key not in self._gathering:
-            self._gathering[key] = [], shared_task(self._unaffected(key, span, needs))
-        gathered, unaffected = self._gathering[key]
-        gathered.append(selection)
-        return selection in await asyncio.shield(unaffected)
+        return selection in await self._gathering.ask(key, selection, partial(self._unaffected, span, needs))
 
-    async def _unaffected(self, key: Hashable, span: Span, needs: Needs) -> set[Selection]:
-        gathered, count = self._gathering[key][0], 0
-        while count < len(gathered):  # Those that one commit wakes arrive within a few turns of the loop.
-            count = len(gathered)
-            await asyncio.sleep(0)
-        del self._gathering[key]
-        most = min(count * _CHANGES_A_TENANT, LONGEST_LIST)
-        if count == 1 or span.changes > most:
+    async def _unaffected(self, span: Span, needs: Needs, gathered: list[Selection]) -> set[Selection]:
+        most = min(len(gathered) * _CHANGES_A_TENANT, LONGEST_LIST)
+        if len(gathered) == 1 or span.changes > most:
             return set()
         tenants = [[each.values[equality.key] for equality in each.predicate.equalities] for each in gathered]
 
@@ -57,7 +57,10 @@ class UnaffectedTenants:
             )
             return str(places or "[]")
 
-        return {gathered[place - 1] for place in decode(await self._snapshots.read(needs, read))}
+        try:
+            return {gathered[place - 1] for place in decode(await self._snapshots.read(needs, read))}
+        except FORMULA_ERRORS:  # Each finds out for itself whether that row is its own.
+            return set()
 
 
 def _unaffected_places(selection: Selection) -> Select[Any]:

@@ -29,7 +29,7 @@ from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column, changes, unsealed_ids
 from wakeline.database import Connection, constant
-from wakeline.feeds.differences.selection import Span
+from wakeline.feeds.related.spans import Span
 from wakeline.query import (
     LIVE,
     Equality,

@@ -24,9 +24,9 @@ from sqlalchemy import (
 )
 
 from wakeline.database import Connection, constant
-from wakeline.feeds.differences.selection import Span
-from wakeline.feeds.errors import expired
-from wakeline.feeds.parts import PAGE_BYTES
+from wakeline.feeds.related.spans import Span
+from wakeline.feeds.replies import PAGE_BYTES
+from wakeline.feeds.tokens import expired
 from wakeline.protocol import Unavailable
 from wakeline.query import Nesting, RowsAt, Selection, Sql, cast_to, fenced, inner, one_row
 
@@ -59,7 +59,7 @@ async def compare(
         lines, *facts = await statement.fetchrow(connection, ids=encode(ids).decode(), **values)
     except asyncpg.ProgramLimitExceededError:
         if span.new != span.now:
-            raise expired("A past state that the token needs is too large to be sent.") from None
+            raise expired("invalid", "A past state that the token needs is too large to be sent.") from None
         await connection.execute("rollback and chain")
         for id in ids:  # Postgres does not say which it was.
             try:

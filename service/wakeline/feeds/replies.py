@@ -1,52 +1,20 @@
-"""What a feed is made from, asked and answers."""
+"""What a feed answers: parts as lines of JSON, a page at a time."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
-from typing import Literal, Protocol, Self, TypeAlias
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self, TypeAlias
 
+import msgspec
 from msgspec import Struct
-
-from wakeline.changelog import Cut
-from wakeline.query import QueryDeclaration
 
 Phase: TypeAlias = Literal["window", "changes"]
 
+PAGE_BYTES = 1024 * 1024
+"""A page ends with the entity that takes it past this size (G11)."""
 
-class LimitRange(Struct, frozen=True):
-    value: int
-    least: int
-    most: int
-
-
-class FeedDeclaration(QueryDeclaration, frozen=True, kw_only=True):
-    name: str = "A feed"
-    """As the operator knows it."""
-    limit: LimitRange | None = None
-
-
-class FeedRequest(Struct, frozen=True):
-    path: tuple[str, ...]
-    """Its segments, as the client sent them."""
-    variables: Mapping[str, str]
-    parameters: Mapping[str, str]
-    live: bool = False
-    """The reply never ends: it goes on from each of its own tokens."""
-
-
-class Query(Struct, frozen=True, kw_only=True, weakref=True):
-    """A request whose parameters are checked, less its token and its wait."""
-
-    path: tuple[str, ...]
-    variables: tuple[tuple[str, str], ...]
-    criteria: str
-    sort: str
-    limit: int | None
-    checkpoints: bool
-    """Whether pages before the last should have tokens too."""
-    stop: bool
-    top: int | None
-    count: bool
-    live: bool
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Page(Struct, frozen=True):
@@ -95,11 +63,45 @@ class FeedReply(Struct, frozen=True):
         return self.phase == "changes" and parts != self.limit
 
 
-class Reader(Protocol):
-    """One way to answer the queries of a route."""
+@dataclass(eq=False)
+class Parts:
+    """They are encoded on demand, so that Postgres can be at work on the next ones meanwhile."""
 
-    def tables(self, query: Query) -> Sequence[str]:
-        """Those that the cut must have."""
+    count: int = 0
+    encode: Callable[[], bytes] = bytes
 
-    async def read(self, query: Query, token: str | None, cut: Cut) -> FeedReply:
-        """It never waits for a change. It raises every refusal, and `Moved` to ask for a newer cut."""
+    @classmethod
+    def of(cls, lines: Sequence[bytes]) -> Self:
+        return cls(len(lines), lambda: b"\n".join(lines))
+
+    @cached_property
+    def lines(self) -> bytes:
+        return self.encode()
+
+    def between(self, start: int, end: int) -> "Parts":
+        if end - start == self.count:
+            return self
+        return Parts(end - start, lambda: b"\n".join(self._each[start:end]))
+
+    @cached_property
+    def _each(self) -> list[bytes]:
+        return self.lines.split(b"\n")
+
+
+class _Entry(Struct, gc=False):
+    entry: object
+
+
+class _Removed(Struct, gc=False):
+    removed: str
+
+
+def encode_parts(entities: Iterable[object], removed: Sequence[str | None] = ()) -> bytes:
+    """Where `removed` has an id, that removal takes the entity's place.
+
+    Given an iterator, an entity is an object only while it is encoded, which spares the processor's cache.
+    """
+    parts: Iterable[object] = map(_Entry, entities)
+    if removed.count(None) < len(removed):
+        parts = (part if id is None else _Removed(id) for part, id in zip(parts, removed, strict=True))
+    return _encode_lines(parts)[:-1]

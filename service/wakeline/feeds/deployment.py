@@ -1,0 +1,134 @@
+"""Servers with two manifests side by side, as in a rolling deploy.
+
+A token names the *definition* of the route that issued it. If each server refused the other's tokens, a
+client would read everything again at each request. So of two definitions that are being served, the one
+that began later wins: its servers answer 410, and the other's answer 503, which has the client try again.
+Once a definition is no longer served it has no say, so a rollback needs nothing of its own.
+
+A client that got the 410 must not start again on an old server, where it would earn another. So for a
+while after it, those answer 503 to a first read too.
+"""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, suppress
+from math import inf
+from typing import Any, NoReturn
+from uuid import uuid4
+
+import asyncpg
+import msgspec
+from sqlalchemy import Column, DateTime, MetaData, Table, Uuid
+from sqlalchemy.dialects.postgresql import JSONB
+
+from wakeline.database import Database
+from wakeline.protocol import Rejection, SetupError, Unavailable
+
+metadata = MetaData(schema="wakeline")
+Table(
+    "servers",
+    metadata,
+    Column("id", Uuid, primary_key=True),
+    Column("seen_at", DateTime(timezone=True), nullable=False),
+    # By definition, in seconds since 1970: since when it has been served, and when a token of it was refused.
+    Column("serves", JSONB, nullable=False),
+    Column("refused", JSONB, nullable=False, server_default="{}"),
+)
+
+_BEAT_SECONDS = 5
+_GONE_SECONDS = 15
+_REFUSED_SECONDS = 30
+_PATIENCE_SECONDS = 2
+_FAILURES = (Rejection, SetupError, asyncpg.PostgresError, TimeoutError)
+
+_NOW = "extract(epoch from now())::float8"
+_LIVE = "seen_at > now() - make_interval(secs => $1)"
+_SINCE = f"""
+    select jsonb_object_agg(definition, coalesce(
+        (select min((serves ->> definition)::float8) from wakeline.servers where {_LIVE}), {_NOW}
+    ))::text from unnest($2::text[]) definition
+"""
+_BEAT = f"""
+    with gone as (
+        delete from wakeline.servers
+        where id in (select id from wakeline.servers where not {_LIVE} and id <> $2 for update skip locked)
+    )
+    insert into wakeline.servers (id, seen_at, serves) values ($2, now(), $3::text::jsonb)
+    on conflict (id) do update set seen_at = now()
+"""
+_IS_NEWER = f"select min((serves ->> $2)::float8) > $3 from wakeline.servers where {_LIVE}"
+_REFUSE = (
+    f"update wakeline.servers set refused = refused || jsonb_build_object($2::text, {_NOW}) where id = $1"
+)
+_IS_REFUSED = f"""
+    select max((refused ->> $2)::float8) > greatest($3, {_NOW} - $4) from wakeline.servers where {_LIVE}
+"""
+
+
+class Deployment:
+    """One worker's part in it. Until it is announced, every token of another definition is 410."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._id = uuid4()
+        self._definitions: set[str] = set()
+        self._since: dict[str, float] = {}
+        self._refused_at: dict[str, float] = {}
+        self._beating: asyncio.Task[NoReturn] | None = None
+
+    def add(self, definition: bytes) -> None:
+        self._definitions.add(definition.hex())
+
+    async def announce(self, exits: AsyncExitStack) -> None:
+        """Tells the other servers what this one serves, until `exits` is closed. The database may be away."""
+        if self._beating is None:
+            self._beating = asyncio.create_task(self._keep_beating())
+            exits.push_async_callback(self._leave, self._beating)
+            await self._beat()
+
+    async def before_refusing(self, theirs: bytes, ours: bytes) -> None:
+        """Raises `Unavailable` where the token is of a newer definition."""
+        if (since := self._since.get(ours.hex())) is None:
+            return
+        if await self._ask(_IS_NEWER, _GONE_SECONDS, theirs.hex(), since):
+            raise _superseded()
+        if time.monotonic() > self._refused_at.get(theirs.hex(), -inf) + _BEAT_SECONDS:
+            await self._ask(_REFUSE, self._id, theirs.hex())
+            self._refused_at[theirs.hex()] = time.monotonic()
+
+    async def before_first_read(self, ours: bytes) -> None:
+        """Raises `Unavailable` where a newer server would refuse the token."""
+        since = self._since.get(ours.hex())
+        if since and await self._ask(_IS_REFUSED, _GONE_SECONDS, ours.hex(), since, _REFUSED_SECONDS):
+            raise _superseded()
+
+    async def _leave(self, beating: "asyncio.Task[NoReturn]") -> None:
+        beating.cancel()
+        await asyncio.wait((beating,))
+        with suppress(*_FAILURES):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await self._ask("delete from wakeline.servers where id = $1", self._id)
+
+    async def _keep_beating(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_BEAT_SECONDS)
+            await self._beat()
+
+    async def _beat(self) -> None:
+        with suppress(*_FAILURES):  # Requests and /ready tell of a database that is away.
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                since = self._since or msgspec.json.decode(
+                    await self._ask(_SINCE, _GONE_SECONDS, [*self._definitions])
+                )
+                await self._ask(_BEAT, _GONE_SECONDS, self._id, msgspec.json.encode(since).decode())
+                self._since = since
+
+    async def _ask(self, query: str, *arguments: object) -> Any:
+        async with self._database.autocommit() as connection:
+            return await connection.fetchval(query, *arguments, timeout=_PATIENCE_SECONDS)
+
+
+def _superseded() -> Unavailable:
+    return Unavailable(
+        "Another server has a newer version of this feed. Try again shortly, to reach that one."
+    )

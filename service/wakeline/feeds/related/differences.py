@@ -1,0 +1,162 @@
+"""A whole collection, brought from one cut to another a page at a time.
+
+A first read is the difference from nothing. The cut that a difference leads to stays fixed while it is paged,
+so the token says exactly what the copy holds: the newer cut up to its cursor, and the older one beyond.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple, Self
+
+from msgspec.structs import replace
+
+from wakeline.database import Connection
+from wakeline.feeds.related import candidates
+from wakeline.feeds.related.candidates import all_candidates, fewest_candidates
+from wakeline.feeds.related.comparing import Compared, compare
+from wakeline.feeds.related.listing import list_ids
+from wakeline.feeds.related.reads import RelatedReads
+from wakeline.feeds.related.spans import Seals, Span
+from wakeline.feeds.replies import Parts
+from wakeline.feeds.snapshots import Needs
+from wakeline.feeds.steps import Goal, Reading, Step
+from wakeline.feeds.tokens import Bookmark
+from wakeline.query import Binding, Selection, related_binding, too_many_rows
+
+_PAGE = 1000
+_BUDGETS = [500 * 8**n for n in range(12)]
+_GROWTH = 8
+"""Windows begin with a short list of ids, as many clients only scroll."""
+_BYTES_AN_ID = 60
+
+
+class DifferenceBookmark(Bookmark, frozen=True):
+    FORMATS = (2,)
+
+    old: Seals | None
+    """What the copy holds beyond the cursor. `None` in the windows."""
+    new: Seals | None = None
+    """What it holds up to the cursor. `None` between two differences."""
+    cursor: str | None = None
+    withheld_at: Seals | None = None
+    """An entry was withheld (G13), for what this cut showed."""
+    resend: bool = False
+    """That happened in the difference before, so the copy may lack what `old` has."""
+
+    def stopped(self) -> Self:
+        return type(self)(self.new, withheld_at=self.withheld_at) if self.new else self
+
+
+class _Ids(NamedTuple):
+    ids: list[str]
+    to_the_end: bool
+
+
+class Differences:
+    bookmark_type = DifferenceBookmark
+
+    def __init__(self, reads: RelatedReads) -> None:
+        self._reads = reads
+
+    def binding(self, selection: Selection) -> Binding:
+        return related_binding(selection, top=False)
+
+    def begin(self, goal: Goal, start: DifferenceBookmark | None) -> Reading:
+        start = start or DifferenceBookmark(None, Span.towards(goal, None).now)
+        return _DifferenceRead(goal, start, self._reads)
+
+
+class _DifferenceRead(Reading):
+    def __init__(self, goal: Goal, start: DifferenceBookmark, reads: RelatedReads) -> None:
+        super().__init__(goal)
+        self.phase = "changes" if start.old else "window"
+        self.needs = self._needs(start)
+        self._at = start
+        self._reads = reads
+
+    async def step(self, most: int) -> Step:
+        span, count = Span.towards(self.goal, self._at.old, self._at.new), min(most, _PAGE)
+        key = span.selection, span.now, self._at, count
+        page, at = await self._reads.shared.read(key, self._step, span, self._at, count)
+        self._at = at
+        parts = Parts(page.parts, lambda: page.lines)
+        if at.new is None:
+            ends = self.phase == "window" or at.old == span.now
+            return Step(parts, self._in_route_order(at), ends)
+        # The id of a candidate that was not sent may be another tenant's, and a token can be read.
+        resumable = page.last_sent == page.read and not self.goal.query.is_unpageable
+        return Step(parts, at if resumable else None, False)
+
+    def _needs(self, at: DifferenceBookmark) -> Needs:
+        oldest, newest = at.old or at.new, at.withheld_at or at.new or at.old
+        assert oldest and newest
+        return Needs(self.goal.heads, oldest, newest, of_token=bool(at.old or at.cursor is not None))
+
+    def _in_route_order(self, end: DifferenceBookmark) -> DifferenceBookmark:
+        """The token goes on without a `sort` that it cannot continue, and so without that sort's tables."""
+        query, selection = self.goal.query, self.goal.selection
+        if not query.is_unpageable:
+            return end
+        unsorted = selection.route.select(query.path, query.variables, query.criteria, "", query.search)
+        places = [selection.tables.index(table) for table in unsorted.tables]
+        old, withheld_at = (cut and tuple(cut[n] for n in places) for cut in (end.old, end.withheld_at))
+        return DifferenceBookmark(old, withheld_at=withheld_at)
+
+    async def _step(
+        self, span: Span, at: DifferenceBookmark, count: int
+    ) -> tuple[Compared, DifferenceBookmark]:
+        needs = self._needs(at)
+        if at.new is None:
+            if at.old == span.now or (
+                not at.withheld_at and await self._reads.tenants.is_unaffected(span, needs)
+            ):
+                return Compared(), DifferenceBookmark(span.now)
+            at = DifferenceBookmark(at.old, span.now, resend=at.withheld_at is not None)
+        return await self._reads.read(span, needs, lambda connection: self._read(connection, span, at, count))
+
+    async def _read(
+        self, connection: Connection, span: Span, at: DifferenceBookmark, count: int
+    ) -> tuple[Compared, DifferenceBookmark]:
+        wanted = count if at.old is None else _PAGE  # A candidate may turn out to have no part.
+        ids, to_the_end = await self._next_ids(connection, span, at, wanted)
+        page = await compare(connection, span, ids, count, resend=at.resend) if ids else Compared()
+        if page.oversized:  # If it has been mended since, the next difference sends it.
+            since, id = span.between(span.new, span.now), ids[page.read - 1]
+            if span.new == span.now or (await compare(connection, since, [id], 1)).oversized:
+                raise too_many_rows(id, span.selection.route.limits.max_related_rows)
+        withheld_at = span.now if page.withheld or page.oversized else at.withheld_at
+        if to_the_end and page.read == len(ids) and page.parts < count:
+            self._reads.cache.drop(_key(span, at))
+            return page, DifferenceBookmark(span.new, withheld_at=withheld_at)
+        return page, replace(at, cursor=ids[page.read - 1], withheld_at=withheld_at)
+
+    async def _next_ids(self, connection: Connection, span: Span, at: DifferenceBookmark, count: int) -> _Ids:
+        """A long list is cached for the later pages. Any worker can compute the rest from the token."""
+        known: _Ids = self._reads.cache.get(_key(span, at)) or _Ids([], False)
+        start = _place_after(known.ids, at.cursor)
+        if start is None or (start == len(known.ids) and not known.to_the_end):
+            size = min(max(count, len(known.ids) * _GROWTH), candidates.LONGEST_LIST)
+            known, start = await _find_ids(connection, span, at, size), 0
+        self._reads.cache.put(_key(span, at), known, len(known.ids) * _BYTES_AN_ID)
+        return _Ids(known.ids[start : start + count], known.to_the_end and start + count >= len(known.ids))
+
+
+async def _find_ids(connection: Connection, span: Span, at: DifferenceBookmark, size: int) -> _Ids:
+    if span.old is None:
+        ids = await list_ids(connection, span, size, at.cursor)
+        return _Ids(ids, len(ids) < size)
+    found = None
+    if span.selection.tenant and not at.resend:  # A tenant's own rows would all be sent again.
+        found = await fewest_candidates(connection, span, at.cursor, _BUDGETS)
+    ids = found.ids if found else await all_candidates(connection, span, at.cursor)
+    return _Ids(ids, len(ids) < candidates.LONGEST_LIST)
+
+
+def _key(span: Span, at: DifferenceBookmark) -> Hashable:
+    return span.selection, span.old, span.new, at.resend
+
+
+def _place_after(ids: list[str], cursor: str | None) -> int | None:
+    try:
+        return None if cursor is None else ids.index(cursor) + 1
+    except ValueError:
+        return None

@@ -1,0 +1,117 @@
+"""A run: entities that are neighbours in a list, with the place of the first. It holds a page, and a margin.
+
+To move it to another cut, Postgres sorts its entities together with the candidates, as they are at both
+cuts. What lies between its first and its last entity is the new run. A candidate that lies before it
+shifts its place by one.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec.json import decode, encode
+from sqlalchemy import FromClause, Select, Text, bindparam, case, cast, func, select, union_all
+from sqlalchemy.dialects.postgresql import array
+
+from wakeline.database import Connection, constant
+from wakeline.feeds.related.listing import Matching, first_in_order, given_ids, in_order, sort_keys, typed
+from wakeline.feeds.related.spans import Seals, Span
+from wakeline.query import RowsAt, Selection, Sql, cast_to
+
+_MARGIN = 100
+_LONGEST_KEYS = 2000
+"""In bytes. A run that is sorted by longer values is not moved, and so does not hold them."""
+_BYTES_AN_ENTITY = 250
+_KEPT, _OLD, _NEW = range(3)
+"""Where a row comes from: the run, or a candidate at either cut. Equal rows are sorted in this order."""
+
+_Keys: TypeAlias = list[str | None] | None
+"""The values that an entity is sorted by, as texts."""
+
+
+class Run(NamedTuple):
+    cut: Seals
+    start: int
+    ids: list[str]
+    keys: list[_Keys]
+    ends: bool
+    """Nothing follows it."""
+
+    @property
+    def size(self) -> int:
+        return sum(_BYTES_AN_ENTITY + sum(len(text or "") for text in keys or ()) for keys in self.keys)
+
+    def holds(self, offset: int, count: int) -> bool:
+        return self.start <= offset and (self.ends or offset + count <= self.start + len(self.ids))
+
+    def around(self, offset: int, count: int) -> "Run":
+        """With no more than the margins, since it grows by whatever moves in."""
+        first = max(0, min(offset - self.start, len(self.ids)) - _MARGIN)
+        end = offset - self.start + count + _MARGIN
+        ends = self.ends and end >= len(self.ids)
+        return Run(self.cut, self.start + first, self.ids[first:end], self.keys[first:end], ends)
+
+
+async def read_run(connection: Connection, span: Span, offset: int, count: int, *, by_tenant: bool) -> Run:
+    """At the span's newer cut. Postgres passes over the entities before it, so they cost no memory here."""
+    start, end = max(0, offset - _MARGIN), offset + count + _MARGIN
+    statement = span.selection.statement(_read, by_tenant)
+    (text,) = await statement.fetchrow(connection, start=start, count=end, **span.values)
+    found = decode(text or "[]", type=list[tuple[str, _Keys]])
+    return Run(
+        span.new, start, [id for id, _ in found], [keys for _, keys in found], start + len(found) < end
+    )
+
+
+async def move_run(connection: Connection, span: Span, run: Run, candidates: Sequence[str]) -> Run | None:
+    """From the span's `old` to its `new`, which may be the earlier one."""
+    if None in run.keys or (run.start and not run.ids):
+        return None
+    (text,) = await span.selection.statement(_sorted_together).fetchrow(
+        connection,
+        run=encode(list(zip(run.ids, run.keys, strict=True))).decode(),
+        ids=encode(candidates).decode(),
+        **span.values,
+    )
+    changed = set(candidates)
+    start, inside, ids, keys = run.start, run.start == 0, list[str](), list[_Keys]()
+    for side, id, values in decode(text or "[]", type=list[tuple[int, str, _Keys]]):
+        inside |= side == _KEPT
+        if not inside:
+            start += 1 if side == _NEW else -1
+        elif side == _NEW or (side == _KEPT and id not in changed):
+            ids.append(id)
+            keys.append(values)
+        if side == _KEPT and id == run.ids[-1] and not run.ends:
+            break
+    return Run(span.new, start, ids, keys, run.ends)
+
+
+def _read(selection: Selection, by_tenant: bool) -> Select[Any]:
+    run = first_in_order(selection, by_tenant=by_tenant).subquery()
+    rest = select(run).offset(bindparam("start")).subquery()
+    return select(cast(func.json_agg(func.json_build_array(rest.c.id, _texts(rest, selection))), Text))
+
+
+def _sorted_together(selection: Selection) -> Select[Any]:
+    entity = func.json_array_elements(cast_to(cast_to(bindparam("run"), "text"), "json")).column_valued()
+    keys = (
+        typed(entity.op("->")(constant(1)).op("->>")(constant(n)), term.column).label(f"k{n}")
+        for n, (term, _) in enumerate(selection.terms)
+    )
+    id = entity.op("->>", return_type=Text)(constant(0)).collate("C").label("id")
+    sides = [select(id, *keys, constant(_KEPT).label("side"))]
+    for side, cut in (_OLD, "old"), (_NEW, "new"):
+        matching = Matching.among(selection, given_ids(), RowsAt(cut, selection.selecting))
+        sides.append(matching.keyed(selection).add_columns(constant(side)))
+    every = union_all(*sides).subquery()
+    rows = select(every).order_by(*in_order(every, selection.terms), every.c.side).subquery()
+    return select(
+        cast(func.json_agg(func.json_build_array(rows.c.side, rows.c.id, _texts(rows, selection))), Text)
+    )
+
+
+def _texts(keyed: FromClause, selection: Selection) -> Sql:
+    texts = array([cast(key, Text).collate("C") for key in sort_keys(keyed, selection.terms)])
+    return case(
+        (func.octet_length(func.array_to_string(texts, constant(""))) <= constant(_LONGEST_KEYS), texts)
+    )
