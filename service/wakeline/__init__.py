@@ -47,11 +47,11 @@ if TYPE_CHECKING:
     from wakeline.admin import skip_wakeline_schema, track_table, untrack_table
     from wakeline.app import Settings, WakelinePlugin
     from wakeline.auth import Identity, Rules
+    from wakeline.calls import Executor
     from wakeline.manifest import Component, Inherited, Manifest, MapStream, Method, Node, Query, QueryLimit
     from wakeline.operations import (
         CancelToken,
         Context,
-        Executor,
         StreamingInterfaceError,
         StreamingModule,
         Upload,
@@ -73,7 +73,7 @@ else:
     def __getattr__(name):
         if name in __all__:
             # From the lowest layer up, so that a name loads little more than it needs.
-            for layer in ("protocol", "auth", "query", "admin", "operations", "manifest", "app"):
+            for layer in ("protocol", "auth", "query", "admin", "operations", "manifest", "calls", "app"):
                 package = import_module(f"wakeline.{layer}")
                 if name in package.__all__:
                     return getattr(package, name)

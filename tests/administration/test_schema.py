@@ -20,10 +20,10 @@ from tests.support.feeds import ORDERS, selected
 from tests.support.postgres import run_tool
 from tests.support.server import WAKELINE, environment
 from wakeline.admin import migrate
+from wakeline.calls.stateful.mailbox import metadata as stateful_metadata
+from wakeline.calls.stored_replies import metadata as replies_metadata
 from wakeline.changelog import metadata
 from wakeline.feeds.deployment import metadata as servers_metadata
-from wakeline.operations.stateful.tables import metadata as stateful_metadata
-from wakeline.operations.stored_replies import metadata as replies_metadata
 from wakeline.protocol import SetupError
 
 NEWEST = max(path.name[:4] for path in (ROOT / "migrations/versions").glob("*.py"))

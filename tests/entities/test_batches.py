@@ -171,3 +171,30 @@ async def test_an_own_operation_cannot_end_the_batchs_transaction(serve_orders, 
     assert "Return to commit it" in caplog.text
     assert (await send(server, "POST", "/orders/1/discount/", {"by": 1}))[0] == 201
     assert await sql.fetchval("select count(*) from orders") == 2
+
+
+async def test_a_mark_stands_for_an_earlier_output_at_any_depth(serve_orders):
+    server = await serve_orders(max_body_bytes=3000)
+    marks = {"new:a": [0, "id"], "new:ab": [0, "VERSION"]}
+    doc = {"new:a": ["new:a", {"v": "new:ab"}], "link": "/orders/new:a?v=new:ab", "n": 1}
+
+    status, reply = await batch(
+        server,
+        ORDER,
+        call("PATCH", "/orders/1/", {"doc": doc, "note": "new:a"}, substitute=marks),
+        call("PATCH", "/orders/1/", {}, expect={"note": "new:a", "doc": doc}, substitute=marks),
+        call("POST", "/lines/", {"order_id": "new:a", "item": "tea"}, substitute=marks),
+    )
+
+    _, changed, _, line = (each["body"] for each in reply["results"])
+    assert (status, changed["note"], line["order_id"]) == (200, "3", 3)
+    assert changed["doc"] == {"3": ["3", {"v": 1}], "link": "/orders/3?v=1", "n": 1}
+    for substitute, expected in (
+        ({"x": [1, "id"]}, 400),
+        ({"x": [0, "none"]}, 400),
+        ({"x": [0, "total"]}, 413),
+    ):
+        outcome = await batch(
+            server, ORDER, call("PATCH", "/orders/1/", {"note": "x" * 1000}, substitute=substitute)
+        )
+        assert refusal(outcome)[::2] == (expected, {"call": 1})

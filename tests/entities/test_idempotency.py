@@ -1,13 +1,16 @@
 """G14: a write happens once."""
 
 import asyncio
+import hashlib
+import hmac
 import json
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support.administration import until_blocked, until_true
-from tests.support.writes import batch, call, refusal, send
+from tests.support.wire import NDJSON, ndjson
+from tests.support.writes import MANIFEST, batch, call, refusal, send
 
 NEW = {"customer": "acme", "total": 5}
 ORDERS = "select count(*) from orders"
@@ -44,7 +47,10 @@ async def test_a_key_belongs_to_one_request_of_one_admitted_caller(serve_orders,
     assert await send(server, "POST", "/orders", dict(reversed(NEW.items())), key="k") == created
     assert refusal(await send(server, "POST", "/orders/", {**NEW, "total": 6}, key="k")) == mismatch
     assert refusal(await send(server, "DELETE", "/orders/1/", key="k")) == mismatch
-    assert refusal(await batch(server, call("DELETE", "/orders/1/"), key="k")) == mismatch
+    assert refusal(await batch(server, call("DELETE", "/orders/1/"), key="k")) == (
+        *mismatch[:2],
+        {"applied": True},
+    )
     assert (await send(server, "POST", "/orders/", NEW, key="k", headers=server.bearer("bob")))[1][
         "id"
     ] == "4"
@@ -168,3 +174,71 @@ async def test_replies_are_pruned_once_their_days_have_passed(serve_orders, sql)
         )
         == 48
     )
+
+
+async def test_a_write_that_was_applied_is_not_refused_after_a_deploy(serve_orders, sql):
+    order = call("POST", "/orders/", {**NEW, "note": "rush"})
+    old = await serve_orders()
+    replies = (
+        await batch(old, order, key="batch"),
+        await send(old, "POST", "/orders/", order["body"], key="one"),
+    )
+    taken = "endpoint: create, io:input: [customer, total, note]"
+
+    narrowed = await serve_orders(manifest=MANIFEST.replace(taken, taken.replace(", note", "")))
+    assert await batch(narrowed, order, key="batch") == replies[0]
+    assert await send(narrowed, "POST", "/orders/", order["body"], key="one") == replies[1]
+    details = {"property": "note", "call": 0, "applied": False}
+    assert refusal(await batch(narrowed, order, key="new")) == (400, "SCHEMA_VALIDATION_ERROR", details)
+
+    for status, deployed in [
+        (403, await serve_orders(manifest=MANIFEST.replace(taken, f"auth:role: boss, {taken}"))),
+        (404, await serve_orders(manifest=MANIFEST.replace("  orders:\n", "  sales:\n"))),
+        (413, await serve_orders(max_body_bytes=10)),
+    ]:
+        for key, applied in (("batch", True), ("new", False)):
+            refused, _, details = refusal(await batch(deployed, order, key=key))
+            assert (refused, details["applied"]) == (status, applied)
+    assert await sql.fetchval(ORDERS) == 4
+    assert await sql.fetchval("select count(*) from wakeline.replies") == 2
+
+
+async def test_a_reply_that_release_0_2_stored_answers_its_repeat(serve_orders, sql):
+    server = await serve_orders()
+    asked = (
+        b'[["PATCH","/orders/:id",{"id":"1"},{"total":1.5},'
+        b'{"expected":{},"other_than":[],"versions":null},{}]]'
+    )
+    await sql.execute(
+        "insert into wakeline.replies values ($1, 'tomorrow', $2, $3)",
+        hashlib.sha256(b'["ann","k"]').digest(),
+        hmac.digest(b"k", asked, "sha256"),
+        b'[{"status":200,"body":{"id":"stored"}}]',
+    )
+
+    assert await send(server, "PATCH", "/orders/1/", {"total": 1.5}, key="k") == (200, {"id": "stored"})
+
+
+async def test_a_batch_that_builds_on_a_lost_write_is_refused(serve_orders, sql):
+    server = await serve_orders()
+    line = call("POST", "/lines/", {"order_id": 1, "item": "tea"})
+    await batch(server, call("POST", "/orders/", NEW), key="mine")
+    await batch(server, call("POST", "/orders/", NEW), key="bobs", headers=server.bearer("bob"))
+
+    async def after(*keys):
+        return await send(server, "POST", "/_wakeline/batch", {"calls": [line], "after": keys}, key="line")
+
+    async def stored(*keys):
+        body = {"feeds": {"orders": "/orders/"}, "describe": True, "writes": keys}
+        heading, *_, last, _ = await ndjson(
+            await server.http.post("/_wakeline/feeds", json=body, headers=NDJSON)
+        )
+        assert heading["chunk"]["caller"] == "ann"
+        return last["chunk"]["writes"]
+
+    details = {"keys": ["lost", "bobs"], "applied": False}
+    assert refusal(await after("lost", "mine", "bobs")) == (409, "WRITE_LOST", details)
+    assert await stored("lost", "mine", "bobs", "line") == ["mine"]
+    applied = await after("mine")
+    assert (applied[0], await after("lost")) == (200, applied)
+    assert await sql.fetchval("select count(*) from lines") == 1

@@ -205,7 +205,7 @@ async def test_an_operations_write_enters_history_under_its_callers_name(server,
         assert (await multipart(await reader.http.get("/stock/2")))[1]["actor"] == "ann"
 
 
-@pytest.mark.parametrize(("value", "status"), [("1", 409), ("0", 422), ("'x'", 400), ("absent", 500)])
+@pytest.mark.parametrize(("value", "status"), [("1", 409), ("-7", 422), ("'x'", 400), ("absent", 500)])
 async def test_what_the_database_turns_down_has_its_status_and_no_internals(server, admin, value, status):
     response = await server.http.post(
         "/desk/queries", json={"statement": f"insert into stock values ({value})"}

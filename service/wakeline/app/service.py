@@ -5,7 +5,8 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -15,13 +16,12 @@ from litestar import Litestar
 from wakeline.admin import check_ready
 from wakeline.app.settings import Settings, verifier_for
 from wakeline.auth import SET_A_SECRET
+from wakeline.calls import Relay, load_runner, pruning_replies
 from wakeline.changelog import Changelog
 from wakeline.database import Database
-from wakeline.entities import inherited_operation, routeless_operations
-from wakeline.http import Admission, BrokenRoutes, Runtime, Site, describe, endpoint_for
+from wakeline.http import Admission, BrokenRoutes, Runtime, Site, describe, endpoint_for, rejection_for
 from wakeline.manifest import Code, Manifest, mistake, routes_of
-from wakeline.operations import Executor, OperationOptions, Registry, dispatcher_of, pruning_replies
-from wakeline.protocol import Limits, SetupError, Unavailable
+from wakeline.protocol import SetupError, Unavailable
 
 _OR_START = "To serve the other routes meanwhile, set WAKELINE_ALLOW_BROKEN_ROUTES=true."
 
@@ -80,6 +80,9 @@ async def running_service(
         runtime = service.runtime
         for endpoint in runtime.endpoints.values():
             await endpoint.start()
+        if any(operation.options.stateful for operation in runtime.runner.registry.values()):
+            explain = partial(rejection_for, route="a stateful call")
+            await runtime.exits.enter_async_context(Relay(runtime.runner, runtime.database, explain))
         await runtime.exits.enter_async_context(pruning_replies(runtime.database))
         broken = BrokenRoutes(runtime)
         if settings.allow_broken_routes:  # Some mistakes fail no request, and would give wrong replies.
@@ -116,14 +119,12 @@ async def _assembled(site: Site, manifest: Manifest, settings: Settings) -> Asyn
         max_query_seconds=limits.max_query_seconds,
     )
     code = Code(manifest.directory)
-    registry = registry_of(manifest, code)
     async with database, Changelog(database) as changelog, AsyncExitStack() as exits:
         runtime = Runtime(
             database=database,
             changelog=changelog,
             limits=limits,
-            registry=registry,
-            executor=executor_for(manifest, code, registry, changelog, limits),
+            runner=load_runner(manifest, code, changelog, limits),
             admission=Admission(
                 verifier_for(settings), code.value(manifest.authenticate, "authenticate"), site.cors
             ),
@@ -146,50 +147,6 @@ def pages_folder(manifest: Manifest) -> Path | None:
             "pages", "it would publish the manifest and its code. Give the pages a folder of their own."
         )
     return folder
-
-
-def registry_of(manifest: Manifest, code: Code) -> Registry:
-    registry = Registry()
-    for name, component in manifest.components.items():
-        if component.operations is not None:
-            key = f"components.{name}.operations"
-            module = code.module(component.operations, key)
-            try:
-                registry.load(name, module)
-            except SetupError as error:
-                error.args = mistake(key, str(error)).args  # Its class and fields stay as they are.
-                raise
-    return registry
-
-
-def executor_for(
-    manifest: Manifest, code: Code, registry: Registry, changelog: Changelog, limits: Limits
-) -> Executor:
-    executor = Executor(
-        registry,
-        database=changelog.database.engine,
-        services={name: code.value(each, f"services.{name}") for name, each in manifest.services.items()},
-        middleware=[code.value(each, f"middleware[{n}]") for n, each in enumerate(manifest.middleware)],
-        approval=code.value(manifest.approval, "approval"),
-        limits=limits,
-    )
-    dispatcher = dispatcher_of(executor)
-    assert dispatcher.engines
-    dispatcher.engines.database = changelog.database
-    for name, component in manifest.components.items():
-        for action, each in component.inherited.items():
-            if each.approval and not manifest.approval:
-                raise mistake("approval", f"{name}.{action} needs it. Name the function that gives it.")
-            options = OperationOptions(roles=each.roles, approval=each.approval)
-            dispatcher.inherited_options[f"{name}.{action}"] = options
-        if entity := component.entity:
-            dispatcher.engines.renamed[entity.table] = {c: p for p, c in entity.properties.items()}
-            for action, run in routeless_operations(entity, changelog, limits):
-                full = f"{name}.{action}"
-                options = replace(dispatcher.options_of_inherited(full), transaction=action != "get")
-                full = f"{name}.entity.{action}" if full in registry else full
-                dispatcher.inherited[full] = inherited_operation(full, options, run)
-    return executor
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from wakeline.entities.collection import Collection, EntityCall
 from wakeline.entities.history import history
-from wakeline.entities.inherited import inherited_operation, routeless_operations
 from wakeline.entities.plan import Action, EntityPlan, EntityRules
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.statements import (
@@ -35,10 +34,8 @@ __all__ = [
     "given",
     "given_rows",
     "history",
-    "inherited_operation",
     "judged",
     "key_as_json",
     "refused_value",
     "respelled",
-    "routeless_operations",
 ]

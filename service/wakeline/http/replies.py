@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
+from wakeline.calls import CallResult
 from wakeline.database import translate
 from wakeline.protocol import (
     JSON,
@@ -68,6 +69,13 @@ def value_reply(
     value: Any, media_type: str, status: int, headers: Mapping[str, str] | None = None
 ) -> WholeReply:
     return WholeReply(status, encode(value, media_type), media_type, headers or {})
+
+
+def result_reply(result: CallResult, media_type: str) -> WholeReply:
+    headers = {"etag": result.etag} if result.etag else {}
+    if not result.body:
+        return WholeReply(result.status, headers=headers)
+    return value_reply(result.body, media_type, result.status, headers)
 
 
 def is_foreseen(error: Exception) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from wakeline.auth import EXPIRED, Identity
+from wakeline.calls import IdempotencyKey
 from wakeline.http.litestar_internals import LitestarRequest, body_already_read
 from wakeline.http.routing import raw_path_of
 from wakeline.http.subrequests import SUBREQUEST, Subrequest
@@ -42,6 +43,7 @@ _IDLE = "The body stood still for longer than the limit of {:g} s, WAKELINE_MAX_
 _DECODED_IN_PLACE_BYTES = 16 * 1024
 # Together, the 30 seconds within which a sign-out ends an open request.
 _LOGIN_CHECK_SECONDS, _LOGIN_ANSWER_SECONDS = 25, 5
+_LONGEST_KEY = 255
 _ANY_UPLOAD = UploadRule(property="")
 
 
@@ -98,9 +100,8 @@ class Request:
         return self.raw_path.decode("latin-1")
 
     @property
-    def status(self) -> int:
-        """Of a reply that succeeds and has a body."""
-        return 201 if self.method == "POST" else 200
+    def caller(self) -> str | None:
+        return self.identity.sub if self.identity else None
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -117,6 +118,25 @@ class Request:
     def refuse_parameters(self) -> None:
         if names := self.parameters:
             raise InvalidInput(f"There is no parameter {min(names)}. This route takes none.")
+
+    def idempotency_key(self) -> IdempotencyKey | None:
+        key = self.header("idempotency-key")
+        if key is None or self.method == "GET":
+            return None
+        if not 0 < len(key) <= _LONGEST_KEY:
+            raise InvalidInput(f"An idempotency-key has 1 to {_LONGEST_KEY} characters. Send a new UUID.")
+        if self.identity is None and self.header("authorization"):
+            # An anonymous route would take a repeat whose credential has expired for another caller's.
+            raise Unauthenticated("The credential is not good, and an idempotency-key belongs to its caller.")
+        return IdempotencyKey(self.caller, key)
+
+    def refuse_idempotency_key(self) -> None:
+        """To ignore a key would leave its sender believing that a repeat is safe."""
+        if self.method != "GET" and self.header("idempotency-key") is not None:
+            raise InvalidInput(
+                "This route cannot honour an idempotency-key. Only an entity's create, update, replace and "
+                "delete can, and operations with transaction=True."
+            )
 
     def header(self, name: str) -> str | None:
         value = self.raw_headers.get(name.encode())
@@ -298,19 +318,11 @@ class Receiver:
 
 
 async def read_properties(request: Request, *, exact_numbers: bool = False) -> dict[str, Any]:
-    """The body as an object that holds nothing but what `io:input` lists."""
     body = await read_value(request, exact_numbers=exact_numbers)
     if body is None:
         return {}
     if not isinstance(body, dict):
         raise SchemaViolation("The body must be an object.")
-    if (allowed := request.route.input) is not None:
-        for name in body:
-            if name not in allowed:
-                raise SchemaViolation(
-                    f"This route does not take the property {name}. It takes {', '.join(allowed) or 'none'}.",
-                    details={"property": name},
-                )
     return body
 
 

@@ -66,6 +66,11 @@ class Route(Struct, frozen=True, kw_only=True, eq=False):
         """The path, with `None` for each variable."""
         return tuple(None if part.startswith(":") else part for part in self.path.split("/")[1:])
 
+    @property
+    def status(self) -> int:
+        """Of a reply that succeeds and has a body."""
+        return 201 if self.method == "POST" else 200
+
     def claim_variables(self, identity: Identity | None) -> dict[str, str]:
         """What `map:claims` adds to the path's variables. Raises `Forbidden` where a claim is missing."""
         return {claim_variable(claim): claim_of(identity, claim) for claim in self.claims.values()}

@@ -1,40 +1,33 @@
-"""Operations: declaring them, running them, and what can be done with their answers."""
+"""Declaring operations: their options, their types, and what they are given. `calls` runs them."""
 
-from wakeline.operations.chunks import Yields
+from wakeline.operations.chunks import BYTES, Yields, checked, merge
 from wakeline.operations.compose import Composition
 from wakeline.operations.context import Call, CancelToken, Context, Upload, transaction_of
 from wakeline.operations.declaring import OperationOptions, operation
-from wakeline.operations.executor import Executor, dispatcher_of
 from wakeline.operations.fetching import Fetcher, no_content
-from wakeline.operations.interface import StreamingInterfaceError, StreamingModule
-from wakeline.operations.pump import Pump
-from wakeline.operations.registry import Registry
+from wakeline.operations.modules import StreamingInterfaceError, StreamingModule, apcore_errors
+from wakeline.operations.registry import Operation, Registry
 from wakeline.operations.schemas import Schema
-from wakeline.operations.signatures import Operation
-from wakeline.operations.stateful import Relay
-from wakeline.operations.stored_replies import IdempotencyKey, pruning_replies
 
 __all__ = [
+    "BYTES",
     "Call",
     "CancelToken",
     "Composition",
     "Context",
-    "Executor",
     "Fetcher",
-    "IdempotencyKey",
     "Operation",
     "OperationOptions",
-    "Pump",
     "Registry",
-    "Relay",
     "Schema",
     "StreamingInterfaceError",
     "StreamingModule",
     "Upload",
     "Yields",
-    "dispatcher_of",
+    "apcore_errors",
+    "checked",
+    "merge",
     "no_content",
     "operation",
-    "pruning_replies",
     "transaction_of",
 ]

@@ -56,8 +56,8 @@ class Call:
     """The one that it takes part in."""
 
 
-class Runner(Protocol):
-    """What a context needs of the dispatcher, which makes contexts and so cannot be imported here."""
+class CallRunner(Protocol):
+    """What a context needs of `calls.Runner`, which makes contexts and so cannot be imported here."""
 
     instance: str
     services: Mapping[str, Any]
@@ -69,15 +69,15 @@ class Runner(Protocol):
 
 
 class Context:
-    """The executor makes one for each call."""
+    """Each call has one of its own."""
 
-    def __init__(self, dispatcher: Runner, call: Call, streaming: bool) -> None:
-        self._dispatcher = dispatcher
+    def __init__(self, runner: CallRunner, call: Call, streaming: bool) -> None:
+        self._runner = runner
         self._transaction = call.transaction
         self.identity: Identity | None = call.identity
-        self.instance: str = dispatcher.instance
+        self.instance: str = runner.instance
         """The name by which a stateful call reaches this process."""
-        self.services: Mapping[str, Any] = dispatcher.services
+        self.services: Mapping[str, Any] = runner.services
         self.cancel_token = CancelToken(call.cancel_token)
         self.call_chain: tuple[str, ...] = (*call.chain, call.name)
         """The operations that led to this one, and then this one."""
@@ -92,7 +92,7 @@ class Context:
     @cached_property
     def database(self) -> AsyncEngine:
         """Its queries have the service's time limit, and its writes enter history under the caller's name."""
-        if (engines := self._dispatcher.engines) is None:
+        if (engines := self._runner.engines) is None:
             raise SetupError("An operation uses the database. Give the Executor one, as an AsyncEngine.")
         return engines.acting_as(self.identity.sub if self.identity else "")
 
@@ -109,12 +109,12 @@ class Context:
         self, name: str, inputs: Mapping[str, Any] | None = None, *, instance: str | None = None
     ) -> Any:
         """Calls another operation, by its full name, as the same caller."""
-        return await self._dispatcher.execute(self._call(name, inputs, instance))
+        return await self._runner.execute(self._call(name, inputs, instance))
 
     def stream(
         self, name: str, inputs: Mapping[str, Any] | None = None, *, instance: str | None = None
     ) -> AsyncGenerator[Any, None]:
-        return self._dispatcher.stream(self._call(name, inputs, instance))
+        return self._runner.stream(self._call(name, inputs, instance))
 
     def _call(self, name: str, inputs: Mapping[str, Any] | None, instance: str | None) -> Call:
         inherited = self.cancel_token, self.call_chain, self.trace_id, transaction_of(self)

@@ -92,6 +92,12 @@ class DuplicateKey(Rejection):
     code = "DUPLICATE_KEY"
 
 
+class WriteLost(Rejection):
+    """An earlier write that this one builds on is not in the database. Send that one again first."""
+
+    code = "WRITE_LOST"
+
+
 class StaleVersion(Rejection):
     """Someone else wrote first. Read the entity again before writing."""
 
@@ -162,6 +168,7 @@ _STATUSES: dict[type[Rejection], int] = {
     MethodNotAllowed: 405,
     NotAcceptable: 406,
     DuplicateKey: 409,
+    WriteLost: 409,
     TokenExpired: 410,
     StaleVersion: 412,
     StaleValue: 412,

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from wakeline.calls import Runner
 from wakeline.changelog import Changelog
 from wakeline.database import Database
 from wakeline.feeds import Deployment
@@ -14,7 +15,6 @@ from wakeline.http.replies import Reply
 from wakeline.http.requests import Request
 from wakeline.http.streams import OpenStreams
 from wakeline.manifest import Route
-from wakeline.operations import Executor, Registry
 from wakeline.protocol import Limits
 
 
@@ -25,8 +25,7 @@ class Runtime:
     database: Database
     changelog: Changelog
     limits: Limits
-    registry: Registry
-    executor: Executor
+    runner: Runner
     admission: Admission
     open_streams: OpenStreams
     counters: Counters

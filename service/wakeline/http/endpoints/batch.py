@@ -1,15 +1,17 @@
 """`POST /_wakeline/batch`: several calls that take effect together."""
 
 import asyncio
-from typing import Annotated, Any, TypeVar
+from contextlib import suppress
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from wakeline.calls import Batch, CallResult, RouteCall, run_batch
 from wakeline.entities import Preconditions
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.entities import EntityEndpoint
-from wakeline.http.endpoints.transactional import AdmittedCall, Result, TransactionalEndpoint, run_calls
+from wakeline.http.endpoints.operations import OperationEndpoint
 from wakeline.http.replies import Reply, value_reply
 from wakeline.http.requests import Request, read_properties, read_value
 from wakeline.protocol import (
@@ -20,26 +22,33 @@ from wakeline.protocol import (
     TooLarge,
     Unauthenticated,
     exactly,
+    status_of,
 )
 
 T = TypeVar("T")
 
-MAX_CALLS = 1000
+_MAX_CALLS = 1000
+_Reference: TypeAlias = tuple[Annotated[int, Meta(ge=0)], str]
+_Marks: TypeAlias = Annotated[
+    dict[Annotated[str, Meta(min_length=1)], _Reference], Meta(max_length=2 * _MAX_CALLS)
+]
 
 
-class _Asked(Struct, frozen=True, forbid_unknown_fields=True):
+class _AskedCall(Struct, frozen=True, forbid_unknown_fields=True):
     method: str
     path: str
     body: dict[str, Any] | None = None
-    use: dict[str, tuple[Annotated[int, Meta(ge=0)], str]] = {}
+    use: dict[str, _Reference] = {}
+    substitute: _Marks = {}
     version: int | None = None
     expect: dict[str, Any] = {}
 
 
-class _Batch(Struct, frozen=True, forbid_unknown_fields=True):
+class _AskedBatch(Struct, frozen=True, forbid_unknown_fields=True):
     calls: list[Any]
     caller: str | UnsetType | None = UNSET
     """Who the client believes that it is, so that one user's queue is never sent as another."""
+    after: list[str] = []
 
 
 class BatchEndpoint(Endpoint):
@@ -47,58 +56,78 @@ class BatchEndpoint(Endpoint):
         self._runtime = runtime
 
     async def answer(self, request: Request) -> Reply:
-        request.refuse_parameters()
-        media_type = request.negotiate(VALUE_TYPES)
-        batch = _converted(await read_value(request, exact_numbers=True), _Batch)
-        if len(batch.calls) > MAX_CALLS:
-            raise TooLarge(f"A batch has at most {MAX_CALLS} calls. Split it, or import a sheet.")
-        if isinstance(batch.caller, str) and request.identity is None:  # It says why: 401, or 503.
-            request.identity = await self._runtime.admission.known_caller(request)
-        if batch.caller not in (UNSET, request.identity.sub if request.identity else None):
-            raise Unauthenticated("The batch names another caller than the credential does.")
-        calls = []
-        for index, each in enumerate(batch.calls):
-            try:
-                calls.append(await self._admitted(request, _converted(each, _Asked), index))
-            except Rejection as rejection:
-                rejection.details["call"] = index
-                raise
-            await asyncio.sleep(0)  # Admitting need never wait, and a thousand would hold up other requests.
-        # Its key belongs to its caller, whom `authenticate` may have failed to name at first (G14).
-        request.identity = request.identity or next(filter(None, (c.request.identity for c in calls)), None)
-        results = await run_calls(self._runtime, request, calls, batch=True) if calls else []
-        shown = {"results": [Result(each.status, each.body) for each in results]}
+        try:
+            request.refuse_parameters()
+            media_type = request.negotiate(VALUE_TYPES)
+            batch = await self._read(request)
+            results = await run_batch(self._runtime.runner, batch) if batch.calls else []
+        except Rejection as rejection:
+            await self._tell_whether_applied(request, rejection)
+            raise
+        shown = {"results": [CallResult(each.status, each.body) for each in results]}
         days = f"{self._runtime.limits.idempotency_days:g}"
         return value_reply(shown, media_type, 200, {"wakeline-idempotency-days": days})
 
-    async def _admitted(self, outer: Request, asked: _Asked, index: int) -> AdmittedCall:
-        for name, (source, _) in asked.use.items():
+    async def _read(self, request: Request) -> Batch:
+        asked = _converted(await read_value(request, exact_numbers=True), _AskedBatch)
+        if len(asked.calls) > _MAX_CALLS:
+            raise TooLarge(f"A batch has at most {_MAX_CALLS} calls. Split it, or import a sheet.")
+        if isinstance(asked.caller, str) and request.identity is None:  # It says why: 401, or 503.
+            request.identity = await self._runtime.admission.known_caller(request)
+        if asked.caller not in (UNSET, request.caller):
+            raise Unauthenticated("The batch names another caller than the credential does.")
+        calls = []
+        for index, each in enumerate(asked.calls):
+            try:
+                calls.append(await self._admit(request, _converted(each, _AskedCall), index))
+            except Rejection as rejection:
+                rejection.details["call"] = index
+                raise
+            # Its key belongs to its caller, whom `authenticate` may have failed to name at first (G14).
+            request.identity = request.identity or calls[-1].identity
+            await asyncio.sleep(0)  # Admitting need never wait, and a thousand would hold up other requests.
+        return Batch(calls, request.identity, request.idempotency_key(), asked.after)
+
+    async def _admit(self, whole: Request, asked: _AskedCall, index: int) -> RouteCall:
+        for name, (source, _) in (*asked.use.items(), *asked.substitute.items()):
             if source >= index:
                 raise InvalidInput(
-                    f"use takes {name} from call {source}, which does not come before this one."
+                    f"{name} is taken from call {source}, which does not come before this one."
                 )
         body = {**(asked.body or {}), **dict.fromkeys(asked.use)}  # So io:input binds what is used too.
-        request = await outer.subrequest(asked.method, asked.path, body=exactly(body) if body else b"")
+        request = await whole.subrequest(asked.method, asked.path, body=exactly(body) if body else b"")
         request.refuse_parameters()
         endpoint = self._runtime.endpoints[request.route]
-        if not isinstance(endpoint, TransactionalEndpoint):
+        if isinstance(endpoint, EntityEndpoint):
+            given, finds_entity = request.inputs, request.route.endpoint != "create"
+        elif isinstance(endpoint, OperationEndpoint) and endpoint.target.operation.options.transaction:
+            given, finds_entity = endpoint.target.given({}, request.inputs), False
+        else:
             raise InvalidInput(
                 "A batch takes an entity's get, create, update, replace and delete, "
                 "and operations with transaction=True."
             )
-        inherited = isinstance(endpoint, EntityEndpoint)
-        if (asked.version is not None or asked.expect) and not (
-            inherited and request.route.endpoint != "create"
-        ):
+        if (asked.version is not None or asked.expect) and not finds_entity:
             raise InvalidInput("version and expect apply to an entity's get, update, replace and delete.")
         versions = None if asked.version is None else (str(asked.version),)
-        return AdmittedCall(
-            endpoint,
-            request,
-            await read_properties(request, exact_numbers=inherited),
-            Preconditions(versions=versions, expected=asked.expect),
-            asked.use,
+        return RouteCall(
+            target=endpoint.target,
+            identity=request.identity,
+            variables=request.variables,
+            given=given,
+            body=await read_properties(request, exact_numbers=endpoint.target.exact_numbers),
+            preconditions=Preconditions(versions=versions, expected=asked.expect),
+            use=asked.use,
+            substitute=asked.substitute,
         )
+
+    async def _tell_whether_applied(self, request: Request, rejection: Rejection) -> None:
+        """A batch whose reply was lost may be refused when it is sent again, as after a deploy."""
+        if status_of(rejection) >= 500 or isinstance(rejection, Unauthenticated):
+            return
+        with suppress(InvalidInput, Unauthenticated):  # The key is malformed, or its owner unknown.
+            if key := request.idempotency_key():
+                rejection.details["applied"] = await key.is_stored(self._runtime.database)
 
 
 def _converted(value: Any, kind: type[T]) -> T:

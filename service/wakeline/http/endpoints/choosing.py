@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.batch import BatchEndpoint
-from wakeline.http.endpoints.calls import CallEndpoint, TransactionalCallEndpoint
 from wakeline.http.endpoints.entities import EntityEndpoint
 from wakeline.http.endpoints.feeds import FeedEndpoint
-from wakeline.http.endpoints.fetches import FetchEndpoint
 from wakeline.http.endpoints.history import HistoryEndpoint
 from wakeline.http.endpoints.imports import ImportEndpoint
+from wakeline.http.endpoints.operations import FetchEndpoint, OperationEndpoint
 from wakeline.http.endpoints.several_feeds import SeveralFeedsEndpoint
 from wakeline.manifest import Route, choices
 
@@ -30,10 +29,10 @@ def endpoint_for(route: Route, runtime: Runtime) -> Endpoint:
     name = route.endpoint
     if route.fetch:
         return FetchEndpoint(route, runtime)
-    if operation := runtime.registry.get(f"{route.component}.{name}"):
-        return (TransactionalCallEndpoint if operation.options.transaction else CallEndpoint)(route, runtime)
+    if f"{route.component}.{name}" in runtime.runner.registry:
+        return OperationEndpoint(route, runtime)
     if name not in _INHERITED:
-        names = (full.rpartition(".") for full in runtime.registry)
+        names = (full.rpartition(".") for full in runtime.runner.registry)
         own = [short for component, _, short in names if component == route.component]
         known = [*own, *(_INHERITED if route.entity else ())]
         remedy = choices(name, known) if known else "Write it in its operations file, under @operation."

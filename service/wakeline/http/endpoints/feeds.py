@@ -11,9 +11,9 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from functools import lru_cache
 
+from wakeline.calls import InheritedRead
 from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, Grouping, LimitRange, Member
 from wakeline.http.endpoints.base import Endpoint, Runtime
-from wakeline.http.endpoints.inherited_reads import InheritedRead
 from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
 from wakeline.http.streams import frame
@@ -32,7 +32,7 @@ class FeedEndpoint(Endpoint):
         self._segments = route.segments
         self._runtime = runtime
         self._counters = runtime.counters
-        self._call = InheritedRead(route, runtime)
+        self._call = InheritedRead(route, runtime.runner)
         try:
             self.feed = Feed(_declaration(route), runtime.changelog, runtime.limits, runtime.deployment)
         except SetupError as error:
@@ -89,7 +89,7 @@ class FeedEndpoint(Endpoint):
         return Member(self.feed, self.feed.query(asked), asked.parameters.get("token"))
 
     async def _admitted(self, request: Request, parameters: Mapping[str, str], live: bool) -> FeedRequest:
-        scope, parameters = await self._call.admit(request, parameters)
+        scope, parameters = await self._call.admit(request.identity, request.scope, parameters)
         values = iter(request.variables.values())
         path = tuple([next(values) if word is None else word for word in self._segments])
         # A cache keeps a first reply only briefly, so one that held everything would spare nothing.

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.json import encode
 
+from wakeline.calls import stored_keys
 from wakeline.changelog import Cut
 from wakeline.feeds import Feed, Member, read_wait, take_cut
 from wakeline.http.endpoints.base import Endpoint, Runtime
@@ -34,6 +35,8 @@ class _Body(Struct, forbid_unknown_fields=True):
     feeds: dict[str, str]
     wait: float = 0
     describe: bool = False
+    writes: list[str] = []
+    """Idempotency keys. The reply says which of them are stored."""
 
 
 class SeveralFeedsEndpoint(Endpoint):
@@ -56,11 +59,15 @@ class SeveralFeedsEndpoint(Endpoint):
                 cut = await take_cut(runtime.changelog, members, wait, ending)
         else:
             cut = await take_cut(runtime.changelog, members, 0, None)
-        caller = request.identity.sub if request.identity else None
-        about = (
-            {"caller": caller, "idempotency_days": runtime.limits.idempotency_days} if body.describe else {}
-        )
+        about = await self._about(request.caller, body.writes) if body.describe else {}
         return await _reply(media_type, self._parts(feeds, cut, about))
+
+    async def _about(self, caller: str | None, writes: list[str]) -> dict[str, Any]:
+        """The keys are looked up after the cut was taken, so a write that the feeds show is among them."""
+        if writes:
+            async with self._runtime.database.autocommit() as connection:
+                writes = await stored_keys(connection, caller, writes)
+        return {"caller": caller, "idempotency_days": self._runtime.limits.idempotency_days, "writes": writes}
 
     async def _admit(self, request: Request, target: str) -> Member | Rejection:
         try:
@@ -89,7 +96,7 @@ class SeveralFeedsEndpoint(Endpoint):
                 reply, count = await member.reply(), 0
                 heading: dict[str, object] = {"feed": name, "phase": reply.phase, "limit": reply.limit}
                 if about and member.cut:
-                    heading |= await member.feed.describe(member.cut)
+                    heading |= {**await member.feed.describe(member.cut), "caller": about["caller"]}
                 opening = encode(heading)
                 async with aclosing(reply.pages()) as pages:
                     async for page in pages:

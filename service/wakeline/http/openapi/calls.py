@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable
 
 from msgspec import UNSET
 
+from wakeline.calls import FetchRoute, OperationRoute
 from wakeline.entities import EntityPlan
-from wakeline.http.endpoints.route_checks import answers_bytes
 from wakeline.http.openapi.schemas import (
     CALLER,
     IDEMPOTENCY_KEY,
@@ -25,7 +25,7 @@ from wakeline.http.openapi.schemas import (
     parameter,
 )
 from wakeline.manifest import Route
-from wakeline.operations import Operation, Schema
+from wakeline.operations import Schema
 from wakeline.protocol import OCTETS
 
 _SUMMARIES = {
@@ -95,8 +95,11 @@ def _input_schema(name: str, plan: EntityPlan) -> Json:
     return STRING if name == "id" else column_schema(plan.shape.columns[name], written=True)
 
 
-def describe_call(route: Route, operation: Operation, definitions: dict[str, Json]) -> RouteDescription:
+def describe_call(
+    route: Route, target: OperationRoute | FetchRoute, definitions: dict[str, Json]
+) -> RouteDescription:
     """The types that the schemas refer to are added to `definitions`."""
+    operation = target.operation
 
     def json_of(schema: Schema | None, role: str) -> Json:
         if schema is None:
@@ -109,7 +112,7 @@ def describe_call(route: Route, operation: Operation, definitions: dict[str, Jso
 
     summary, _, text = operation.description.partition("\n\n")
     described = RouteDescription(summary=" ".join(summary.split()) or operation.name, text=text)
-    if route.fetch:
+    if isinstance(target, FetchRoute):
         described.produces, described.streaming = ("*/*",), True
         described.statuses = {304: "The request carried if-none-match.", 404: "There is no such content."}
         return described
@@ -126,7 +129,7 @@ def describe_call(route: Route, operation: Operation, definitions: dict[str, Jso
             {"name": name, "in": "query", "required": name in query["required"], "schema": schema}
             for name, schema in query["properties"].items()
         )
-    if answers_bytes(route, operation):
+    if target.answers_bytes:
         described.produces = (route.upload and route.upload.produces) or (OCTETS,)
         described.streaming = operation.streaming
     elif route.compose is not UNSET:
@@ -179,18 +182,27 @@ def describe_batch() -> RouteDescription:
         "path": INNER_PATH,
         "body": OBJECT,
         "use": {**map_of(source), "description": "Properties to take from an earlier call's output."},
+        "substitute": {
+            **map_of(source),
+            "description": "Texts in body or expect that stand for such a property.",
+        },
         "version": {**INTEGER, "description": "The VERSION that the entity must have."},
         "expect": {**OBJECT, "description": "Properties that must still have these values."},
     }
+    after = {**list_of(STRING), "description": "The idempotency keys of earlier writes that this builds on."}
     result = object_of({"status": INTEGER, "body": {}}, ("status",))
     return RouteDescription(
         summary="Run several calls in one transaction",
         text="Each has its route's access, scope, input and output. A refusal names it in details.call.",
         parameters=[IDEMPOTENCY_KEY],
-        body=object_of({"calls": list_of(object_of(call, ("method", "path"))), "caller": CALLER}, ("calls",)),
+        body=object_of(
+            {"calls": list_of(object_of(call, ("method", "path"))), "caller": CALLER, "after": after},
+            ("calls",),
+        ),
         value=object_of({"results": list_of(result)}),
         headers={"wakeline-idempotency-days": "For how long an idempotency-key is kept."},
         statuses={
+            409: "Another row has this key or unique value, or a write that after names is not stored.",
             412: "An entity does not have the version or the values that its call expects.",
             422: "A call was refused, or the idempotency-key was sent with another request.",
         },

@@ -5,8 +5,8 @@ from collections import Counter
 from importlib.metadata import version
 
 from wakeline.http.endpoints.base import Runtime
-from wakeline.http.endpoints.inherited import InheritedEndpoint
-from wakeline.http.endpoints.operation_endpoint import OperationEndpoint
+from wakeline.http.endpoints.entities import InheritedEndpoint
+from wakeline.http.endpoints.operations import FetchEndpoint, OperationEndpoint
 from wakeline.http.openapi.calls import describe_batch, describe_call, describe_entity
 from wakeline.http.openapi.feeds import describe_feed, describe_several_feeds
 from wakeline.http.openapi.schemas import (
@@ -65,12 +65,12 @@ async def describe(runtime: Runtime, *, base: str = "", combined: bool = False) 
 
 async def _described(route: Route, runtime: Runtime, definitions: dict[str, Json]) -> RouteDescription:
     endpoint = runtime.endpoints[route]
-    if isinstance(endpoint, OperationEndpoint):
-        return describe_call(route, endpoint.operation, definitions)
+    if isinstance(endpoint, OperationEndpoint | FetchEndpoint):
+        return describe_call(route, endpoint.target, definitions)
     assert route.entity
     try:
         if isinstance(endpoint, InheritedEndpoint):
-            return describe_entity(route, await endpoint.collection.plan(), definitions)
+            return describe_entity(route, await endpoint.target.plan(), definitions)
         output = None if isinstance(route.output, bool) else route.output
         shown = QueryDeclaration(entity=route.entity, entities=route.entities, output=output)
         root = (await QueryResolver(shown, runtime.limits).now(runtime.changelog)).root
@@ -90,7 +90,7 @@ def _operation(route: Route, names: tuple[str, ...], described: RouteDescription
         "operationId": route.endpoint if route.fetch else f"{route.component}.{route.endpoint}",
         "tags": [route.component],
         "x-route": f"{route.method} {route.path}",
-        **_operation_of(described, 204 if route.output is False else 201 if route.method == "POST" else 200),
+        **_operation_of(described, 204 if route.output is False else route.status),
     }
 
 

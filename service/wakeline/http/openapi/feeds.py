@@ -79,14 +79,20 @@ def describe_several_feeds(limits: Limits) -> RouteDescription:
         "limit": {"type": ["integer", "null"]},
         "properties": map_of(STRING),
         "key": list_of(STRING),
+        "caller": CALLER,
     }
-    last = {"consistent": BOOLEAN, "caller": CALLER, "idempotency_days": INTEGER}
+    last = {"consistent": BOOLEAN, "caller": CALLER, "idempotency_days": INTEGER, "writes": list_of(STRING)}
     parts = [
         object_of(heading, ("feed", "phase", "limit")),
         object_of({"feed": STRING, "status": INTEGER, "error": ERROR}),
         object_of(last, ("consistent",)),
     ]
-    body = {"feeds": map_of(INNER_PATH), "wait": wait_seconds(limits), "describe": BOOLEAN}
+    body = {
+        "feeds": map_of(INNER_PATH),
+        "wait": wait_seconds(limits),
+        "describe": BOOLEAN,
+        "writes": list_of(STRING),
+    }
     return RouteDescription(
         summary="Read several feeds up to one instant",
         text="Each is admitted as if it were asked alone. It sends a heading, its parts and its token.",

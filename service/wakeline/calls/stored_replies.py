@@ -8,7 +8,7 @@ import asyncio
 import hashlib
 import hmac
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
@@ -50,6 +50,10 @@ _CLAIM = Statement(
     .returning(replies.c.key)
 )
 _READ = Statement(sa.select(replies.c.request, replies.c.results).where(replies.c.key == _key))
+_RELEASE = Statement(replies.delete().where(replies.c.key == _key))
+_FIND = Statement(
+    sa.select(replies.c.key).where(replies.c.key == sa.any_(bindparam("digests", None, ARRAY(BYTEA))))
+)
 _STORE = Statement(
     replies.update()
     .where(replies.c.key == _key)
@@ -71,22 +75,42 @@ class StoredReply(msgspec.Struct, frozen=True):
 class IdempotencyKey:
     """Only digests are stored. The request's is keyed, so its values cannot be guessed from the table."""
 
-    def __init__(self, caller: str | None, key: str, request: bytes) -> None:
-        self._digest = hashlib.sha256(msgspec.json.encode([caller, key])).digest()
-        self._request = hmac.digest(key.encode(), request, "sha256")
+    def __init__(self, caller: str | None, key: str) -> None:
+        self._key = key
+        self._digest = _digest_of(caller, key)
 
-    async def claim(self, connection: Connection, lifetime: timedelta) -> StoredReply | None:
+    async def claim(self, connection: Connection, request: bytes, lifetime: timedelta) -> StoredReply | None:
         """`None` where the calls have yet to take effect."""
-        if await _CLAIM.fetchrow(connection, digest=self._digest, asked=self._request, lifetime=lifetime):
+        asked = hmac.digest(self._key.encode(), request, "sha256")
+        if await _CLAIM.fetchrow(connection, digest=self._digest, asked=asked, lifetime=lifetime):
             return None
         if (stored := await _READ.fetchrow(connection, digest=self._digest)) is None:
             raise Unavailable("This idempotency-key has just expired. Send the request again.")
-        if stored["request"] != self._request:
+        if stored["request"] != asked:
             raise IdempotencyMismatch("This idempotency-key came with another request. Give each its own.")
         return StoredReply(stored["results"])
 
+    async def is_stored(self, database: Database) -> bool:
+        """It tries a claim, since a plain read would not wait for a first request that is still running."""
+        async with database.transaction() as connection:
+            if not await _CLAIM.fetchrow(connection, digest=self._digest, asked=None, lifetime=timedelta()):
+                return True
+            await _RELEASE.fetch(connection, digest=self._digest)
+            return False
+
     async def store(self, connection: Connection, results: bytes, entities: set[str]) -> None:
         await _STORE.fetch(connection, digest=self._digest, answered=results, held=list(entities))
+
+
+async def stored_keys(connection: Connection, caller: str | None, keys: Collection[str]) -> list[str]:
+    """Those of the caller's keys whose writes this database holds. A restore can take some away."""
+    by_digest = {_digest_of(caller, key): key for key in keys}
+    found = {row["key"] for row in await _FIND.fetch(connection, digests=list(by_digest))}
+    return [key for digest, key in by_digest.items() if digest in found]
+
+
+def _digest_of(caller: str | None, key: str) -> bytes:
+    return hashlib.sha256(msgspec.json.encode([caller, key])).digest()
 
 
 async def _prune(database: Database) -> None:

@@ -1,5 +1,5 @@
 """Stateful calls, carried between processes by Postgres."""
 
-from wakeline.operations.stateful.relay import Relay
+from wakeline.calls.stateful.relay import Relay
 
 __all__ = ["Relay"]

@@ -13,8 +13,11 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Self
 
+import sqlalchemy as sa
+from sqlalchemy import bindparam, func
+from sqlalchemy.dialects.postgresql import BYTEA, INTERVAL, insert
+
 from wakeline.database import Database, Statement
-from wakeline.operations.stateful import tables
 from wakeline.protocol import Rejection, SetupError
 
 logger = logging.getLogger("wakeline")
@@ -24,7 +27,50 @@ _LONGEST_PAUSE_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
 _ANNOUNCE_SECONDS = 10
 _STATEMENT_SECONDS = 10
-_FAREWELL_SECONDS = 3
+_CLOSING_SECONDS = 3
+_FORGOTTEN_AFTER = timedelta(seconds=60)
+
+metadata = sa.MetaData(schema="wakeline")
+
+instances = sa.Table(
+    "instances",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+)
+messages = sa.Table(
+    "messages",
+    metadata,
+    sa.Column("recipient", sa.Text, primary_key=True),
+    sa.Column("seq", sa.BigInteger, sa.Identity(always=True), primary_key=True),
+    sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("body", BYTEA, nullable=False),
+    prefixes=["UNLOGGED"],
+)
+
+_name = bindparam("instance", None, sa.Text)
+_expiry = func.now() + sa.cast(bindparam("lifetime", _FORGOTTEN_AFTER, INTERVAL), INTERVAL)
+_alive = sa.exists().where(instances.c.name == _name, instances.c.expires_at > func.now())
+_message = sa.select(_name, _expiry, bindparam("message", None, BYTEA)).where(_alive)
+
+_ANNOUNCE = Statement(
+    insert(instances)
+    .values(name=_name, expires_at=_expiry)
+    .on_conflict_do_update(index_elements=["name"], set_={"expires_at": _expiry})
+    .returning(instances.c.name)
+)
+_WITHDRAW = Statement(instances.delete().where(instances.c.name == _name))
+_SWEEPS = [
+    Statement(table.delete().where(table.c.expires_at < func.now())) for table in (instances, messages)
+]
+_SEND = Statement(
+    messages.insert().from_select(["recipient", "expires_at", "body"], _message).returning(messages.c.seq)
+)
+_RECEIVE = Statement(
+    messages.delete()
+    .where(messages.c.recipient == _name, messages.c.expires_at > func.now())
+    .returning(messages.c.seq, messages.c.body)
+)
 
 
 class Mailbox:
@@ -47,14 +93,14 @@ class Mailbox:
         self._closing = True
         self._stirred.set()
         with suppress(Rejection, SetupError, TimeoutError):
-            async with asyncio.timeout(_FAREWELL_SECONDS):
+            async with asyncio.timeout(_CLOSING_SECONDS):
                 await self._polling
-                await self._run(tables.WITHDRAW, instance=self._name)
+                await self._run(_WITHDRAW, instance=self._name)
                 await self._receive()
 
     async def send(self, recipient: str, message: bytes, lifetime: timedelta) -> bool:
         """Whether the recipient is alive."""
-        rows = await self._run(tables.SEND, instance=recipient, message=message, lifetime=lifetime)
+        rows = await self._run(_SEND, instance=recipient, message=message, lifetime=lifetime)
         self._stirred.set()
         return bool(rows)
 
@@ -83,14 +129,14 @@ class Mailbox:
         return received
 
     async def _receive(self) -> bool:
-        rows = await self._run(tables.RECEIVE, instance=self._name)
+        rows = await self._run(_RECEIVE, instance=self._name)
         for _, message in sorted(map(tuple, rows)):
             self._deliver(message)
         return bool(rows)
 
     async def _announce(self) -> None:
-        await self._run(tables.ANNOUNCE, instance=self._name)
-        for sweep in tables.SWEEPS:
+        await self._run(_ANNOUNCE, instance=self._name)
+        for sweep in _SWEEPS:
             await self._run(sweep)
         self._announce_at = time.monotonic() + _ANNOUNCE_SECONDS
 

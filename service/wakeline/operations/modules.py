@@ -1,18 +1,36 @@
-"""The interface of an object that streams."""
+"""Objects that are operations, in the form of apcore's modules. apcore itself is no dependency."""
 
 import inspect
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Container, Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, Literal, Protocol, get_type_hints, runtime_checkable
 
 from wakeline.operations.chunks import Yields, item_type, yields_of
 from wakeline.operations.context import Context
-from wakeline.protocol import SetupError
+from wakeline.protocol import (
+    ExecutionCancelled,
+    Forbidden,
+    InvalidInput,
+    Refusal,
+    Rejection,
+    SchemaViolation,
+    SetupError,
+    TimedOut,
+)
 
 Mismatch = Literal["wrong_arity", "not_async", "wrong_return_type", "missing_marker"]
 
 MODULE_SIGNATURE = "async def stream(self, inputs: dict, context: Context) -> AsyncIterator[dict]"
+_REJECTIONS: dict[str, type[Rejection]] = {
+    "apcore.InvalidInputError": InvalidInput,
+    "apcore.SchemaValidationError": SchemaViolation,
+    "apcore.ACLDeniedError": Forbidden,
+    "apcore.ApprovalDeniedError": Forbidden,
+    "apcore.ExecutionCancelledError": ExecutionCancelled,
+    "apcore.ModuleTimeoutError": TimedOut,
+}
 
 
 class StreamingInterfaceError(SetupError):
@@ -100,3 +118,19 @@ def signature_of(function: Any) -> str:
     if not inspect.isroutine(function):
         return "no stream method"
     return f"{'async ' * is_async(function)}def {function.__name__}{inspect.signature(function)}"
+
+
+@contextmanager
+def apcore_errors(declared_codes: Container[str]) -> Iterator[None]:
+    """Turns apcore's errors, which are known by their names, into rejections."""
+    try:
+        yield
+    except Exception as error:
+        raised: Any = error
+        for kind in type(error).__mro__:
+            name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+            if name in _REJECTIONS:
+                raise _REJECTIONS[name](raised.message) from error
+            if name == "apcore.ModuleError" and raised.code in declared_codes:
+                raise Refusal(raised.code, raised.message, details=raised.details) from error
+        raise

@@ -16,14 +16,10 @@ from typing import Any, Self, assert_never
 
 import msgspec
 
-from wakeline.database import Database
-from wakeline.operations.context import Call, CancelToken, Upload
-from wakeline.operations.dispatcher import Dispatcher, no_instance
-from wakeline.operations.pipeline import no_answer, split_upload
-from wakeline.operations.pump import Pump
-from wakeline.operations.signatures import Operation
-from wakeline.operations.stateful.mailbox import Mailbox
-from wakeline.operations.stateful.messages import (
+from wakeline.calls.pump import Pump
+from wakeline.calls.runner import Runner, no_answer, no_instance, split_upload
+from wakeline.calls.stateful.mailbox import Mailbox
+from wakeline.calls.stateful.messages import (
     Answer,
     Close,
     Keep,
@@ -35,20 +31,20 @@ from wakeline.operations.stateful.messages import (
     pack,
     unpack,
 )
+from wakeline.database import Database
+from wakeline.operations import Call, CancelToken, Operation, Upload
 from wakeline.protocol import ExecutionCancelled, Refusal, Rejection, error_body, plain, rejection_from
 
 logger = logging.getLogger("wakeline")
 
 
 class Relay:
-    def __init__(
-        self, dispatcher: Dispatcher, database: Database, explain: Callable[[Exception], Rejection]
-    ) -> None:
+    def __init__(self, runner: Runner, database: Database, explain: Callable[[Exception], Rejection]) -> None:
         """`explain` gives what the caller may be told of an exception."""
-        self._dispatcher = dispatcher
+        self._runner = runner
         self._explain = explain
-        self._name = dispatcher.instance
-        self._max_seconds = dispatcher.max_stateful_seconds
+        self._name = runner.instance
+        self._max_seconds = runner.limits.max_stateful_seconds
         self._mailbox = Mailbox(database, self._name, self._receive)
         self._awaited: dict[str, asyncio.Future[Answer]] = {}
         self._pumps: dict[str, Pump] = {}
@@ -57,11 +53,11 @@ class Relay:
 
     async def __aenter__(self) -> Self:
         await self._mailbox.__aenter__()
-        self._dispatcher.elsewhere = self._call
+        self._runner.elsewhere = self._call
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._dispatcher.elsewhere = None
+        self._runner.elsewhere = None
         await self._mailbox.__aexit__()
         for stream in list(self._pumps):
             self._drop(stream)
@@ -154,13 +150,13 @@ class Relay:
 
     def _open(self, message: Open) -> None:
         inputs = message.inputs
-        operation = self._dispatcher.registry.get(message.name)
+        operation = self._runner.registry.get(message.name)
         if message.upload and operation and operation.options.stream:
             stream, media_type, accept = message.upload
             chunks = self._pull(message.sender, stream, CancelToken())
             inputs[operation.options.stream] = Upload(chunks, media_type, accept)
         call = Call(message.name, inputs, message.identity, self._name, None, message.chain, message.trace_id)
-        self._pumps[message.stream] = Pump(self._dispatcher.open(call), pack)
+        self._pumps[message.stream] = Pump(self._runner.open(call), pack)
         self._renew(message.stream)
 
     async def _answer(self, question: Question) -> None:
