@@ -10,7 +10,7 @@ from alembic import context
 from alembic.runtime.migration import MigrationInfo
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
-from wakeline.migrations import functions
+from wakeline.changelog import functions
 
 from wakeline.cli.options import database_url
 from wakeline.database import Database, driver_error, setup_error, translate
@@ -33,7 +33,7 @@ end $$""",
 )
 
 
-def after_revision(step: MigrationInfo, **_: Any) -> None:
+def after_revision(ctx: object, step: MigrationInfo, heads: object, run_args: object) -> None:
     if step.is_stamp:
         return
     if step.is_upgrade and step.up_revision_id == context.get_head_revision():

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import ARRAY, BYTEA, INTERVAL, JSONB, OID
-from wakeline.migrations import functions
+from wakeline.changelog import functions
 
 revision = "0001"
 down_revision = None

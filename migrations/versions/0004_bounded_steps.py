@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
-from wakeline.migrations.functions import lock_changelog
+from wakeline.changelog.functions import lock_changelog
 
 revision = "0004"
 down_revision = "0003"

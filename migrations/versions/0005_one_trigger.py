@@ -3,11 +3,11 @@
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import JSONB
-from wakeline.migrations.functions import lock_changelog
+from wakeline.changelog.functions import lock_changelog
 
 revision = "0005"
 down_revision = "0004"
-functions_digest = "b92f87ee12eedcf1"
+functions_digest = "376db8e50611934d"
 
 # Writes are now numbered by the write-ahead log. The default serves one that is waiting for this transaction
 # inside the old trigger. After a restore the sequence can be ahead of the log, so that unsealed writes would

@@ -12,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from wakeline.migrations import functions
+from wakeline.changelog import functions
 
 from tests.support.administration import THREE, connected, psql, until_blocked
 from tests.support.docs import ROOT, example

@@ -1,10 +1,18 @@
 """Every committed change to the tracked tables, in one order. The database functions are in `sql`."""
 
 from wakeline.changelog.changelog import Changelog
-from wakeline.changelog.heads import Cut, Head, Seal, SigningKey, SnapshotCheck
-from wakeline.changelog.problems import Problem
+from wakeline.changelog.heads import (
+    Cut,
+    Head,
+    Seal,
+    SigningKey,
+    SnapshotCheck,
+    unsealed_ids,
+    unsealed_versions,
+)
 from wakeline.changelog.pruning import forget, prune
 from wakeline.changelog.schema import changes, lookups, metadata, seals
+from wakeline.changelog.stalls import Stall
 from wakeline.changelog.tracked import (
     Column,
     Kind,
@@ -15,7 +23,6 @@ from wakeline.changelog.tracked import (
     leading_columns,
     tracked_tables,
 )
-from wakeline.changelog.unsealed import unsealed_ids, unsealed_versions
 
 __all__ = [
     "Changelog",
@@ -23,10 +30,10 @@ __all__ = [
     "Cut",
     "Head",
     "Kind",
-    "Problem",
     "Seal",
     "SigningKey",
     "SnapshotCheck",
+    "Stall",
     "TrackedTable",
     "changes",
     "find_tracked",

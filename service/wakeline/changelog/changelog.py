@@ -2,23 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from math import inf
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
-from wakeline.changelog.follower import Busy, Follower
+from wakeline.changelog.checker import PATIENCE_SECONDS, Busy, CutChecker, KnownTable
 from wakeline.changelog.heads import Cut, Head, Seal, SnapshotCheck, check_snapshot, read_states
-from wakeline.changelog.known import KnownTable
-from wakeline.changelog.problems import Problem, Problems
 from wakeline.changelog.sealer import Sealer
-from wakeline.changelog.tracked import TrackedTable
+from wakeline.changelog.stalls import Stall, Stalls
+from wakeline.changelog.tracked import Column, TrackedTable
 from wakeline.changelog.upkeep import Upkeep
 from wakeline.changelog.watcher import Watcher
 from wakeline.database import Connection, Database
 from wakeline.protocol import Rejection, SetupError
 
 _ATTEMPTS = 8
+_SETTLING_SECONDS = 1
+
+UsedColumns: TypeAlias = Callable[[Cut], Iterable[Column]]
+"""The columns that a reader would use at a cut."""
 
 
 class Changelog:
@@ -26,12 +29,12 @@ class Changelog:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._problems = Problems(database)
-        self._sealer = Sealer(database, self._problems)
+        self._stalls = Stalls(database)
+        self._sealer = Sealer(database, self._stalls)
         self._watcher = Watcher(database)
-        self._upkeep = Upkeep(database, self._sealer, self._problems)
+        self._upkeep = Upkeep(database, self._sealer, self._stalls)
         self._known: dict[str, KnownTable] = {}
-        self._followers: dict[tuple[str, ...], Follower] = {}
+        self._checkers: dict[tuple[str, ...], CutChecker] = {}
 
     async def __aenter__(self) -> Self:
         self._background = asyncio.create_task(self._upkeep.run())
@@ -41,8 +44,8 @@ class Changelog:
         self._background.cancel()
         await asyncio.wait((self._background,))
         await self._watcher.close()
-        for follower in list(self._followers.values()):
-            await follower.close()
+        for checker in list(self._checkers.values()):
+            await checker.close()
 
     @property
     def waiting(self) -> int:
@@ -55,30 +58,46 @@ class Changelog:
         return self._upkeep.lag_seconds
 
     @property
-    def problems(self) -> list[Problem]:
-        return self._problems.present
+    def problems(self) -> list[Stall]:
+        return self._stalls.present
 
-    async def cut(self, tables: Iterable[str], *, patient: bool = False) -> Cut:
-        """It covers every commit that ended before this call. `patient` waits out a long migration."""
+    async def cut(
+        self, tables: Iterable[str], uses: UsedColumns | None = None, *, patient: bool = False
+    ) -> Cut:
+        """It covers every commit that ended before this call. `patient` waits out a long migration.
+
+        It waits for the columns that are settling: for all of them, or for those that the caller `uses`.
+        """
         names = tuple(sorted(set(tables)))
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
-            if names not in self._followers:
-                known = {name: self._table(name) for name in names}
-                self._followers[names] = Follower(
-                    self.database, self._sealer, known, lambda: self._followers.pop(names)
-                )
             try:
-                return await self._followers[names].cut()
+                cut = await self._checker(names).cut()
             except Busy:
-                if not patient:
-                    raise
+                if patient:
+                    continue
+                raise
+            settling = [head.table for head in cut.heads if head.table.settling]
+            if not settling or (uses and not any(column.settling for column in uses(cut))):
+                return cut
+            for table in settling:
+                self._upkeep.seal(table.id, table.quoted)
+            if time.monotonic() > deadline and not patient:
+                raise Busy
+            await self._watcher.moved(cut, _SETTLING_SECONDS, None)
 
-    async def next_cut(self, known: Cut, seconds: float, ending: "asyncio.Future[Any] | None") -> Cut:
+    async def next_cut(
+        self,
+        known: Cut,
+        seconds: float,
+        ending: "asyncio.Future[Any] | None",
+        uses: UsedColumns | None = None,
+    ) -> Cut:
         """The first cut that differs from `known`; or `known`, once the time is up or `ending` is done."""
         deadline = time.monotonic() + seconds
         while await self._watcher.moved(known, deadline - time.monotonic(), ending):
             with suppress(Busy):
-                if (cut := await self.cut(known.tables)) != known:
+                if (cut := await self.cut(known.tables, uses)) != known:
                     return cut
         return known
 
@@ -104,7 +123,7 @@ class Changelog:
                     await known.load(connection)
                     continue
             await self._sealer.note(table.id)
-        raise Busy("The table is being migrated. Try again shortly.")
+        raise Busy
 
     async def next_migration(self) -> None:
         """For one caller. Returns once the record of a tracked table has changed since it last returned."""
@@ -118,7 +137,15 @@ class Changelog:
             with suppress(Rejection, SetupError):
                 async with self.database.autocommit() as connection:
                     await known.load(connection)
-        await self._problems.report(known.table.id if known.table else 0, route, problem, seconds)
+        await self._stalls.report(known.table.id if known.table else 0, route, problem, seconds)
+
+    def _checker(self, names: tuple[str, ...]) -> CutChecker:
+        if names not in self._checkers:
+            known = {name: self._table(name) for name in names}
+            self._checkers[names] = CutChecker(
+                self.database, self._sealer, known, lambda: self._checkers.pop(names)
+            )
+        return self._checkers[names]
 
     def _table(self, name: str) -> KnownTable:
         if name not in self._known:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
+from sqlalchemy import Select, Text, func, select
 
 from wakeline.changelog.tracked import TrackedTable
-from wakeline.database import Connection
+from wakeline.database import Connection, constant
 
 _STATES = """
     select state.* from unnest($1::integer[], $2::text[]) with ordinality asked(id, mark, place)
@@ -20,6 +22,10 @@ _CHECKS = """
         left join wakeline.table_state(asked.id, asked.mark) state on true
     order by place
 """
+# asyncpg is slow to encode an array.
+_VERSIONS = (
+    "select * from wakeline.unsealed_versions($1, array(select json_array_elements_text($2::text::json)))"
+)
 
 
 class Seal(Struct, frozen=True, array_like=True):
@@ -35,7 +41,7 @@ class SigningKey(Struct, frozen=True):
 
 
 class Head(Struct, frozen=True, kw_only=True):
-    """Every image up to `seal` can be read with the columns of `table`."""
+    """Every image up to `seal` can be read with the columns of `table`, unless they are settling."""
 
     table: TrackedTable
     seal: Seal
@@ -92,6 +98,27 @@ async def check_snapshot(
     return [_checked(state, *pair, mark) for state, pair, mark in zip(states, witnessed, marks, strict=True)]
 
 
+def unsealed_ids(table: TrackedTable) -> Select[Any]:
+    """The entities that a snapshot sees written and not yet in the changelog. An `id` may repeat."""
+    found = func.wakeline.unsealed_ids(constant(table.id), type_=Text).column_valued(joins_implicitly=True)
+    return select(found.collate("C").label("id"))
+
+
+async def unsealed_versions(
+    connection: Connection, table: TrackedTable, ids: Sequence[str]
+) -> dict[str, int]:
+    """The VERSION of each of these entities that is ahead of the changelog."""
+    rows = await connection.fetch(_VERSIONS, table.id, msgspec.json.encode(ids).decode())
+    return {row["id"]: row["version"] for row in rows}
+
+
+def is_readable(state: Any, table: TrackedTable) -> bool:
+    """Whether the changelog accounts for the table in this state, apart from columns that are settling."""
+    return bool(
+        state["settled"] or (table.settling and state["noted"] and state["revision"] == table.revision)
+    )
+
+
 def head_from(state: Any, table: TrackedTable) -> Head:
     pairs = zip(state["key_ids"] or (), state["secrets"] or (), strict=True)
     return Head(
@@ -110,7 +137,7 @@ def _checked(state: Any, head: Head, witness: Seal, mark: str | None) -> Snapsho
     return SnapshotCheck(
         fits=state["held"] == head.seal.stamp and (same or state["revision"] == head.table.revision),
         witnessed=state["witnessed"] == witness.stamp,
-        settled=same or bool(state["settled"]),
+        settled=same or is_readable(state, head.table),
         unsealed=bool(state["unsealed"]),
         seal=seen.seal,
         horizon=seen.horizon,

@@ -10,26 +10,27 @@ from typing import Any
 import asyncpg
 
 from wakeline.changelog.heads import read_states
-from wakeline.changelog.problems import SEALING, Problems
-from wakeline.changelog.steps import Again, Pace, Progress, pause
+from wakeline.changelog.stalls import SEALING, Stalls
+from wakeline.changelog.steps import Pace, Progress, RetryStep, pause
 from wakeline.database import Database
 from wakeline.protocol import SetupError
 
 _STALL_SECONDS = 10
 _BACK_OFF_SECONDS = 0.01
-_STEP = "select * from wakeline.seal_step($1, $2, $3)"
+_STEP = "select * from wakeline.seal_step($1, $2, unchecked => $3, early => $4)"
 
 
 class Sealer:
-    def __init__(self, database: Database, problems: Problems | None = None) -> None:
+    def __init__(self, database: Database, stalls: Stalls | None = None) -> None:
         self._database = database
-        self._problems = problems or Problems(database)
+        self._stalls = stalls or Stalls(database)
         self._paces: defaultdict[int, Pace] = defaultdict(Pace)
         self._noting: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._settling: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._working: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def seal(self, ids: Sequence[int], behind: Iterable[int]) -> list[Any] | None:
-        """The tables' states at one cut. `None` where writers have got ahead again.
+        """The tables' states at one cut, in which columns may be settling. `None` if writers are ahead again.
 
         A table with much to do is worked off alone first, so that it holds up no other's feeds (G4).
         """
@@ -37,26 +38,16 @@ class Sealer:
         if not working and (states := await self._seal_in_one_step(ids, quick=True)):
             return states
         for id in behind:
-            await self.work_off(id)
+            await self._work(id, None, early=True)
         async with self._database.long_work:
             return await self._seal_in_one_step(ids, quick=False)
 
     async def work_off(self, id: int, progress: Progress | None = None, *, unchecked: bool = False) -> int:
-        """Takes all the steps up to a seal of one table. Returns how many changes comparisons appended."""
-        async with self._working[id]:
-            try:
-                appended = await self._steps(id, progress, unchecked)
-            except asyncpg.PostgresError as error:
-                problem = (
-                    f"Sealing fails. Postgres says: {error.args[0]}. Mend that, and it goes on by itself."
-                )
-                await self._problems.report(id, SEALING, problem)
-                raise SetupError(problem) from error
-            except SetupError as error:
-                await self._problems.report(id, SEALING, str(error))
-                raise
-            await self._problems.report(id, SEALING, None)
-            return appended
+        """Takes all the steps that one table needs. Returns how many changes comparisons appended."""
+        appended, settling = await self._work(id, progress, early=True, unchecked=unchecked)
+        if settling and not unchecked:
+            appended += (await self._work(id, progress, early=False))[0]
+        return appended
 
     async def note(self, id: int) -> None:
         """Brings the table's record up to its migrations. That is quick, and needs no seal lock."""
@@ -73,33 +64,57 @@ class Sealer:
 
     async def _seal_in_one_step(self, ids: Sequence[int], *, quick: bool) -> list[Any] | None:
         pace = min((self._paces[id] for id in ids), key=lambda each: each.rows)
-        with suppress(Again, asyncpg.PostgresError):  # Working off meets the same error, and reports it.
+        with suppress(RetryStep, asyncpg.PostgresError):  # Working off meets the same error, and reports it.
             async with pace.step(self._database, grow=False) as connection:
-                if (
-                    await connection.fetchval(_STEP, ids, pace.quick_rows if quick else pace.rows, False)
-                    is None
-                ):
+                rows = pace.quick_rows if quick else pace.rows
+                if await connection.fetchval(_STEP, ids, rows, False, True) is None:
                     return await read_states(connection, ids, [None] * len(ids))
         return None
 
-    async def _steps(self, id: int, progress: Progress | None, unchecked: bool) -> int:
+    async def _work(
+        self, id: int, progress: Progress | None, *, early: bool, unchecked: bool = False
+    ) -> tuple[int, bool]:
+        """The steps up to a seal: how many changes comparisons appended, and whether columns still settle.
+
+        Those who do not wait for such columns (`early`) queue apart, and seal between the others' steps.
+        """
+        async with (self._working if early else self._settling)[id]:
+            try:
+                outcome = await self._steps(id, progress, early, unchecked)
+            except asyncpg.PostgresError as error:
+                problem = (
+                    f"Sealing fails. Postgres says: {error.args[0]}. Mend that, and it goes on by itself."
+                )
+                await self._stalls.report(id, SEALING, problem)
+                raise SetupError(problem) from error
+            except SetupError as error:
+                await self._stalls.report(id, SEALING, str(error))
+                raise
+            if not outcome[1]:
+                await self._stalls.report(id, SEALING, None)
+            return outcome
+
+    async def _steps(
+        self, id: int, progress: Progress | None, early: bool, unchecked: bool
+    ) -> tuple[int, bool]:
         pace, moved_at = self._paces[id], time.monotonic()
         compared = appended = migrations = 0
         pace.restart()
         while True:
             try:
                 async with self._database.long_work, pace.step(self._database) as connection:
-                    step = await connection.fetchrow(_STEP, [id], pace.rows, unchecked)
-            except Again as again:
-                if again.locked and time.monotonic() - moved_at > _STALL_SECONDS:
+                    rows = pace.rows if early else pace.quick_rows  # Other readers wait for each step.
+                    step = await connection.fetchrow(_STEP, [id], rows, unchecked, early)
+            except RetryStep as retry:
+                if retry.locked and time.monotonic() - moved_at > _STALL_SECONDS:
                     moved_at = time.monotonic()
                     await self._report_holders(id, progress)
                 await pause()
                 continue
             assert step
             moved_at = time.monotonic()
-            if step["work"] == "sealed":
-                return appended
+            if step["work"] in ("sealed", "settling"):
+                return appended, step["work"] == "settling"
             if step["work"] == "migrated":
                 # Should they never end. A pause after the note would let the next one in before any step.
                 await asyncio.sleep(min(migrations * _BACK_OFF_SECONDS, 1))
@@ -120,6 +135,6 @@ class Sealer:
             f"Sealing waits for a lock that a transaction holds (process {holders}). "
             "Let it end, or end it with pg_terminate_backend."
         )
-        await self._problems.report(id, SEALING, problem)
+        await self._stalls.report(id, SEALING, problem)
         if progress and problem:
             progress(problem)

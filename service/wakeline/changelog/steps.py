@@ -28,7 +28,7 @@ _TIMED_OUT = "57014"
 _TOO_LARGE = ("53200", "53400", "54")
 
 
-class Again(Exception):
+class RetryStep(Exception):
     """The step changed nothing, and may be tried again."""
 
     def __init__(self, *, locked: bool) -> None:
@@ -53,14 +53,14 @@ class Pace:
 
     @asynccontextmanager
     async def step(self, database: Database, *, grow: bool = True) -> AsyncIterator[Connection]:
-        """A transaction in which to do at most `rows` of the work. Raises `Again`."""
+        """A transaction in which to do at most `rows` of the work. Raises `RetryStep`."""
         async with database.transaction(seconds=self._seconds, lock_seconds=_LOCK_SECONDS) as connection:
             began = time.monotonic()
             try:
                 yield connection
             except asyncpg.PostgresError as error:
                 self._failed(error)
-                raise Again(locked=error.sqlstate in _LOCKED) from error
+                raise RetryStep(locked=error.sqlstate in _LOCKED) from error
             if grow:
                 self._succeeded(time.monotonic() - began)
 
@@ -70,7 +70,7 @@ class Pace:
             try:
                 async with database.long_work, self.step(database) as connection:
                     return await connection.fetchrow(query, self.rows, *arguments)
-            except Again:
+            except RetryStep:
                 await pause()
 
     def _succeeded(self, seconds: float) -> None:

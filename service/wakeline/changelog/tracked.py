@@ -18,9 +18,11 @@ Kind: TypeAlias = Literal[
 
 _RECORD = """
     select id, schema_name, table_name, format('%I.%I', schema_name, table_name) as quoted,
-        revision, key, excluded,
+        revision, key, excluded, settling,
         (
-            select coalesce(jsonb_agg(c || jsonb_build_object('oversized', oversized)), '[]')::text
+            select coalesce(jsonb_agg(c || jsonb_build_object(
+                'oversized', oversized, 'settling', settling and c ->> 'slot' = any(rewritten || suspects)
+            )), '[]')::text
             from jsonb_array_elements(columns) c
         ) as columns,
         (
@@ -40,6 +42,8 @@ class Column(Struct, frozen=True, kw_only=True):
     """As JSON: its value in the images that are older than it, unless that is NULL."""
     oversized: bool = False
     """Whether an image may hold a stand-in for a value that was too large."""
+    settling: bool = False
+    """A migration may have changed its values, and the images do not hold the new ones yet."""
     kind: Kind
     element: Kind | None
     """The kind of an array's items."""
@@ -79,6 +83,8 @@ class TrackedTable(Struct, frozen=True, kw_only=True, eq=False):
     key: tuple[str, ...]
     excluded: tuple[str, ...]
     columns: tuple[Column, ...]
+    settling: bool
+    """Some columns are being compared, while the others can be read."""
     lookups: dict[str, int]
     """The columns that changes are indexed by, each with the position after which they are."""
 

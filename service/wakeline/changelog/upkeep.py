@@ -13,9 +13,9 @@ from uuid import UUID
 
 import asyncpg
 
-from wakeline.changelog.problems import Problems
 from wakeline.changelog.pruning import discard_orphans, erase_retired, prune_to
 from wakeline.changelog.sealer import Sealer
+from wakeline.changelog.stalls import Stalls
 from wakeline.database import Database
 from wakeline.protocol import Rejection, SetupError
 
@@ -37,10 +37,10 @@ _TABLES = """
 
 
 class Upkeep:
-    def __init__(self, database: Database, sealer: Sealer, problems: Problems) -> None:
+    def __init__(self, database: Database, sealer: Sealer, stalls: Stalls) -> None:
         self._database = database
         self._sealer = sealer
-        self._problems = problems
+        self._stalls = stalls
         self._chores: dict[tuple[int, str], asyncio.Task[None]] = {}
         self._complaints: dict[tuple[int, str], str] = {}
         self._behind_since: dict[int, float] = {}
@@ -62,7 +62,7 @@ class Upkeep:
                 await asyncio.sleep(_UPKEEP_SECONDS)
                 try:
                     await self._start_chores()
-                    await self._problems.refresh()
+                    await self._stalls.refresh()
                 except (Rejection, SetupError, asyncpg.PostgresError):
                     pass  # Requests and /ready tell of a database that is away, or halfway through a restore.
                 except Exception:  # Were this task to end, nothing would be pruned until a restart.
@@ -72,13 +72,17 @@ class Upkeep:
                 chore.cancel()
             await asyncio.gather(*self._chores.values(), return_exceptions=True)
 
+    def seal(self, id: int, quoted_name: str) -> None:
+        """Begins to work the table off, unless that is under way."""
+        self._start(id, f"Sealing {quoted_name}", self._seal(id))
+
     async def _start_chores(self) -> None:
         async with self._database.transaction() as connection:
             tables = await connection.fetch(_TABLES, self._mark)
         now, behind = time.monotonic(), {table["id"] for table in tables if table["behind"]}
         self._mark = tables[0]["mark"] if tables and not behind else None
         self._behind_since = {id: self._behind_since.get(id, now) for id in behind}
-        self._problems.forget_sealing_except(behind)
+        self._stalls.forget_sealing_except(behind)
         revisions = {table["id"]: table["revision"] for table in tables}
         if changed := revisions.items() ^ self._revisions.items():
             self._revisions = revisions
@@ -87,7 +91,7 @@ class Upkeep:
         for table in tables:
             id = table["id"]
             if table["behind"]:
-                self._start(id, f"Sealing {table['name']}", self._seal(id))
+                self.seal(id, table["name"])
             if table["retired"]:
                 self._start(id, f"Erasing columns of {table['name']}", erase_retired(self._database, id))
             if table["cutoff"]:

@@ -28,8 +28,8 @@ _MOVED = """
             )
             or not exists (
                 select from wakeline.tables t
-                where t.id = known.id and t.revision = known.revision and t.comparison is null
-                    and t.horizon + t.forgotten = erased
+                where t.id = known.id and t.revision = known.revision and t.horizon + t.forgotten = erased
+                    and (t.comparison is null or t.settling)
             )
         )
     ) from wakeline.snapshot_mark() mark

@@ -21,7 +21,7 @@ begin
     select pg_current_snapshot() into cut;
     foreach unfinished in array ids loop
         select * into work, rows, appended from wakeline.advance(wakeline.record_of(unfinished), cut, size, unchecked, early);
-        if work <> 'sealed' then
+        if work not in ('sealed', 'settling') then
             return;
         end if;
     end loop;
@@ -83,7 +83,7 @@ begin
     elsif not unchecked and t.comparison is null and (t.settling or t.rewritten <> '{}') and not wakeline.renew_stamps(t) then
         perform wakeline.stage(t.id, moved.superseded);
     else
-        work := 'sealed';
+        work := case when t.settling and t.comparison is not null then 'settling' else 'sealed' end;
         if writes <> '{}' or p.staged or wakeline.sealed_snapshot(t.id) is null then
             perform wakeline.record_seal(t.id, cut, moved.superseded);
         end if;

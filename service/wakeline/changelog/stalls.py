@@ -28,22 +28,22 @@ _CLEAR = "delete from wakeline.problems where table_id = $1 and subject = $2 or 
 _NAME = "select format('%I.%I', schema_name, table_name) from wakeline.tables where id = $1"
 
 
-class Problem(Struct, frozen=True):
+class Stall(Struct, frozen=True):
     table: str
     subject: str
     """`sealing`, or a route's key in the manifest."""
     message: str
 
 
-class Problems:
+class Stalls:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._present: dict[tuple[int, str], Problem] = {}
+        self._present: dict[tuple[int, str], Stall] = {}
         self._ends_at: dict[tuple[int, str], float] = {}
         self._refreshed_at = time.monotonic()
 
     @property
-    def present(self) -> list[Problem]:
+    def present(self) -> list[Stall]:
         return list(self._present.values())
 
     async def report(self, table_id: int, subject: str, message: str | None, seconds: float = inf) -> None:
@@ -60,7 +60,7 @@ class Problems:
                 table = await connection.fetchval(_NAME, table_id) or table
                 await connection.execute(*((_STORE, *key, message) if message else (_CLEAR, *key)))
         if message:
-            self._present[key] = Problem(table, subject, message)
+            self._present[key] = Stall(table, subject, message)
             logger.warning("%s: %s is stalled. %s", table, subject, message)
         elif self._present.pop(key, None):
             logger.info("%s: %s is no longer stalled.", table, subject)

@@ -8,14 +8,13 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from wakeline.changelog.heads import Cut, read_states
-from wakeline.changelog.known import KnownTable
+from wakeline.changelog.heads import Cut, Head, head_from, is_readable, read_states
 from wakeline.changelog.sealer import Sealer
-from wakeline.changelog.tracked import TrackedTable
-from wakeline.database import AWAY, Database
+from wakeline.changelog.tracked import TrackedTable, find_tracked
+from wakeline.database import AWAY, Connection, Database
 from wakeline.protocol import Unavailable
 
-_PATIENCE_SECONDS = 10
+PATIENCE_SECONDS = 10
 
 _Arrival = asyncio.Future[Cut]
 
@@ -23,8 +22,37 @@ _Arrival = asyncio.Future[Cut]
 class Busy(Unavailable):
     """The changelog is still catching up with the table."""
 
+    def __init__(self) -> None:
+        super().__init__("The changelog is catching up with a bulk write or a migration. Try again shortly.")
 
-class Follower:
+
+class KnownTable:
+    """What this process has last seen of a tracked table."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.table: TrackedTable | None = None
+        self.head: Head | None = None
+        self.mark: str | None = None
+        """Of a snapshot in which `head` left nothing unsealed."""
+
+    async def load(self, connection: Connection) -> TrackedTable:
+        """One revision stays one object, since shapes and statements are cached by it."""
+        found = await find_tracked(connection, self._name)
+        if not self.table or (self.table.id, self.table.revision) != (found.id, found.revision):
+            self.table, self.mark = found, None
+        return self.table
+
+    def saw(self, state: Any, table: TrackedTable, mark: str | None) -> Head:
+        head = head_from(state, table)
+        if head != self.head:
+            self.head = head
+        assert self.head
+        self.mark = mark
+        return self.head
+
+
+class CutChecker:
     """It lives while requests keep arriving, and then calls `ended`."""
 
     def __init__(
@@ -58,7 +86,7 @@ class Follower:
         try:
             while self._arrivals:
                 self._checking, self._arrivals = self._arrivals, []
-                self._timer = loop.call_later(_PATIENCE_SECONDS, self._turn_away)
+                self._timer = loop.call_later(PATIENCE_SECONDS, self._turn_away)
                 try:
                     while (cut := await self._check()) is None:
                         # The next check begins after these arrived, so it will do for them too.
@@ -74,10 +102,9 @@ class Follower:
 
     def _turn_away(self) -> None:
         """The work goes on, for whoever comes next."""
-        busy = Busy("The changelog is catching up with a bulk write or a migration. Try again shortly.")
-        _answer([*self._checking, *self._arrivals], busy)
+        _answer([*self._checking, *self._arrivals], Busy())
         self._checking, self._arrivals = [], []
-        self._timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, self._turn_away)
+        self._timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._turn_away)
 
     async def _check(self) -> Cut | None:
         """`None` after work that has brought the cut closer."""
@@ -94,12 +121,16 @@ class Follower:
         if any(states[n]["recovering"] for n in fresh):
             raise Unavailable(AWAY)
         mark = states[0]["mark"]
-        if behind := {ids[n] for n in fresh if states[n]["unsealed"] or not states[n]["settled"]}:
+        if behind := {
+            ids[n] for n in fresh if states[n]["unsealed"] or not is_readable(states[n], tables[n])
+        }:
             sealed = await self._sealer.seal(ids, behind)
             if sealed is None:
                 return None
             states, fresh, mark = sealed, list(range(len(ids))), None
-        if not all(_describes(states[n], tables[n]) for n in fresh):
+        if not all(
+            is_readable(states[n], tables[n]) and states[n]["revision"] == tables[n].revision for n in fresh
+        ):
             await self._reload()
             return None
         for n in fresh:
@@ -110,10 +141,6 @@ class Follower:
         async with self._database.autocommit() as connection:
             for known in self._known:
                 await known.load(connection)
-
-
-def _describes(state: Any, table: TrackedTable) -> bool:
-    return bool(state["settled"]) and state["revision"] == table.revision
 
 
 def _answer(arrivals: list[_Arrival], outcome: Cut | Exception) -> None:

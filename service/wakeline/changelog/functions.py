@@ -1,4 +1,4 @@
-"""Installing today's database functions, whose one source is `changelog/sql`.
+"""Installing today's database functions, whose one source is the folder `sql`.
 
 Revisions change only tables. The functions follow in the transaction that reaches the newest revision. A
 database that is further on never gets there, so no release puts its functions over a newer one's.
@@ -6,13 +6,12 @@ database that is further on never gets there, so no release puts its functions o
 
 import hashlib
 import re
-from importlib.resources import files
 from pathlib import Path
 
 import sqlalchemy as sa
 from alembic import op
 
-_SOURCES = Path(str(files("wakeline.changelog") / "sql"))
+_SOURCES = Path(__file__).with_name("sql")
 
 # A function is replaced in place where Postgres allows it, since triggers and running servers depend on it.
 _INSTALL = r"""do $install$
@@ -54,7 +53,7 @@ end $$"""
 
 def statements() -> list[str]:
     """One for each function, without the comment above it."""
-    text = "\n".join(path.read_text("utf-8") for path in _SOURCES.rglob("*.sql"))
+    text = "\n".join(path.read_text("utf-8") for path in _SOURCES.glob("*.sql"))
     return sorted(re.findall(r"^create function .*?\$\$.*?\$\$", text, re.M | re.S))
 
 
