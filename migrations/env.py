@@ -10,8 +10,8 @@ from alembic import context
 from alembic.runtime.migration import MigrationInfo
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
-from wakeline.changelog import functions
 
+from wakeline.changelog import functions
 from wakeline.cli.options import database_url
 from wakeline.database import Database, driver_error, setup_error, translate
 from wakeline.protocol import SetupError

@@ -5,6 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import ARRAY, BYTEA, INTERVAL, JSONB, OID
+
 from wakeline.changelog import functions
 
 revision = "0001"

@@ -3,11 +3,12 @@
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import JSONB
+
 from wakeline.changelog.functions import lock_changelog
 
 revision = "0005"
 down_revision = "0004"
-functions_digest = "376db8e50611934d"
+functions_digest = "ad474472c99f7adf"
 
 # Writes are now numbered by the write-ahead log. The default serves one that is waiting for this transaction
 # inside the old trigger. After a restore the sequence can be ahead of the log, so that unsealed writes would

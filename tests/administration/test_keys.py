@@ -70,7 +70,7 @@ async def test_a_composite_key_whose_operators_lie_in_several_schemas_is_compare
     await sql.execute("""
         create schema kinds; create extension citext schema kinds;
         create table t (shop int, code kinds.citext, primary key (shop, code));
-        insert into t select n % 2, case when n % 3 = 0 then 'A' else 'a' end || n from generate_series(1, 30) n
+        insert into t select n % 2, (array['A', 'a', 'a'])[n % 3 + 1] || n from generate_series(1, 30) n
     """)
     assert await track("t") == 30
     assert (await verify(database, *await tracked_tables(database))).entities == 0

@@ -21,6 +21,7 @@ HALVES = """
     create table low partition of orders for values from (0) to (20);
     create table high partition of orders default
 """
+ONE_MORE = "insert into orders values (50)"
 SAVE = "create temp table saved as table orders"
 
 
@@ -29,15 +30,15 @@ SAVE = "create temp table saved as table orders"
     ("statements", "compared"),
     [
         (["vacuum full orders"], "nothing"),
-        (["delete from orders where id = 1", "vacuum full orders", "insert into orders values (50)"], "nothing"),
+        (["delete from orders where id = 1", "vacuum full orders", ONE_MORE], "nothing"),
         (["alter table orders add rank int default 7", "vacuum full orders"], "columns"),
         (["alter table orders add luck float default random()"], "columns"),
         ([RETYPE], "columns"),
-        (["update orders set total = 1", RETYPE, "update orders set status = 'paid' where id = 2"], "columns"),
+        (["update orders set total = 1", RETYPE, "update orders set total = 2 where id = 2"], "columns"),
         (["alter table orders alter status type text using upper(status)"], "columns"),
         (["truncate orders", "vacuum full orders"], "table"),
         ([SAVE, "truncate orders", "insert into orders select * from saved where id > 1"], "table"),
-        ([SAVE, "truncate orders", "insert into orders table saved", "insert into orders values (50)"], "table"),
+        ([SAVE, "truncate orders", "insert into orders table saved", ONE_MORE], "table"),
         (["truncate orders", "insert into orders values (2), (30)", RETYPE, "analyze orders"], "table"),
     ],
 )  # fmt: skip
@@ -66,7 +67,9 @@ async def test_one_truncated_partition_is_noticed_beside_others_that_were_only_r
 async def test_another_expression_for_the_generated_column_of_a_partition_is_noticed(sql, track, copy_of):
     if sql.get_server_version().major < 17:
         pytest.skip("SET EXPRESSION came with PostgreSQL 17")
-    await sql.execute(f"{ORDERS} {HALVES}; {FORTY}; alter table orders add n int generated always as (1) stored")
+    await sql.execute(
+        f"{ORDERS} {HALVES}; {FORTY}; alter table orders add n int generated always as (1) stored"
+    )
     await track("orders")
     copy = copy_of(output=("id", "n"))
     await copy.pull()

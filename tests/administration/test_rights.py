@@ -77,7 +77,10 @@ async def test_a_table_that_is_given_to_a_lesser_role_loses_its_trigger_and_keep
         psql(admin_url, f"alter table people owner to {owner}")
         with pytest.raises(SetupError, match=f"belongs to {owner}"):
             await copy.pull()
-        psql(empty_url, f"{MOOD} {CAST} alter table people add mood mood; insert into people values (1, 'calm')")
+        psql(
+            empty_url,
+            f"{MOOD} {CAST} alter table people add mood mood; insert into people values (1, 'calm')",
+        )
         assert psql(empty_url, "table witnessed") == ""
 
         psql(admin_url, "alter table people owner to current_user; drop type mood cascade")
@@ -99,7 +102,9 @@ async def test_an_upgrade_refuses_an_unsafe_table_until_the_schema_is_handed_ove
     release_0_2, admin_url, empty_url, owner, wakeline
 ):
     psql(empty_url, f"{MOOD} {PEOPLE}")
-    old = await asyncio.create_subprocess_exec(*release_0_2, "migrate", env=environment(database_url=admin_url))
+    old = await asyncio.create_subprocess_exec(
+        *release_0_2, "migrate", env=environment(database_url=admin_url)
+    )
     assert await old.wait() == 0
     psql(admin_url, "select wakeline.track('people')")
     assert f"belongs to {owner}" in await wakeline("migrate", url=admin_url, code=1)
@@ -132,7 +137,9 @@ async def test_functions_and_operators_that_another_role_puts_on_the_search_path
             f"create function {name} returns {result} language plpgsql as $$ begin raise 'run'; end $$;"
             for name, result in decoys.items()
         )
-        + "".join(f"create operator {name} (function = decoy, leftarg = mood, rightarg = mood);" for name in "=>"),
+        + "".join(
+            f"create operator {name} (function = decoy, leftarg = mood, rightarg = mood);" for name in "=>"
+        ),
     )
     async with Database(admin_url) as database, Changelog(database) as changelog, connected(admin_url) as sql:
         assert await track(database, "people") == 1

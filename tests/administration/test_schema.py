@@ -12,7 +12,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from wakeline.changelog import functions
 
 from tests.support.administration import THREE, connected, psql, until_blocked
 from tests.support.docs import ROOT, example
@@ -22,7 +21,7 @@ from tests.support.server import WAKELINE, environment
 from wakeline.admin import migrate
 from wakeline.calls.stateful.mailbox import metadata as stateful_metadata
 from wakeline.calls.stored_replies import metadata as replies_metadata
-from wakeline.changelog import metadata
+from wakeline.changelog import functions, metadata
 from wakeline.feeds.deployment import metadata as servers_metadata
 from wakeline.protocol import SetupError
 

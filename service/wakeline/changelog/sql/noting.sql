@@ -155,7 +155,7 @@ language sql immutable as $$
     select was -> 'kind' <> present -> 'kind'
         or was -> 'collation' <> present -> 'collation'
         or coalesce(was -> 'monetary', '"C"') <> present -> 'monetary'
-        or was -> 'type' <> present -> 'type' and present ->> 'kind' not in ('integer', 'text')
+        or was -> 'type' <> present -> 'type' and present ->> 'kind' <> 'text' and present ->> 'type' <> 'integer'
         or was -> 'labels' <> jsonb_path_query_array(present -> 'labels', '$[*] ? (@ == $labels[*])', was)
 $$;
 
