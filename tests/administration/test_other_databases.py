@@ -89,5 +89,8 @@ async def test_it_serves_where_positions_in_the_log_cannot_be_read(clusters):
         where proname ~ '_wal_.*lsn'""",
     )
     async with Database(url) as database, Changelog(database) as changelog:
-        assert len(await Copy(make_feed(changelog)).pull()) == 3
+        copy = Copy(make_feed(changelog))
+        assert len(await copy.pull()) == 3
+        psql(url, "update orders set total = 1 where id = 1; update orders set total = 2 where id = 1")
+        assert summary(await copy.pull()) == ["1@3"] and copy.entries["1"]["total"] == "2"
         assert (await verify(database, *await tracked_tables(database))).entities == 0

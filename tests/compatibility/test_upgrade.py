@@ -25,6 +25,7 @@ MANIFEST = """
             /:id:
               PATCH: { endpoint: update, io:input: [total], io:output: [VERSION] }
 """
+COMPARISON = "select comparison from wakeline.progress"
 
 
 class Reader:
@@ -96,6 +97,7 @@ async def test_tokens_live_and_the_old_server_serves_beside_the_new(
         await sql.execute("update orders set total = 1")
         await in_changes.poll(old, limit=5)
 
+        compared_before = await sql.fetchval(COMPARISON)
         async with writing(empty_url):
             await slow.execute("begin; insert into orders (id) select generate_series(100, 2500)")
             await slow.execute("update orders set id = -id where id > 2490")
@@ -111,12 +113,16 @@ async def test_tokens_live_and_the_old_server_serves_beside_the_new(
 
             new = await serve(MANIFEST, database_url=empty_url)
             await until_true(sql, "select wakeline.trigger_state(t) = 'current' from wakeline.tables t")
-            assert await sql.fetchval("select comparison is null from wakeline.tables")
+            for server in (new, old, new):
+                await busy.poll(server)
+            assert await sql.fetchval(COMPARISON) == compared_before
         for reader, server in zip(readers, (old, new, old, new), strict=True):
             assert await reader.converges(server, sql)
 
         await sql.execute("alter table orders add note text, drop status; delete from orders where id > 50")
         assert await busy.converges(old, sql)
+        await sql.execute("alter table orders alter placed_at type date; update orders set total = 7")
+        assert await caught_up.converges(old, sql) and await in_changes.converges(new, sql)
         await sql.execute("alter table orders rename placed_at to made_at; update orders set total = 0")
         assert await busy.converges(old, sql)
         assert await busy.converges(new, sql)

@@ -16,6 +16,10 @@ SHOWN = ("id", "customer", "status", "total")
 DATABASE = ("orders", *(f"wakeline.{name}" for name in ("seals", "inbox", "changes", "lookups", "tables")))
 PRUNE = "select wakeline.prune(id, $1, 5000) from wakeline.tables"
 QUEUED = "select count(*) >= $1 from pg_locks where relation = 'orders'::regclass and not granted"
+KEY_TYPES = ("smallint", "integer", "bigint", "numeric(6, 1)", "numeric(6, 2)")
+ON_THE_KEY = """do $$ begin execute format('{}', (
+    select conname from pg_constraint where conrelid = 'orders'::regclass and contype = 'p'
+)); end $$"""
 ISOLATIONS = ("read committed", "repeatable read", "serializable")
 VALUES = {
     "customer": ["'ann'", "'bob'"],
@@ -130,8 +134,8 @@ class Reader:
 class Admin:
     """Migrates, while no writer has a transaction open. No feed uses the spare columns."""
 
-    def __init__(self, rng, sql):
-        self.rng, self.sql = rng, sql
+    def __init__(self, rng, sql, copy_of):
+        self.rng, self.sql, self.copy_of = rng, sql, copy_of
         self.spares = []
         self.backup = None
 
@@ -176,12 +180,31 @@ class Admin:
             for _ in range(rng.randint(1, 3))
         ]
         if rng.random() < 0.3:
+            steps.insert(rng.randint(0, len(steps)), ON_THE_KEY.format("cluster orders using %I"))
+        if rng.random() < 0.3:
             steps += rng.choice(behind_the_back), "select wakeline.track('orders')"
         elif rng.random() < 0.15:
             steps.append("alter table orders alter total type numeric using 2 - total")
             for reader in readers:
                 reader.may_expire = True
         await self.sql.execute(";".join(steps))
+
+    async def change_the_key(self, readers):
+        """Its type and so its spelling, its values, or for a while its column."""
+        rng = self.rng
+        for reader in readers:
+            reader.may_expire = True
+        if rng.random() < 0.3:
+            drop_key = ON_THE_KEY.format("alter table orders drop constraint %I")
+            await self.sql.execute(
+                f"{drop_key}; alter table orders add uid uuid primary key default gen_random_uuid()"
+            )
+            await self.sql.execute("update orders set total = 1 where id = 1")
+            await self.copy_of(output=("VERSION",)).ask(limit=1)
+            await self.sql.execute("alter table orders drop uid, add primary key (id)")
+        else:
+            value = rng.choice(["id", "case when id < 8 then 8 - id else id end"])
+            await self.sql.execute(f"alter table orders alter id type {rng.choice(KEY_TYPES)} using {value}")
 
     async def race(self, reader, connections):
         """Two commits, a window and a migration, each queued behind the one before, and only then a seal."""
@@ -225,7 +248,7 @@ async def run_history(seed, sql, connect, copy_of, *, administered=True):
     rng = random.Random(seed)
     writers = [Writer(await connect()) for _ in range(3)]
     readers = [Reader(rng, copy_of) for _ in range(5)]
-    admin = Admin(rng, sql)
+    admin = Admin(rng, sql, copy_of)
     for _ in range(500):
         chance = rng.random()
         if chance < 0.52:
@@ -243,7 +266,7 @@ async def run_history(seed, sql, connect, copy_of, *, administered=True):
             for writer in writers:
                 await writer.end("rollback")
             if chance < 0.965:
-                await admin.migrate(readers)
+                await (admin.migrate if rng.random() < 0.8 else admin.change_the_key)(readers)
                 continue
             fresh = readers[rng.randrange(len(readers))] = Reader(rng, copy_of)
             await fresh.copy.ask(limit=1)  # Leaves nothing unsealed.
