@@ -1,18 +1,17 @@
 """The description of the routes, and the page that shows it."""
 
 import asyncio
-import shutil
 import sys
 from pathlib import Path
 
 import jsonschema
 import pytest
 import schemathesis
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
+from tests.support.chromium import page_at
 from tests.support.wire import NDJSON, ndjson
 
-CHROMIUM = shutil.which("chromium")
 SEVERAL = "post /_wakeline/feeds"
 MANIFEST = """
     components:
@@ -23,6 +22,10 @@ MANIFEST = """
           relations:
             whole: { one: items, by: { parent: id } }
             pieces: { many: items, by: { id: parent } }
+          computed:
+            worth: price * stock
+            piece_count: { count: pieces }
+            whole_name: { from: whole.name }
         operations: items.py
         exposition:
           /:
@@ -48,6 +51,17 @@ MANIFEST = """
           /nested:
             anonymous: true
             GET: { endpoint: stream, io:output: [id, VERSION, whole.name, pieces.size, pieces.whole.name] }
+          /listed:
+            anonymous: true
+            GET:
+              endpoint: stream
+              io:output: [id, VERSION, worth, piece_count, whole_name]
+              query: { limit: { value: 10, range: [1, 50] }, search: [name] }
+          /by-size:
+            anonymous: true
+            GET:
+              endpoint: totals
+              query: { group: [size, whole.name], totals: { items: count, worth: { sum: worth } } }
           /counts:
             anonymous: true
             GET: { endpoint: count, io:output: [number] }
@@ -122,7 +136,10 @@ async def test_related_entities_have_named_schemas_and_each_parameter_is_listed(
     assert entry["pieces"] == {"type": "array", "items": {"$ref": "#/components/schemas/items.2"}}
     assert list(schemas["items"]["properties"]) == ["name"]
     assert schemas["items.2"]["properties"]["whole"] == entry["whole"]
-    assert parameters("get", "/items/") >= {"top", "count"}
+    assert parameters("get", "/items/") >= {"top", "offset", "count"}
+    assert parameters("get", "/items/listed/") - parameters("get", "/items/") == {"search"}
+    assert parameters("get", "/items/by-size/") == {"token", "criteria", "wait", "last-event-id"}
+    assert len(paths["/items/imports/{stock}/"]["post"]["requestBody"]["content"]) == 2
     assert parameters("get", "/items/counts/") == {"to"}
     assert parameters("patch", "/items/{id}/") == {"id", "idempotency-key", "if-match"}
     assert parameters("post", "/_wakeline/batch") == {"idempotency-key"}
@@ -140,7 +157,10 @@ async def test_every_route_is_described_and_streams_are_marked_with_their_chunks
     schemathesis.openapi.from_dict(document).validate()
     assert len({each["operationId"] for each in operations.values()}) == routes_of(server)
     assert streams == {
-        *(f"get /items/{path}" for path in ("", "{id}/history/", "nested/", "counts/")),
+        *(
+            f"get /items/{path}"
+            for path in ("", "{id}/history/", "nested/", "listed/", "by-size/", "counts/")
+        ),
         "post /items/counts/",
         SEVERAL,
     }
@@ -189,20 +209,36 @@ async def test_generated_requests_get_the_replies_that_are_described(server, tmp
     assert f"Tested: {routes_of(server)}" in output
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
-async def test_the_docs_page_needs_no_other_host_and_tries_a_stream(server):
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM)
-        page, requested = await browser.new_page(), []
-        page.on("request", lambda request: requested.append(request.url))
-        await page.goto(f"{server.url}/docs/")
-        route = page.locator(".opblock-get", has=page.locator('[data-path="/items/counts/"]'))
+async def tried(page, path, accept=None, **parameters):
+    """The reply that the page shows, after `parameters` are filled in and the rest is left as offered."""
+    route = page.locator(".opblock-get", has=page.locator(f'[data-path="{path}"]'))
+    if not await route.locator(".opblock-body").count():
         await route.locator(".opblock-summary-control").click()
         await route.get_by_role("button", name="Try it out").click()
-        await route.get_by_placeholder("to").fill("2")
-        await route.get_by_role("button", name="Execute").click()
+    for name, value in parameters.items():
+        await route.locator(f'[data-param-name="{name}"] input').fill(value)
+    if accept:
+        await route.locator("select.content-type").first.select_option(accept)
+    await route.get_by_role("button", name="Execute").click()
+    return route.locator(".live-responses-table")
 
-        await expect(route.locator(".live-responses-table")).to_contain_text('{"number":1}', timeout=30_000)
-        await expect(route).to_contain_text("Counts </script><b>aloud</b>.")
+
+async def test_the_docs_page_needs_no_other_host_and_tries_streams_as_it_offers_them(server):
+    async with page_at("about:blank") as page:
+        requested = []
+        page.on("request", lambda request: requested.append(request.url))
+        await page.goto(f"{server.url}/docs/")
+
+        for path, parameters, accept, shown in [
+            ("/items/counts/", {"to": "2"}, None, '{"chunk":{"number":1}}'),
+            ("/items/listed/", {"top": "1"}, None, '{"list":{"ids":["1"]'),
+            ("/items/listed/", {"top": "", "limit": "all"}, "multipart/json", '"whole_name":"tea"'),
+            ("/items/nested/", {"top": "1"}, "text/event-stream", 'data: {"list":{"ids":["1"]'),
+        ]:
+            reply = await tried(page, path, accept, **parameters)
+            await expect(reply).to_contain_text(shown, timeout=30_000)
+            await expect(reply).not_to_contain_text("can't parse")
+
+        await expect(page.locator("body")).to_contain_text("Counts </script><b>aloud</b>.")
         assert await page.locator(".opblock").count() == routes_of(server)
         assert all(url.startswith((server.url, "data:", "blob:")) for url in requested)

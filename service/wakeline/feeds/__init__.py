@@ -2,6 +2,7 @@
 
 from wakeline.feeds.deployment import Deployment
 from wakeline.feeds.feed import Feed
+from wakeline.feeds.related import entry_columns
 from wakeline.feeds.replies import FeedReply, Page
 from wakeline.feeds.requests import (
     PARAMETERS,
@@ -24,6 +25,7 @@ __all__ = [
     "LimitRange",
     "Member",
     "Page",
+    "entry_columns",
     "read_wait",
     "take_cut",
 ]

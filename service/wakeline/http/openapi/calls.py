@@ -35,8 +35,9 @@ _SUMMARIES = {
     "update": "Change some of an entity's properties",
     "delete": "Delete an entity",
     "history": "Stream an entity's versions, oldest first",
-    "import": "Insert or update the rows of a CSV sheet",
+    "import": "Insert or update the rows of a sheet, as CSV or .xlsx",
 }
+_SHEET_TYPES = ("text/csv", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet")
 _OPTIONAL_TEXT: Json = {"type": ["string", "null"]}
 _PROBLEM = object_of({"line": INTEGER, "column": _OPTIONAL_TEXT, "reason": STRING})
 _REPORT = {"imported": INTEGER, "rejected": INTEGER, "problems": {"type": "array", "items": _PROBLEM}}
@@ -60,7 +61,7 @@ def describe_entity(route: Route, plan: EntityPlan, definitions: dict[str, Json]
     if action == "import":
         names = ", ".join(field.property for field in plan.writable)
         described.text = f"The sheet's header names its columns: the key, and any others out of {names}."
-        described.upload = (route.upload and route.upload.accept) or ("text/csv",)
+        described.upload = (route.upload and route.upload.accept) or _SHEET_TYPES
         listed = _REPORT if isinstance(route.output, bool) else route.output
         described.value = object_of({name: _REPORT[name] for name in listed})
     elif action == "history":

@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from wakeline.http.endpoints.base import Runtime
 from wakeline.http.endpoints.entities import InheritedEndpoint
+from wakeline.http.endpoints.feeds import FeedEndpoint
 from wakeline.http.endpoints.operations import FetchEndpoint, OperationEndpoint
 from wakeline.http.openapi.calls import describe_batch, describe_call, describe_entity
 from wakeline.http.openapi.feeds import describe_feed, describe_several_feeds
@@ -15,12 +16,11 @@ from wakeline.http.openapi.schemas import (
     STRING,
     Json,
     RouteDescription,
-    entity_schema,
     object_of,
 )
 from wakeline.manifest import Route
 from wakeline.protocol import NDJSON, STREAM_TYPES, VALUE_TYPES, SetupError, framing_for, media_type_of
-from wakeline.query import QueryDeclaration, QueryResolver
+from wakeline.query import QueryResolver
 
 _ERROR = object_of({"code": STRING, "message": STRING, "details": OBJECT}, ("code", "message"))
 _GUARDED = {401: "The credential is missing or bad.", 403: "The access rules do not admit the caller."}
@@ -67,14 +67,13 @@ async def _described(route: Route, runtime: Runtime, definitions: dict[str, Json
     endpoint = runtime.endpoints[route]
     if isinstance(endpoint, OperationEndpoint | FetchEndpoint):
         return describe_call(route, endpoint.target, definitions)
-    assert route.entity
     try:
         if isinstance(endpoint, InheritedEndpoint):
             return describe_entity(route, await endpoint.target.plan(), definitions)
-        output = None if isinstance(route.output, bool) else route.output
-        shown = QueryDeclaration(entity=route.entity, entities=route.entities, output=output)
-        root = (await QueryResolver(shown, runtime.limits).now(runtime.changelog)).root
-        return describe_feed(route, entity_schema(root, route.output, definitions), runtime.limits)
+        assert isinstance(endpoint, FeedEndpoint)
+        declared = endpoint.feed.declaration
+        root = (await QueryResolver(declared, runtime.limits).now(runtime.changelog)).root
+        return describe_feed(route, declared.grouping, root, runtime.limits, definitions)
     except SetupError:
         return RouteDescription(summary="Out of order, since it does not fit its table", value={})
 
@@ -86,11 +85,12 @@ def _operation(route: Route, names: tuple[str, ...], described: RouteDescription
         for name, variable in zip(names, route.variables, strict=True)
     )
     described.statuses |= {} if route.access.anonymous else _GUARDED
+    has_body = route.output is not False or bool(route.query.totals)
     return {
         "operationId": route.endpoint if route.fetch else f"{route.component}.{route.endpoint}",
         "tags": [route.component],
         "x-route": f"{route.method} {route.path}",
-        **_operation_of(described, 204 if route.output is False else route.status),
+        **_operation_of(described, route.status if has_body else 204),
     }
 
 

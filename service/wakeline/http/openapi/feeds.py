@@ -1,5 +1,8 @@
 """Describing a feed, and the route that reads several."""
 
+from collections.abc import Iterator
+
+from wakeline.feeds import Grouping, entry_columns
 from wakeline.http.openapi.schemas import (
     BOOLEAN,
     CALLER,
@@ -10,6 +13,8 @@ from wakeline.http.openapi.schemas import (
     STRING,
     Json,
     RouteDescription,
+    column_schema,
+    entity_schema,
     list_of,
     map_of,
     object_of,
@@ -17,6 +22,7 @@ from wakeline.http.openapi.schemas import (
 )
 from wakeline.manifest import Route
 from wakeline.protocol import Limits
+from wakeline.query import TableNode
 
 _TEXT = (
     "Send the last token, apply the parts, and keep the new token. The first replies are windows of the "
@@ -24,41 +30,70 @@ _TEXT = (
 )
 
 
-def describe_feed(route: Route, entry: Json, limits: Limits) -> RouteDescription:
-    top = {**INTEGER, "minimum": 1, "maximum": limits.max_top}
-    parameters = [
-        parameter("token", "query", STRING, "The one that the previous reply ended with."),
-        parameter(
-            "sort", "query", STRING, "id or CREATED, with :desc to reverse it. With top, any selectors."
-        ),
-        parameter("stop", "query", BOOLEAN, "Go on to changes after this window."),
-        parameter("wait", "query", wait_seconds(limits), "Seconds to hold an empty reply until a change."),
-        parameter("top", "query", top, "Keep only the first so many in sort. Not with limit or stop."),
-        parameter("count", "query", BOOLEAN, "With top, also tell the size of the collection."),
-        parameter("last-event-id", "header", STRING, "Stands for token when server-sent events resume."),
-    ]
+def describe_feed(
+    route: Route, grouping: Grouping | None, root: TableNode, limits: Limits, definitions: dict[str, Json]
+) -> RouteDescription:
+    """With a `grouping`, it is a feed of totals."""
+    parameters = [parameter("token", "query", STRING, "The one that the previous reply ended with.")]
     criteria = route.query.criteria.strip()
     if not criteria or criteria.endswith(";"):
-        parameters.insert(1, parameter("criteria", "query", STRING, "RSQL, such as status==open;total>100."))
+        parameters.append(parameter("criteria", "query", STRING, "RSQL, such as status==open;total>100."))
+    if route.query.search:
+        meaning = f"Words, each of which must be in {' or '.join(route.query.search)}, ignoring case."
+        parameters.append(parameter("search", "query", STRING, meaning))
     headers = {"wakeline-phase": "window or changes"}
-    if (limit := route.query.limit) and limit.range:
-        least, most = limit.range
-        schema = {
-            "anyOf": [{**INTEGER, "minimum": least, "maximum": most}, {"const": "all"}],
-            "default": limit.value,
-        }
-        parameters.insert(
-            1, parameter("limit", "query", schema, f"The most parts in a reply, {least} to {most}, or all.")
+    if grouping:
+        entry = _object_of_dotted(
+            {"id": STRING, "VERSION": INTEGER}
+            | {
+                name: column_schema(column, written=False)
+                for name, column in entry_columns(grouping, root).items()
+            }
         )
-        headers["wakeline-limit"] = "A reply with fewer parts than this is the last for now."
+    else:
+        entry = entity_schema(root, route.output, definitions)
+        parameters += _paging(route, limits)
+        headers["wakeline-limit"] = "Where a limit applies, a reply with fewer parts is the last for now."
+    parameters += [
+        parameter("wait", "query", wait_seconds(limits), "Seconds to hold an empty reply until a change."),
+        parameter("last-event-id", "header", STRING, "Stands for token when server-sent events resume."),
+    ]
     return RouteDescription(
-        summary="Keep a copy of the collection",
+        summary="Keep a copy of the totals" if grouping else "Keep a copy of the collection",
         text=_TEXT,
         parameters=parameters,
         chunk={"oneOf": feed_parts(entry)},
         streaming=True,
         headers=headers,
         statuses={410: "The token cannot be continued. Read again without one."},
+    )
+
+
+def _paging(route: Route, limits: Limits) -> Iterator[Json]:
+    if (limit := route.query.limit) and limit.range:
+        least, most = limit.range
+        # The schema names no default: a page would fill it in, and it cannot stand beside top.
+        schema = {"anyOf": [{**INTEGER, "minimum": least, "maximum": most}, {"const": "all"}]}
+        meaning = f"The most parts in a reply: {least} to {most}, or all. By default {limit.value}."
+        yield parameter("limit", "query", schema, meaning)
+    yield parameter("stop", "query", BOOLEAN, "Go on to changes after this window.")
+    yield parameter(
+        "sort", "query", STRING, "id or CREATED, with :desc to reverse it. With top, any selectors."
+    )
+    top = {**INTEGER, "minimum": 0, "maximum": limits.max_top}
+    yield parameter("top", "query", top, "Keep only the first so many in sort. Not with limit or stop.")
+    yield parameter("offset", "query", {**INTEGER, "minimum": 0}, "With top, how many to pass over first.")
+    yield parameter("count", "query", BOOLEAN, "With top, also tell the size of the collection.")
+
+
+def _object_of_dotted(properties: dict[str, Json]) -> Json:
+    """`customer.country` is the property `country` of an object `customer`."""
+    nested: dict[str, dict[str, Json]] = {}
+    for name, schema in properties.items():
+        first, _, rest = name.partition(".")
+        nested.setdefault(first, {})[rest] = schema
+    return object_of(
+        {name: inner[""] if "" in inner else _object_of_dotted(inner) for name, inner in nested.items()}
     )
 
 

@@ -1,11 +1,12 @@
-"""The description as a page: Litestar's for Swagger UI, whose files come from this server."""
+"""The description as a page of Swagger UI, whose files come from this server.
 
-from importlib.resources import files
+Litestar's own page for it cannot be taught to show a stream.
+"""
+
 from pathlib import Path
-from typing import Any
+from string import Template
 
 import msgspec
-from litestar.openapi.plugins import SwaggerRenderPlugin
 
 from wakeline.http.files import file_in
 from wakeline.http.openapi.schemas import Json
@@ -13,25 +14,19 @@ from wakeline.http.replies import WholeReply
 from wakeline.http.requests import Request
 from wakeline.http.sending import Answer
 
-
-class _Page(SwaggerRenderPlugin):
-    @staticmethod
-    def render_json(request: Any, openapi_schema: Json) -> bytes:
-        """It stands inside a script element, which a docstring or an enum's label must not end."""
-        return msgspec.json.encode(openapi_schema).replace(b"<", rb"\u003c")
+_HERE = Path(__file__).parent
 
 
 def docs_page(request: Request, document: Json) -> WholeReply:
     # Relative, so that it works behind a proxy that takes a prefix off the path.
     folder = "../" * (request.pattern.count("/") - 1 + request.path.endswith("/")) + "_wakeline/docs"
-    page = _Page(
-        js_url=f"{folder}/swagger-ui-bundle.js",
-        css_url=f"{folder}/swagger-ui.css",
-        standalone_preset_js_url=f"{folder}/swagger-ui-standalone-preset.js",
-        favicon='<link rel="icon" href="data:,">',
-    )
-    return WholeReply(200, page.render(request.connection, document), "text/html; charset=utf-8")
+    csrf = request.connection.app.csrf_config
+    settings = {"spec": document, "csrf": csrf and {"cookie": csrf.cookie_name, "header": csrf.header_name}}
+    # It stands inside a script element, which a docstring or an enum's label must not end.
+    script = msgspec.json.encode(settings).decode().replace("<", r"\u003c")
+    page = Template((_HERE / "page.html").read_text()).substitute(folder=folder, settings=script)
+    return WholeReply(200, page.encode(), "text/html; charset=utf-8")
 
 
 async def docs_file(request: Request) -> Answer:
-    return file_in(Path(str(files("swagger_ui"))) / "static", request)
+    return file_in(_HERE / "vendor", request)
