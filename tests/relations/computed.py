@@ -62,13 +62,18 @@ def with_computed(**more):
 class WithComputedColumns:
     """A connection on which each table seems to have its computed properties as columns."""
 
-    def __init__(self, connection):
+    def __init__(self, connection, **more):
+        """`more` has SQL over those columns, by table and name."""
         self._connection = connection
+        self._more = more
 
     async def fetch(self, query):
-        tables = (
-            f"{table} as (select t.*, {', '.join(f'{sql} as {name}' for name, (_, sql) in each.items())}"
-            f" from {table} t)"
-            for table, each in DEFINITIONS.items()
-        )
+        def extended(rows, columns):
+            added = "".join(f", {sql} as {name}" for name, sql in columns.items())
+            return f"(select t.*{added} from {rows} t)"
+
+        tables = []
+        for table, definitions in DEFINITIONS.items():
+            rows = extended(table, {name: sql for name, (_, sql) in definitions.items()})
+            tables.append(f"{table} as {extended(rows, self._more.get(table, {}))}")
         return await self._connection.fetch(f"with {', '.join(tables)} {query}")

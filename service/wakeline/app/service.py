@@ -22,6 +22,7 @@ from wakeline.database import Database
 from wakeline.http import Admission, BrokenRoutes, Runtime, Site, describe, endpoint_for, rejection_for
 from wakeline.manifest import Code, Manifest, mistake, routes_of
 from wakeline.protocol import SetupError, Unavailable
+from wakeline.query import check_computed
 
 _OR_START = "To serve the other routes meanwhile, set WAKELINE_ALLOW_BROKEN_ROUTES=true."
 
@@ -99,7 +100,11 @@ async def running_service(
 async def check_manifest(manifest: Manifest, settings: Settings, *, to_start: bool = False) -> list[str]:
     pages_folder(manifest)
     async with _assembled(site_of(manifest, settings), manifest, settings) as service:
-        return await service.check(to_start=to_start)
+        warnings = await service.check(to_start=to_start)
+        if not to_start:  # A definition that no route names keeps no server from starting.
+            entities = {name: each.entity for name, each in manifest.components.items() if each.entity}
+            await check_computed(entities, service.runtime.changelog, settings.limits)
+        return warnings
 
 
 async def describe_manifest(manifest: Manifest, settings: Settings) -> dict[str, Any]:

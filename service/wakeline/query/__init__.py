@@ -37,7 +37,7 @@ from wakeline.query.nesting import Nesting, nested_projection, too_many_rows
 from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
 from wakeline.query.properties import Property, rollup_column
-from wakeline.query.routes import QueryResolver, RouteQuery
+from wakeline.query.routes import QueryResolver, RouteQuery, check_computed
 from wakeline.query.rows import LIVE, ImageRow, Rows, RowsAt, above, is_not_among
 from wakeline.query.selection import Selection, SortTerms, order_by
 from wakeline.query.shape import Shape
@@ -80,6 +80,7 @@ __all__ = [
     "all_of",
     "cast_to",
     "chain",
+    "check_computed",
     "collated",
     "comparable",
     "digest",

@@ -14,6 +14,7 @@ from wakeline.database import constant
 from wakeline.protocol import Limits, TooLarge
 from wakeline.query.expressions import Sql, comparable, inner, one_row
 from wakeline.query.projection import Projection
+from wakeline.query.properties import JoinedRow
 from wakeline.query.rows import LIVE, Rows
 from wakeline.query.tree import Branch, TableNode
 
@@ -46,7 +47,8 @@ class Nesting(NamedTuple):
     ) -> tuple[Sql, Sql, list[FromClause]]:
         """Its text, how many related rows that holds, and the subqueries that both read."""
         pieces: list[Sql] = []
-        count, branches = constant(0), []
+        joined = JoinedRow(row, (node.property(key) for key, branch in keys.items() if not branch), self.rows)
+        count, branches = constant(0), [*joined.joins]
         for key, branch in keys.items():
             if branch:
                 branches.append(self._branch(branch, row))
@@ -55,7 +57,7 @@ class Nesting(NamedTuple):
             elif key == "VERSION" and version is not None:
                 value = cast(version, Text)
             else:
-                value = node.property(key).as_json(row, self.rows)
+                value = node.property(key).as_json(joined, self.rows)
             pieces += constant(("," if pieces else "{") + msgspec.json.encode(key).decode() + ":"), value
         pieces.append(constant("}" if pieces else "{}"))
         return (

@@ -6,12 +6,13 @@ a new kind is one more class here, and a case in `TableNode.property`, which pic
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
-from sqlalchemy import Text, cast, func
+from sqlalchemy import FromClause, Select, Text, cast, func
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from wakeline.changelog import Column, Kind
@@ -136,60 +137,70 @@ class Moment(Property):
         return [self._time]
 
 
-class Lookup(Property):
-    """A property of a related row: a dotted name, or `from`. It is NULL where there is no such row."""
+class OfRelatedRows(Property):
+    """It is worked out from the values that the property `of` has in the rows of a relation."""
 
-    def __init__(self, node: TableNode, target: Property) -> None:
-        self._target = target = target.source
-        stamp = digest(target.node.path[len(node.path) :], target.column.type, target.stamps).hex()
-        super().__init__(node, replace(target.column, nullable=True, stamp=stamp))
-        steps = target.node.lineage(node)
-        self.many = any(step.many for step in steps)
-        self.can_fail = target.can_fail or any(step.predicate.can_fail for step in steps)
+    def __init__(self, node: TableNode, column: Column, of: Property) -> None:
+        super().__init__(node, column)
+        self.of = of
 
     def value(self, row: Row, rows: Rows = LIVE) -> Sql:
-        far, found = self._target.node.rows_from(row, rows, self.node)
-        return found.with_only_columns(self._target.value(far, rows)).limit(constant(1)).scalar_subquery()
+        if isinstance(row, JoinedRow) and self in row.values:
+            return row.values[self]
+        return _read_together([self], row, rows).scalar_subquery()
+
+    def over(self, far: Row, rows: Rows) -> Sql:
+        """Its value, as a column of a query whose rows are `far`."""
+        raise NotImplementedError
 
     def reads(self) -> Iterator[tuple[TableNode, Column]]:
-        return self._target.reads()
+        return self.of.reads()
+
+
+class Lookup(OfRelatedRows):
+    """A property of a related row: a dotted name, or `from`. It is NULL where there is no such row."""
+
+    def __init__(self, node: TableNode, of: Property) -> None:
+        of = of.source
+        stamp = digest(of.node.path[len(node.path) :], of.column.type, of.stamps).hex()
+        super().__init__(node, replace(of.column, nullable=True, stamp=stamp), of)
+        steps = of.node.lineage(node)
+        self.many = any(step.many for step in steps)
+        self.can_fail = of.can_fail or any(step.predicate.can_fail for step in steps)
+
+    def over(self, far: Row, rows: Rows) -> Sql:
+        return self.of.value(far, rows)
 
     @property
     def source(self) -> Property:
-        return self._target
+        return self.of
 
     @cached_property
     def parts(self) -> Sequence[Property]:
-        return [Lookup(self.node, part) for part in self._target.parts]
+        return [Lookup(self.node, part) for part in self.of.parts]
 
 
-class Rollup(Property):
+class Rollup(OfRelatedRows):
     """`count`, `sum`, `min`, `max` or `avg` of a property of the related rows."""
 
     can_fail = True
 
     def __init__(self, node: TableNode, function: str, of: Property) -> None:
         column = replace(rollup_column(function, of.column), stamp=_stamp(function, node, [of]))
-        super().__init__(node, column)
+        super().__init__(node, column, of)
         self.function = function
-        self._of = of
 
-    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
-        far, found = self._of.node.rows_from(row, rows, self.node)
-        aggregate = self._aggregate(self._of.value(far, rows))
-        return found.with_only_columns(cast_to(aggregate, self.column.type)).scalar_subquery()
-
-    def reads(self) -> Iterator[tuple[TableNode, Column]]:
-        return self._of.reads()
+    def over(self, far: Row, rows: Rows) -> Sql:
+        return cast_to(self._aggregate(self.of.value(far, rows)), self.column.type)
 
     def _aggregate(self, value: Sql) -> Sql:
         """Rows come in one order from a table and in another from the changelog, and both must agree.
 
         A sum of floats depends on the order, and so does which of 1.0 and 1.00 is the least.
         """
-        function, of = self.function, self._of.column
+        function, of = self.function, self.of.column
         if function == "count":
-            return func.count() if isinstance(self._of, Id) else func.count(value)
+            return func.count() if isinstance(self.of, Id) else func.count(value)
         if function in ("sum", "avg") and of.kind == "float":
             value = aggregate_order_by(value, value)
         elif function in ("min", "max") and (of.kind in ("decimal", "other") or not of.deterministic):
@@ -217,6 +228,29 @@ class Formula(Property):
         yield self.node, self.node.shape.key[0]  # Even a constant tells whether a related row is there.
         for each in self._inputs:
             yield from each.reads()
+
+
+class JoinedRow:
+    """A row with the lookups and rollups among `shown` joined to it, so that each relation is read once."""
+
+    def __init__(self, row: Row, shown: Iterable[Property], rows: Rows) -> None:
+        self.c = row.c
+        self.values: dict[Property, Sql] = {}
+        self.joins: list[FromClause] = []
+        alike: defaultdict[object, list[OfRelatedRows]] = defaultdict(list)
+        for each in shown:
+            if isinstance(each, OfRelatedRows):
+                alike[type(each), each.of.node].append(each)
+        for group in alike.values():
+            self.joins.append(joined := _read_together(group, row, rows).lateral())
+            self.values |= zip(group, joined.c, strict=True)
+
+
+def _read_together(group: Sequence[OfRelatedRows], row: Row, rows: Rows) -> Select[Any]:
+    """One row at most. All are of one kind, and follow the same relations."""
+    far, found = group[0].of.node.rows_from(row, rows, group[0].node)
+    values = (each.over(far, rows).label(f"v{n}") for n, each in enumerate(group))
+    return found.with_only_columns(*values).limit(constant(1))
 
 
 def operand(of: Property) -> Property:

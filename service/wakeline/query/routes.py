@@ -1,7 +1,7 @@
 """A route's names, resolved once for each revision of its tables. Feeds, reads and writes all begin here."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from weakref import WeakKeyDictionary
@@ -11,7 +11,7 @@ from wakeline.database import Database, Statements
 from wakeline.protocol import InvalidInput, Limits, SetupError
 from wakeline.query import checks
 from wakeline.query.criteria import EVERYTHING, WINDOW_ORDERS, parse_criteria, parse_order, properties_of
-from wakeline.query.declarations import QueryDeclaration
+from wakeline.query.declarations import Entity, QueryDeclaration
 from wakeline.query.expressions import is_json
 from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, judge
 from wakeline.query.predicates import Predicate
@@ -144,6 +144,14 @@ class RouteQuery:
     async def index_changes(self, database: Database) -> bool:
         """For a feed. Returns whether it added an index, which gives the table a new revision."""
         return await checks.index_changes(database, self)
+
+
+async def check_computed(entities: Mapping[str, Entity], changelog: Changelog, limits: Limits) -> None:
+    """Raises `SetupError` for a wrong definition, even if no route names it yet."""
+    for entity in entities.values():
+        if entity.computed:
+            declaration = QueryDeclaration(entity=entity, entities=entities, output=tuple(entity.computed))
+            await QueryResolver(declaration, limits).now(changelog)
 
 
 def _check_nesting(node: TableNode, output: Iterable[str]) -> None:

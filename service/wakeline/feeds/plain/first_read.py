@@ -211,7 +211,7 @@ class SortedRead(WindowedRead):
         async def write(connection: Connection, checks: Sequence[SnapshotCheck]) -> SnapshotCheck:
             file.seek(0)
             file.truncate()
-            await self._windows.write_sorted(connection, self._predicate, self._order, file)
+            await self._windows.write_sorted(connection, self._predicate, self.goal.selection.terms, file)
             return checks[0]
 
         try:

@@ -14,7 +14,18 @@ from wakeline.feeds.plain.batches import BatchStatements
 from wakeline.feeds.plain.bookmark import Cursor
 from wakeline.feeds.replies import Parts, encode_parts
 from wakeline.feeds.sharing import SharedReads
-from wakeline.query import Order, Predicate, Projection, Shape, Sql, cast_to, comparable, from_text
+from wakeline.query import (
+    Order,
+    Predicate,
+    Projection,
+    Shape,
+    SortTerms,
+    Sql,
+    cast_to,
+    comparable,
+    from_text,
+    order_by,
+)
 
 _FEWEST_TO_SCAN = 100
 _SCANNED_PER_ID = 6
@@ -82,19 +93,13 @@ class WindowReader:
         )
 
     async def write_sorted(
-        self, connection: Connection, predicate: Predicate, order: Order, file: IO[bytes]
+        self, connection: Connection, predicate: Predicate, terms: SortTerms, file: IO[bytes]
     ) -> None:
         """Writes the whole collection in any order, as lines. NULL is least."""
         shape, rows = self._shape, self._shape.rows
         projection = Projection.of_row(shape, self._output, rows, _version_of(shape, shape.id_of(rows)))
-        terms = [
-            value.desc().nulls_last() if descending else value.asc().nulls_first()
-            for name, descending in order
-            for column in shape.columns_behind(name)
-            for value in [comparable(rows.c[column.name], column)]
-        ]
         line = constant('{"entry":').concat(projection.as_json()).concat(constant("}"))
-        statement = Statement(self._matching(predicate, [line]).order_by(*terms))
+        statement = Statement(self._matching(predicate, [line]).order_by(*order_by(terms, rows)))
         arguments = statement.arguments(**predicate.values)
 
         async def write(lines: bytes) -> None:

@@ -1,0 +1,69 @@
+"""The examples of the guide to computed properties, over HTTP."""
+
+import json
+import textwrap
+
+import pytest
+
+from tests.support.docs import example
+from tests.support.server import bearer
+from tests.support.wire import NDJSON, ndjson
+from wakeline.protocol import SetupError
+
+PAGE = "docs/guides/computed.md"
+MANIFEST = example(PAGE, "manifest")
+STAFF = bearer("ann", "staff")
+ROWS = """
+    insert into customers values (1, 'Acme'), (2, 'Other');
+    insert into orders values (1, 1, 5, '2026-01-05'), (2, 1, 0, '2026-01-06'), (3, 2, 0, '2026-01-07');
+    insert into lines values (1, 1, 2, 9.75), (1, 2, 1, 10), (2, 1, 1, 4), (3, 1, 9, 99)
+"""
+
+
+@pytest.fixture(autouse=True)
+async def tables(sql, track):
+    await sql.execute(example(PAGE, "tables") + ROWS)
+    for table in "customers", "orders", "lines":
+        await track(table)
+
+
+def also_defining(yaml):
+    return MANIFEST.replace("        due: ", textwrap.indent(yaml, " " * 8) + "        due: ")
+
+
+async def entries(server, request):
+    reply = await server.http.get(request.strip().removeprefix("GET "), headers=STAFF | NDJSON)
+    return [line["chunk"]["entry"] for line in await ndjson(reply) if "entry" in line.get("chunk", ())]
+
+
+async def test_the_page_shows_what_is_answered(serve):
+    server = await serve(MANIFEST)
+
+    largest = await entries(server, example(PAGE, "request"))
+
+    assert server.warnings == []
+    assert [entry["id"] for entry in largest] == ["1", "2"]
+    assert largest[0] == json.loads(example(PAGE, "entry"))
+    assert [entry["id"] for entry in await entries(server, example(PAGE, "overdue"))] == ["1"]
+
+
+async def test_reads_writes_and_openapi_have_computed_properties(serve):
+    manifest = also_defining(example(PAGE, "quoting")).replace("[id, total]", "[number, total, line_count]")
+    server = await serve(manifest)
+
+    read = await server.http.get("/orders/1", headers=STAFF)
+    written = await server.http.patch("/orders/1", json={"freight": 1}, headers=STAFF)
+    described = await (await server.http.get("/openapi.json")).json()
+
+    assert await read.json() == {"number": "Order #1", "total": "29.50", "line_count": 2}
+    assert await written.json() == {"id": "1", "with_freight": "30.50"}
+    content = described["paths"]["/orders/{id}/"]["get"]["responses"]["200"]["content"]
+    shown = content["application/json"]["schema"]["properties"]
+    assert [each["type"] for each in shown.values()] == [["string", "null"], "string", "integer"]
+
+
+async def test_a_computed_property_is_never_written_and_is_checked_even_if_no_route_names_it(serve):
+    with pytest.raises(SetupError, match="io:input names total, which is computed"):
+        await serve(MANIFEST.replace("[freight]", "[total]"))
+    with pytest.raises(SetupError, match="components.orders.entity.computed.late: it depends on the clock"):
+        await serve(also_defining("late: due < current_date\n"))
