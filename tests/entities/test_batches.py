@@ -58,6 +58,7 @@ async def test_the_first_refusal_names_its_call_and_undoes_all(serve_orders, sql
         (call("POST", "/nowhere/"), (404, "NOT_FOUND"), None),
         (call("PUT", "/orders/1/"), (405, "METHOD_NOT_ALLOWED"), None),
         (call("GET", "/orders/"), invalid, None),
+        (call("GET", "/orders/" + "1" * 70_000), invalid, None),
         (call("POST", "/orders/loose/", {"statement": "delete from lines"}), invalid, None),
         (call("POST", "/orders/1/discount/", {"by": 6}), (422, "TOO_GENEROUS"), None),
         (

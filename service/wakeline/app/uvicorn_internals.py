@@ -10,14 +10,13 @@ from uvicorn import Config
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
-from wakeline.http import error_reply
+from wakeline.http import MAX_URL_BYTES, error_reply
 from wakeline.protocol import InvalidInput
 
-_MAX_URL_BYTES = 65_535  # The parser's own.
 _MAX_HEAD_BYTES = 512 * 1024  # More than one read, which may also hold the end of the request before.
 _MALFORMED = "The request is not valid HTTP/1.1. Percent-encode a space or non-ASCII text in its URL."
 _URL_TOO_LONG = (
-    f"The URL is longer than the limit of {_MAX_URL_BYTES} bytes. "
+    f"The URL is longer than the limit of {MAX_URL_BYTES} bytes. "
     "Criteria have a limit of their own, WAKELINE_MAX_CRITERIA_BYTES."
 )
 _REFUSAL = (
@@ -45,7 +44,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._refuse(_MALFORMED)
 
     def _refuse(self, cause: str) -> None:
-        refusal = InvalidInput(_URL_TOO_LONG if len(self.url) > _MAX_URL_BYTES else cause)
+        refusal = InvalidInput(_URL_TOO_LONG if len(self.url) > MAX_URL_BYTES else cause)
         body = error_reply(refusal, None).body
         self.transport.write(_REFUSAL % (len(body), body))
         self.transport.close()

@@ -10,9 +10,11 @@ from wakeline.http.openapi import describe, describe_to_host
 from wakeline.http.replies import error_reply, rejection_for
 from wakeline.http.site import Site
 from wakeline.http.streams import GRACE_SECONDS
+from wakeline.http.subrequests import MAX_URL_BYTES
 
 __all__ = [
     "GRACE_SECONDS",
+    "MAX_URL_BYTES",
     "Admission",
     "BrokenRoutes",
     "HandlerOptions",

@@ -7,6 +7,7 @@ from typing import Any
 from litestar.utils import ensure_async_callable
 
 from wakeline.auth import EXPIRED, Identity, Verifier
+from wakeline.http.logins import Logins
 from wakeline.http.requests import Request
 from wakeline.http.sending import Cors
 from wakeline.protocol import Forbidden, Unauthenticated, Unavailable
@@ -32,7 +33,10 @@ class Admission:
             refuse_cross_origin_write(request.method, request.connection.headers, self._cors)
         if not (route.access.anonymous or route.access.admits(identity, request.variables)):
             raise Forbidden("The credential is good, but this route's access rules do not admit it.")
-        request.identity, request.has_login = identity, self.is_custom
+        request.identity = identity
+        if self._authenticate:
+            request.logins = Logins()
+            request.logins.answers.append((request.connection, identity))
         if route.claims:
             request.claims = route.claim_variables(identity)
 

@@ -14,21 +14,21 @@ from wakeline.http.handlers import other_method_reply
 from wakeline.http.replies import WholeReply
 from wakeline.http.requests import Request
 from wakeline.http.routing import NOTHING_HERE, segments_of
-from wakeline.http.sending import Answer
+from wakeline.http.sending import ReplyOrFile
 from wakeline.protocol import OCTETS, NotFound
 
 READ_ONLY = "GET, HEAD, OPTIONS"
 
 
-async def client_file(request: Request) -> Answer:
+async def client_file(request: Request) -> ReplyOrFile:
     return file_in(Path(__file__).parents[1] / "browser", request)
 
 
-def file_in(folder: Path, request: Request) -> Answer:
+def file_in(folder: Path, request: Request) -> ReplyOrFile:
     return _reply(find_file(folder, [request.variables["file"]]), request)
 
 
-def page_in(folder: Path | None, request: Request) -> Answer:
+def page_in(folder: Path | None, request: Request) -> ReplyOrFile:
     segments = segments_of(request.raw_path)
     file = find_file(folder, segments) if folder else None
     if folder and file:
@@ -51,7 +51,7 @@ def find_file(folder: Path, segments: Sequence[str]) -> Path | None:
         return None
 
 
-def _reply(file: Path | None, request: Request) -> Answer:
+def _reply(file: Path | None, request: Request) -> ReplyOrFile:
     if file is None:
         raise NotFound(NOTHING_HERE)
     status = file.stat()

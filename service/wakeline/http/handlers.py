@@ -16,7 +16,7 @@ from wakeline.http.litestar_internals import RESERVED_NAMES, LitestarRequest, Un
 from wakeline.http.replies import Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
 from wakeline.http.routing import ALLOW, NAME, PREFIX, Pattern, raw_path_of, spellings, values_in
-from wakeline.http.sending import Answer
+from wakeline.http.sending import ReplyOrFile
 from wakeline.manifest import Route, choices
 from wakeline.protocol import MethodNotAllowed, Rejection, SetupError
 
@@ -29,7 +29,7 @@ class Target:
 
     method: str
     path: str
-    answer: Callable[[Request], Awaitable[Answer]]
+    answer: Callable[[Request], Awaitable[ReplyOrFile]]
     route: Route | None = None
 
     @property

@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl
 from wakeline.auth import EXPIRED, Identity
 from wakeline.calls import IdempotencyKey
 from wakeline.http.litestar_internals import LitestarRequest, body_already_read
+from wakeline.http.logins import Logins
 from wakeline.http.routing import raw_path_of
 from wakeline.http.subrequests import SUBREQUEST, Subrequest
 from wakeline.manifest import Route, UploadRule
@@ -30,7 +31,6 @@ from wakeline.protocol import (
     TimedOut,
     TooLarge,
     Unauthenticated,
-    Unavailable,
     UnsupportedMediaType,
     covers,
     decode,
@@ -41,8 +41,6 @@ from wakeline.protocol import (
 T = TypeVar("T")
 _IDLE = "The body stood still for longer than the limit of {:g} s, WAKELINE_MAX_BODY_IDLE_SECONDS."
 _DECODED_IN_PLACE_BYTES = 16 * 1024
-# Together, the 30 seconds within which a sign-out ends an open request.
-_LOGIN_CHECK_SECONDS, _LOGIN_ANSWER_SECONDS = 25, 5
 _LONGEST_KEY = 255
 _ANY_UPLOAD = UploadRule(property="")
 
@@ -53,17 +51,15 @@ class Request:
     claims: Mapping[str, str] = {}
     """The variables that `map:claims` adds."""
     identity: Identity | None = None
-    has_login = False
-    """Whether `authenticate` gave the identity, and so must be asked again while the request is open."""
+    logins: Logins | None = None
+    """Where `authenticate` identified the caller."""
     compressible = False
-    _parts: "tuple[Request, ...]" = ()
-    _lapse: Rejection | None = None
-    _receiver: "Receiver | None" = None
+    _receiver: "BodyReceiver | None" = None
 
     def __init__(
         self, connection: LitestarRequest, limits: Limits, pattern: str = "", route: Route | None = None
     ) -> None:
-        self.started = self._checked = time.perf_counter()
+        self.started = time.perf_counter()
         self.connection = connection
         self.limits = limits
         self.pattern = pattern
@@ -163,36 +159,23 @@ class Request:
         Raises the `Rejection` that it would get.
         """
         part = await Subrequest[Request](self.connection).ask(method, self.base, target, body)
-        if part.has_login:
-            self._parts += (part,)
+        if part.logins:
+            self.logins = self.logins or Logins()
+            self.logins.answers += part.logins.answers
         return part
 
     @property
     def seconds_to_next_check(self) -> float:
         """When `check_caller` may next have something to say."""
-        asks = self.has_login or self._parts
-        login = self._checked + _LOGIN_CHECK_SECONDS - time.perf_counter() if asks else inf
-        return min(login, self.identity.expires_at - time.time() if self.identity else inf)
+        to_expiry = self.identity.expires_at - time.time() if self.identity else inf
+        return min(to_expiry, self.logins.seconds_to_next_check) if self.logins else to_expiry
 
     async def check_caller(self) -> None:
         """Raises once the credential has expired, or `authenticate` answers otherwise than at first."""
-        if self._lapse:
-            raise self._lapse
-        if self.seconds_to_next_check > 0:
-            return
         if self.identity and self.identity.expires_at <= time.time():
             raise Unauthenticated(EXPIRED)
-        began = time.perf_counter()
-        try:
-            async with asyncio.timeout(_LOGIN_ANSWER_SECONDS):
-                await asyncio.gather(*(each._check_login() for each in self._parts or (self,)))
-        except TimeoutError:
-            self._lapse = Unavailable("The caller's sign-in could not be checked. Send the request again.")
-            raise self._lapse from None
-        except Rejection as rejection:
-            self._lapse = rejection
-            raise
-        self._checked = began
+        if self.logins:
+            await self.logins.check()
 
     async def while_connected(
         self, work: Coroutine[Any, Any, T], ending: "asyncio.Future[Any] | None" = None
@@ -218,25 +201,15 @@ class Request:
         if self._receiver:
             self._receiver.departure.cancel()
 
-    async def _check_login(self) -> None:
-        again = await Subrequest[Request](self.connection).repeat()
-        if _rights_of(again.identity) != _rights_of(self.identity):
-            raise Unauthenticated("The caller's sign-in has changed. Send the request again.")
-
     def _values_of(self, variables: Mapping[str, str]) -> dict[str, str]:
         values = {**self.variables, **self.claims}
         return {name: values[variable] for name, variable in variables.items()}
 
-    def _listening(self) -> "Receiver":
+    def _listening(self) -> "BodyReceiver":
         """Listening answers `expect: 100-continue`, so it starts only once the request is wanted."""
         if self._receiver is None:
-            self._receiver = Receiver(self.connection.receive, self.limits.max_body_idle_seconds)
+            self._receiver = BodyReceiver(self.connection.receive, self.limits.max_body_idle_seconds)
         return self._receiver
-
-
-def _rights_of(identity: Identity | None) -> object:
-    """Without `expires_at`, which a session that renews itself moves at every request."""
-    return identity and (identity.sub, set(identity.roles), identity.claims)
 
 
 async def _one(chunk: bytes) -> AsyncIterator[bytes]:
@@ -264,7 +237,7 @@ def _parameters_in(query: bytes) -> Mapping[str, str]:
     return parameters
 
 
-class Receiver:
+class BodyReceiver:
     """What a client sends after its headers: a body, and at last the news that it has left.
 
     Both come through one ASGI channel, so one task reads it for everyone. A second reader, watching

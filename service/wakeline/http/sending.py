@@ -26,7 +26,7 @@ _EXPOSED = (
     "wakeline-phase, wakeline-limit, wakeline-idempotency-days, wakeline-method, "
     "etag, location, retry-after, content-disposition"
 )
-Answer: TypeAlias = Reply | File
+ReplyOrFile: TypeAlias = Reply | File
 
 _BODILESS = (204, 304)
 _ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
@@ -62,14 +62,14 @@ class Cors:
 
 
 @dataclass(frozen=True)
-class Sender:
+class ReplySender:
     """What sending takes in one process."""
 
     cors: Cors
     open_streams: OpenStreams
     counters: Counters
 
-    def response(self, request: Request, answer: Answer) -> Response[Any]:
+    def response(self, request: Request, answer: ReplyOrFile) -> Response[Any]:
         """With the headers that every reply has."""
         headers = self.cors.headers(request) | _ALWAYS
         if request.method not in ("GET", "HEAD", "OPTIONS"):
@@ -87,7 +87,7 @@ class Sender:
 
 
 class ReplyResponse(BareResponse):
-    def __init__(self, sender: Sender, request: Request, reply: Reply, headers: dict[str, str]) -> None:
+    def __init__(self, sender: ReplySender, request: Request, reply: Reply, headers: dict[str, str]) -> None:
         super().__init__(reply.body if isinstance(reply, WholeReply) else b"", reply.status, headers)
         self._sender, self._request, self._reply = sender, request, reply
 

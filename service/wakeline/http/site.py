@@ -20,7 +20,7 @@ from wakeline.http.openapi import describe, docs_file, docs_page
 from wakeline.http.replies import Reply, error_reply, is_foreseen, rejection_for, value_reply
 from wakeline.http.requests import Request
 from wakeline.http.routing import ALLOW, PREFIX, opt_at, routable_path
-from wakeline.http.sending import Cors, Sender, keeping_vary
+from wakeline.http.sending import Cors, ReplySender, keeping_vary
 from wakeline.http.streams import OpenStreams
 from wakeline.http.subrequests import AS_ARRIVED, refusal_with
 from wakeline.manifest import Route
@@ -49,7 +49,7 @@ class Site:
         self.open_streams = OpenStreams(limits.max_open_streams)
         self.counters = Counters()
         self.cors = Cors(cors_origins)
-        self._sender = Sender(self.cors, self.open_streams, self.counters)
+        self._sender = ReplySender(self.cors, self.open_streams, self.counters)
         self._limits = limits
         self._prefix = prefix
         self._combined = combined

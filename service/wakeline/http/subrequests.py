@@ -29,6 +29,9 @@ T = TypeVar("T")
 # Keys of a scope. Under the second is the scope as it was before any of Litestar's middleware ran.
 SUBREQUEST, AS_ARRIVED = "wakeline.subrequest", "wakeline.as_arrived"
 
+MAX_URL_BYTES = 65_535
+"""That of the server's parser, which a request inside another does not pass."""
+
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _OF_THE_WHOLE = (b"content-", b"transfer-encoding", b"expect", b"if-", b"idempotency-key", b"last-event-id")
 _PRINTABLE = "".join(map(chr, range(0x21, 0x7F)))
@@ -85,6 +88,8 @@ class Subrequest(Generic[T]):
             raise InvalidInput(f"The method must be one of {', '.join(_METHODS)}.")
         if not target.startswith("/"):
             raise InvalidInput("A path must begin with a slash, as /orders/ does.")
+        if len(target) > MAX_URL_BYTES:
+            raise InvalidInput(f"The path is longer than the limit of {MAX_URL_BYTES} bytes, as for any URL.")
         path, _, query = quote(target, safe=_PRINTABLE, errors="surrogatepass").encode().partition(b"?")
         headers = [line for line in self._arrived["headers"] if not line[0].startswith(_OF_THE_WHOLE)]
         if body:

@@ -8,16 +8,16 @@ from msgspec import Struct
 from wakeline.auth import Identity
 
 
-class Message(Struct, frozen=True, kw_only=True, tag=True):
+class RelayMessage(Struct, frozen=True, kw_only=True, tag=True):
     stream: str
     """Chosen by the caller. At most one question about a stream is open, so it also addresses the answer."""
 
 
-class Question(Message, frozen=True, kw_only=True):
+class RelayQuestion(RelayMessage, frozen=True, kw_only=True):
     sender: str
 
 
-class Open(Question, frozen=True, kw_only=True):
+class Open(RelayQuestion, frozen=True, kw_only=True):
     """Admit this call, and keep its answers as `stream`."""
 
     name: str
@@ -29,11 +29,11 @@ class Open(Question, frozen=True, kw_only=True):
     trace_id: str | None = None
 
 
-class Pull(Question, frozen=True, kw_only=True):
+class Pull(RelayQuestion, frozen=True, kw_only=True):
     pass
 
 
-class Answer(Message, frozen=True, kw_only=True):
+class Answer(RelayMessage, frozen=True, kw_only=True):
     items: list[bytes] | None = None
     """`None` at the end of the stream."""
     error: dict[str, Any] | None = None
@@ -41,11 +41,11 @@ class Answer(Message, frozen=True, kw_only=True):
     """The error is the operation's own, even where its code is also one of the service's."""
 
 
-class Keep(Message, frozen=True, kw_only=True):
+class Keep(RelayMessage, frozen=True, kw_only=True):
     """The reader is still there, though it may not be reading."""
 
 
-class Close(Message, frozen=True, kw_only=True):
+class Close(RelayMessage, frozen=True, kw_only=True):
     pass
 
 

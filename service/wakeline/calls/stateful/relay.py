@@ -23,10 +23,10 @@ from wakeline.calls.stateful.messages import (
     Answer,
     Close,
     Keep,
-    Message,
     Open,
     Pull,
-    Question,
+    RelayMessage,
+    RelayQuestion,
     decoder,
     pack,
     unpack,
@@ -102,7 +102,7 @@ class Relay:
             await asyncio.sleep(self._max_seconds / 4)
             await self._tell(owner, Keep(stream=stream))
 
-    async def _ask(self, recipient: str, question: Question) -> list[bytes] | None:
+    async def _ask(self, recipient: str, question: RelayQuestion) -> list[bytes] | None:
         awaited = self._awaited[question.stream] = asyncio.Future[Answer]()
         try:
             async with asyncio.timeout(self._max_seconds):
@@ -118,11 +118,11 @@ class Relay:
             raise rebuild(answer.error["code"], answer.error["message"], details=answer.error.get("details"))
         return answer.items
 
-    async def _tell(self, recipient: str, message: Message) -> None:
+    async def _tell(self, recipient: str, message: RelayMessage) -> None:
         with suppress(Rejection):  # The database is away. The other side has its time limit.
             await self._send(recipient, message)
 
-    async def _send(self, recipient: str, message: Message) -> bool:
+    async def _send(self, recipient: str, message: RelayMessage) -> bool:
         lifetime = timedelta(seconds=self._max_seconds)
         return await self._mailbox.send(recipient, msgspec.json.encode(message), lifetime)
 
@@ -159,7 +159,7 @@ class Relay:
         self._pumps[message.stream] = Pump(self._runner.open(call), pack)
         self._renew(message.stream)
 
-    async def _answer(self, question: Question) -> None:
+    async def _answer(self, question: RelayQuestion) -> None:
         """A pull is answered in good time, if need be with nothing, so that a quiet stream stays open."""
         try:
             if (pump := self._pumps.get(question.stream)) is None:

@@ -12,7 +12,7 @@ from wakeline.http.files import file_in
 from wakeline.http.openapi.schemas import Json
 from wakeline.http.replies import WholeReply
 from wakeline.http.requests import Request
-from wakeline.http.sending import Answer
+from wakeline.http.sending import ReplyOrFile
 
 _HERE = Path(__file__).parent
 
@@ -28,5 +28,5 @@ def docs_page(request: Request, document: Json) -> WholeReply:
     return WholeReply(200, page.encode(), "text/html; charset=utf-8")
 
 
-async def docs_file(request: Request) -> Answer:
+async def docs_file(request: Request) -> ReplyOrFile:
     return file_in(_HERE / "vendor", request)
