@@ -33,6 +33,7 @@ declare
     first wakeline.backlog := (select b from wakeline.backlog b where table_id = t.id order by turn, xid limit 1);
     taken tid[];
     last text;
+    single record;
 begin
     if first.writes <= size then
         with next as (
@@ -46,20 +47,78 @@ begin
         ) into taken;
         perform wakeline.stage(t.id, (wakeline.move_writes(t, taken)).superseded);
     elsif not wakeline.identify_writes(t, first, size) then
-        select short_id into last from wakeline.inbox
-        where table_id = t.id and xid = first.xid and short_id >= first.next_id order by short_id offset size - 1 limit 1;
-        taken := array(
-            select ctid from wakeline.inbox where table_id = t.id and xid = first.xid and short_id between first.next_id and last
-            union all
-            select ctid from wakeline.inbox where table_id = t.id and xid = first.xid and short_id >= first.next_id and last is null
-        );
-        perform wakeline.stage(t.id, (wakeline.move_writes(t, taken, first.at)).superseded);
+        single := wakeline.move_single_writes(t, first, size);
+        last := single.last;
+        if single.others then
+            taken := array(
+                select ctid from wakeline.inbox where table_id = t.id and xid = first.xid and short_id between first.next_id and last
+            );
+            perform wakeline.stage(t.id, (wakeline.move_writes(t, taken, first.at)).superseded);
+        end if;
         if last is null then
             delete from wakeline.backlog where (table_id, turn, xid) = (t.id, first.turn, first.xid);
         else
             update wakeline.backlog set next_id = last where (table_id, turn, xid) = (t.id, first.turn, first.xid);
         end if;
     end if;
+end $$;
+
+-- A shortcut through the next `size` writes of a large transaction, which end at the short id `last`. It stages
+-- each that is the only write to its entity and needs no further look, as nearly all of a backfill do. Those
+-- are their own net effect, and the index has them in order. `others` says that some are left for move_writes().
+create function wakeline.move_single_writes(t wakeline.tables, large wakeline.backlog, size integer, out last text, out others boolean)
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off
+set enable_memoize = off set enable_sort = off set jit = off set work_mem = '64MB' set plan_cache_mode = force_generic_plan as $$
+declare
+    tracked integer := t.id;
+    relations oid[] := t.relations;
+    start bigint := wakeline.last_position(tracked);
+    slots jsonb := wakeline.slots_of(t.columns);
+    renamed boolean := wakeline.has_renames(slots);
+    superseded bigint;
+    names text[] := wakeline.names_of(t.columns);
+    doubtful boolean := wakeline.is_doubtful(t, large.xid);
+    moved tid[];
+    ids text[];
+begin
+    -- No shortcut where ids or the order are in doubt, or where a new column has taken an earlier one's name.
+    if large.xid <= t.doubtful_key_xid or t.comparison is not null and not t.settling or large.turn > wakeline.last_seq()
+        or not t.rewritten <@ names
+    then
+        select max(short_id), true into last, others from (
+            select short_id from wakeline.inbox
+            where table_id = tracked and xid = large.xid and short_id >= large.next_id order by short_id limit size
+        ) next;
+        return;
+    end if;
+    with next as materialized (
+        select w.ctid, w.short_id, w.actor, w.after, entity, known.*, coalesce(
+            alone and relation = any(relations) and octet_length(short_id) between 1 and 249 and not coalesce(after ? '', false)
+                and (not doubtful or after is null or wakeline.has_columns(after, names))
+                and case when before is null then after is not null and known.version is null
+                    else known.version is not null and wakeline.is_change(before, after) end,
+            false
+        ) as single
+        from (
+            select ctid, short_id, relation, actor, before, after, wakeline.entity_of(tracked, short_id) as entity,
+                count(*) over (partition by short_id) = 1 as alone
+            from wakeline.inbox where table_id = tracked and xid = large.xid and short_id >= large.next_id order by short_id limit size
+        ) w left join lateral (
+            select c.version, c.position from wakeline.changes c where c.entity = w.entity order by c.version desc limit 1
+        ) known on true
+    ), inserted as (
+        insert into wakeline.changes (table_id, position, id, entity, version, at, actor, image)
+        select tracked, start + row_number() over (), short_id, entity, coalesce(version, 0) + 1, large.at, actor,
+            case when renamed then wakeline.in_slots(after, slots) else after end
+        from next where single
+    )
+    select max(short_id), not bool_and(single), max(position) filter (where single), array_agg(ctid) filter (where single),
+        array_agg(short_id) filter (where single and doubtful)
+    into last, others, superseded, moved, ids from next;
+    delete from wakeline.inbox where ctid = any(moved);
+    perform wakeline.index_changes(t, start);
+    perform wakeline.stage(tracked, superseded);
+    perform wakeline.repair(t, ids) where ids is not null;
 end $$;
 
 -- Gives the next writes of a large transaction the short id that they lack, a change of the key as two

@@ -49,7 +49,7 @@ set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'iso_8601'
 set extra_float_digits = 1 set bytea_output = 'hex' set lc_monetary = 'C'
 set row_security = off set jit = off set enable_seqscan = off set enable_sort = off set enable_memoize = off as $$
 declare
-    key record := wakeline.key_sql(t, '$4');
+    key record := wakeline.key_sql(t, '$4', false);
     after bigint := coalesce(cursor ->> 'after', '0');
     until bigint := coalesce((cursor ->> 'until')::bigint, wakeline.last_position(t.id));
     last text := cursor ->> 'id';
@@ -139,29 +139,43 @@ set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'iso_8601'
 set extra_float_digits = 1 set bytea_output = 'hex' set lc_monetary = 'C'
 set row_security = off set jit = off set enable_seqscan = off set enable_memoize = off set work_mem = '64MB' as $$
 declare
-    key record := wakeline.key_sql(t, 'given.id');
     slots jsonb := wakeline.slots_of(t.columns);
+    kept text[] := wakeline.captured_columns(t);
+    guarded boolean;
 begin
-    return query execute format($query$
-        with found as materialized (
-            select given.id, given.place, logged.source, logged.position, logged.version, logged.image as logged, actual.image as actual
-            from unnest($2) with ordinality given(id, place)
-                left join lateral (
-                    select c.ctid as source, c.position, c.version, ($3 || c.image) - $4 as image from wakeline.changes c
-                    where c.entity = wakeline.entity_of($1, given.id) collate "C" order by c.version desc limit 1
-                ) logged on true
-                left join lateral (
-                    select case when $7 then wakeline.in_slots(image, $8) else image end as image
-                    from (select wakeline.image(r.*, $5) as image from %I.%I r where %s offset 0) as stored
-                    where wakeline.id_of(image, $6) = given.id offset 0
-                ) actual on true
-            where not wakeline.same(logged.image, actual.image)
-        )
-        select id, source, position, version, logged, actual from found
-        where id not in (select u.id from wakeline.unsealed_versions($1, array(select id from found)) u)
-        order by place
-    $query$, t.schema_name, t.table_name, key.equal)
-    using t.id, ids, wakeline.missing_of(t.columns), t.retired, wakeline.captured_columns(t), t.key, wakeline.has_renames(slots), slots;
+    -- An id may not fit the key, and a row may not fit jsonb. Guarding each doubles the cost, so that comes second.
+    foreach guarded in array array[false, true] loop
+        begin
+            return query execute format($query$
+                with found as materialized (
+                    select given.id, given.place, c.ctid as source, c.position, c.version, logged, actual.image as actual
+                    from unnest($2) with ordinality given(id, place)
+                        left join lateral (
+                            select ctid, position, version, image from wakeline.changes
+                            where entity = wakeline.entity_of($1, given.id) collate "C" order by version desc limit 1
+                        ) c on true
+                        left join lateral (
+                            select case when $7 then wakeline.in_slots(image, $8) else image end as image
+                            from (select %s as image from %I.%I r where %s offset 0) as stored
+                            where wakeline.id_of(image, $6) = given.id offset 0
+                        ) actual on true,
+                        lateral (select ($3 || c.image) - $4) completed(logged)
+                    where case when wakeline.same(c.image, actual.image) then false else not wakeline.same(logged, actual.image) end
+                )
+                select id, source, position, version, logged, actual from found
+                where id not in (select u.id from wakeline.unsealed_versions($1, array(select id from found)) u)
+                order by place
+            $query$,
+                case when guarded or kept <> '{}' then 'wakeline.image(r.*, $5)' else 'to_jsonb(r.*)' end,
+                t.schema_name, t.table_name, (wakeline.key_sql(t, 'given.id', guarded)).equal
+            ) using t.id, ids, wakeline.missing_of(t.columns), t.retired, kept, t.key, wakeline.has_renames(slots), slots;
+            return;
+        exception when others or assert_failure then
+            if guarded then
+                raise;
+            end if;
+        end;
+    end loop;
 end $$;
 
 -- Whether a row was changed behind the trigger's back, and its VERSION does not tell of that yet.
@@ -192,18 +206,18 @@ begin
 end $$;
 
 -- SQL for the key of a row `r`: to order by it, that it equals the key for which the expression `id` stands,
--- and the ways in which it can come later, nearest first.
+-- and the ways in which it can come later, nearest first. A `guarded` id that does not fit the key finds no row.
 --
 -- Each operator is the index's own, with its schema. A search path that reached them would also reach whatever
 -- another role has created beside them.
-create function wakeline.key_sql(t wakeline.tables, id text, out ordering text, out equal text, out later text[])
+create function wakeline.key_sql(t wakeline.tables, id text, guarded boolean, out ordering text, out equal text, out later text[])
 language sql stable as $$
     with parts as (
         select place, of_row, format('%s operator(%s.=) %s', of_row, schema, of_id) as equal,
             format('%s operator(%s.>) %s', of_row, schema, of_id) as later
         from unnest(t.key) with ordinality key(name, place) join jsonb_array_elements(t.columns) c on c ->> 'name' = name,
             format('r.%I::%s', name, c ->> 'type') of_row,
-            format('wakeline.cast_or_null(%s, null::%s)', case cardinality(t.key) when 1 then id else
+            format(case when guarded then 'wakeline.cast_or_null(%s, null::%s)' else '(%s)::%s' end, case cardinality(t.key) when 1 then id else
                 format($part$replace(replace(split_part(%s, '_', %s), '~1', '_'), '~0', '~')$part$, id, place)
             end, c ->> 'type') of_id,
             lateral (

@@ -106,6 +106,12 @@ language sql immutable as $$
     select coalesce(after || before, before)
 $$;
 
+-- Whether a write changed anything. The first test settles most cases, at a fraction of the second's cost.
+create function wakeline.is_change(before jsonb, after jsonb) returns boolean
+language sql immutable as $$
+    select (after @> before) is not true or not wakeline.same(wakeline.unabridged(before, after), after)
+$$;
+
 -- The id of the entity in an image. Null when the image lacks a column of the key.
 create function wakeline.id_of(image jsonb, key text[]) returns text
 language sql immutable as $$

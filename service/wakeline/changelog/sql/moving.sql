@@ -18,6 +18,7 @@ declare
     renamed boolean;
     earlier_slots jsonb;
     sure_slots jsonb;
+    sure_names text[];
     missing jsonb;
     doubtful text[];
     gap boolean;
@@ -38,6 +39,7 @@ begin
         sure_slots := slots - array(
             select key from jsonb_each_text(slots) where value = any(t.rewritten) and not earlier_slots ? key
         );
+        sure_names := array(select jsonb_object_keys(sure_slots));
         doubtful := array(select distinct id from wakeline.writes(t, taken) where wakeline.is_doubtful(t, xid) and id is not null);
     end if;
 
@@ -50,7 +52,7 @@ begin
         select n.id, n.entity, n.xid, n.seq, n.at, n.actor, n.nth, known.version as known, known.position as known_at, n.existed,
             -- A row that is older than tracking, and was written before it had been copied.
             case when n.nth = 1 and known.version is null then wakeline.unabridged(n.before, n.after) end as uncopied,
-            case when wakeline.is_doubtful(t, n.xid) then wakeline.stored_image(n.after, sure_slots, renamed, earlier_slots)
+            case when wakeline.is_doubtful(t, n.xid) and not wakeline.has_columns(n.after, sure_names) then wakeline.in_slots(n.after, earlier_slots)
                 when renamed then wakeline.in_slots(n.after, slots) else n.after end as image,
             n.nth = 1 and n.is_last and not n.existed and known.version is not null as reinserted
         from net n left join lateral (
@@ -66,7 +68,9 @@ begin
     ), versions as (
         select turn, xid, seq, id, entity, coalesce(known, existed::integer) + nth as version, ended_at, actor, image from kept
         union all
-        select 0, 0, seq, id, entity, 1, t.tracked_at, null, wakeline.stored_image(uncopied, coalesce(sure_slots, slots), renamed, earlier_slots)
+        select 0, 0, seq, id, entity, 1, t.tracked_at, null,
+            case when not wakeline.has_columns(uncopied, sure_names) then wakeline.in_slots(uncopied, earlier_slots)
+                when renamed then wakeline.in_slots(uncopied, slots) else uncopied end
         from kept where uncopied is not null
     ), inserted as (
         insert into wakeline.changes (table_id, position, id, entity, version, at, actor, image)
@@ -130,7 +134,7 @@ begin
         from surplus group by id, xid
     )
     select id, xid, seq, at, actor, before, after from counted
-    where alone and (id is null or before is null or not wakeline.same(wakeline.unabridged(before, after), after))
+    where alone and (id is null or wakeline.is_change(before, after))
     union all
     select id collate "default", xid, seq, at, actor,
         (select wakeline.unabridged(i.before, i.after) from wakeline.inbox i where i.ctid = first),
