@@ -18,7 +18,8 @@ async def http(serve, sql, track):
     await track("products")
     server = await serve(shown("manifest"))
     server.http.headers.update(server.bearer("ann", "buyer", org_id="acme"))
-    await server.http.post("/products/of/acme/", json={"id": "K-1", "name": "Kettle", "price": 24})
+    created = await server.http.post("/products/of/acme/", json=json.loads(shown("body")))
+    assert (created.status, await created.json()) == (201, json.loads(shown("reply")))
     return server.http
 
 

@@ -341,6 +341,12 @@ async def test_the_imports_page_runs_as_printed(serve, sql, track):
     report = await server.http.post("/products/of/acme/imports/", data=sheet, headers=acme)
 
     assert await report.json() == json.loads(example("docs/guides/imports.md", "report"))
+    export = await server.http.get(
+        "/products/of/acme/?sort=price:desc", headers=acme | {"accept": "text/csv"}
+    )
+    assert (await export.text("utf-8-sig")).splitlines() == example(
+        "docs/guides/imports.md", "export"
+    ).splitlines()
 
 
 @pytest.mark.skipif(not NORTHWIND.exists(), reason="the Northwind files are not beside the checkout")

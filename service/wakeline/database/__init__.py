@@ -13,6 +13,7 @@ from wakeline.database.statements import (
     by_column_within,
     constant,
     identifier,
+    with_values,
 )
 from wakeline.database.transactions import ANY_ENTITY, ScopeCheck, Transaction
 from wakeline.database.urls import driver_urls
@@ -52,4 +53,5 @@ __all__ = [
     "under_databases_settings",
     "value_violation",
     "with_databases_money",
+    "with_values",
 ]

@@ -1,9 +1,10 @@
 """SQLAlchemy Core statements, compiled once and run straight on asyncpg."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from sqlalchemy import (
+    BindParameter,
     ClauseElement,
     ColumnElement,
     FromClause,
@@ -14,9 +15,12 @@ from sqlalchemy import (
     exists,
     func,
     literal_column,
+    null,
     select,
 )
+from sqlalchemy.dialects.postgresql import array
 from sqlalchemy.dialects.postgresql.asyncpg import dialect
+from sqlalchemy.sql.visitors import replacement_traverse
 
 from wakeline.database.connecting import Connection
 
@@ -53,6 +57,27 @@ class Statements:
                 del self._by_form[next(iter(self._by_form))]
             self._by_form[form] = Statement(build(*arguments))
         return self._by_form[form]
+
+
+def with_values(statement: ClauseElement, values: Mapping[str, Any]) -> str:
+    """The SQL with its texts and lists of texts written in, for COPY, which takes no parameters.
+
+    asyncpg would do it by replacing each `$1`, also one in the name of a column or in a formula.
+    """
+
+    def written(element: Any, **_: Any) -> Any:
+        if not isinstance(element, BindParameter):
+            return None
+        value = values.get(element.key, element.effective_value)
+        return (
+            array(map(constant, value))
+            if isinstance(value, list)
+            else null()
+            if value is None
+            else constant(value)
+        )
+
+    return Statement(replacement_traverse(statement, {}, written)).sql
 
 
 def by_column(statement: SelectBase) -> SelectBase:

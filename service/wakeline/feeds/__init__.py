@@ -2,11 +2,13 @@
 
 from wakeline.feeds.deployment import Deployment
 from wakeline.feeds.feed import Feed
+from wakeline.feeds.plain.windows import version_in_snapshot
 from wakeline.feeds.related import entry_columns
 from wakeline.feeds.replies import FeedReply, Page
 from wakeline.feeds.requests import (
     PARAMETERS,
     FeedDeclaration,
+    FeedQuery,
     FeedRequest,
     Grouping,
     LimitRange,
@@ -19,6 +21,7 @@ __all__ = [
     "Deployment",
     "Feed",
     "FeedDeclaration",
+    "FeedQuery",
     "FeedReply",
     "FeedRequest",
     "Grouping",
@@ -28,4 +31,5 @@ __all__ = [
     "entry_columns",
     "read_wait",
     "take_cut",
+    "version_in_snapshot",
 ]

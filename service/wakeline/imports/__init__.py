@@ -1,6 +1,7 @@
-"""Importing a sheet into an entity's table."""
+"""Sheets: importing one into an entity's table, and exporting a feed as one."""
 
+from wakeline.imports.export import CSV, Exporter, check_export
 from wakeline.imports.importing import import_sheet
 from wakeline.imports.sheets import Report
 
-__all__ = ["Report", "import_sheet"]
+__all__ = ["CSV", "Exporter", "Report", "check_export", "import_sheet"]

@@ -39,7 +39,7 @@ from wakeline.query.projection import Projection
 from wakeline.query.properties import Property, rollup_column
 from wakeline.query.routes import QueryResolver, RouteQuery, check_computed
 from wakeline.query.rows import LIVE, ImageRow, Rows, RowsAt, above, is_not_among
-from wakeline.query.selection import Selection, SortTerms, order_by
+from wakeline.query.selection import Selection, SortTerms, order_by, ordered
 from wakeline.query.shape import Shape
 from wakeline.query.tree import Branch, TableNode, Uses
 
@@ -97,6 +97,7 @@ __all__ = [
     "nested_projection",
     "one_row",
     "order_by",
+    "ordered",
     "parse_criteria",
     "parse_order",
     "plain_binding",

@@ -171,14 +171,15 @@ class Selection:
 
 
 def order_by(terms: Iterable[tuple[Property, bool]], row: Row, rows: Rows = LIVE) -> list[Sql]:
-    """NULL is least."""
-    order: list[Sql] = []
-    for each, descending in terms:
-        term = each.value(row, rows).desc() if descending else each.value(row, rows).asc()
-        if each.column.nullable:  # Said of a key, it would only keep Postgres from using the index.
-            term = term.nulls_last() if descending else term.nulls_first()
-        order.append(term)
-    return order
+    return [ordered(each.value(row, rows), each.column, descending) for each, descending in terms]
+
+
+def ordered(value: Sql, column: Column, descending: bool) -> Sql:
+    """NULL is least. Said of a key, that would only keep Postgres from using the index."""
+    term = value.desc() if descending else value.asc()
+    if not column.nullable:
+        return term
+    return term.nulls_last() if descending else term.nulls_first()
 
 
 async def _check_sortable(connection: Connection, name: str, column: Column) -> None:

@@ -97,7 +97,9 @@ class WindowReader:
     ) -> None:
         """Writes the whole collection in any order, as lines. NULL is least."""
         shape, rows = self._shape, self._shape.rows
-        projection = Projection.of_row(shape, self._output, rows, _version_of(shape, shape.id_of(rows)))
+        projection = Projection.of_row(
+            shape, self._output, rows, version_in_snapshot(shape, shape.id_of(rows))
+        )
         line = constant('{"entry":').concat(projection.as_json()).concat(constant("}"))
         statement = Statement(self._matching(predicate, [line]).order_by(*order_by(terms, rows)))
         arguments = statement.arguments(**predicate.values)
@@ -192,10 +194,20 @@ class _VersionReader:
         return decode(later or "{}"), outside  # Of the values under one key, the last stays.
 
 
-def _version_of(shape: Shape, id: Sql) -> Sql:
-    """The entity's version in this snapshot, whether or not its last writes are sealed."""
+def version_in_snapshot(shape: Shape, id: Sql, *, of_all: bool = False) -> Sql:
+    """The entity's version, whether or not its last writes are sealed. With `of_all`, every row is read."""
     counted = func.wakeline.version_of(constant(shape.table.id), id)
-    return case((id.in_(unsealed_ids(shape.table)), counted), else_=_sealed_version(shape, id))
+    sealed = _scanned_version(shape, id) if of_all and shape.has_short_ids else _sealed_version(shape, id)
+    return case((id.in_(unsealed_ids(shape.table)), counted), else_=sealed)
+
+
+def _scanned_version(shape: Shape, id: Sql) -> Sql:
+    """From one scan of the index, for the whole statement. Of the values under one key, the last stays."""
+    entity, version, table = changes.c.entity, changes.c.version, shape.table.id
+    is_later = entity > constant(f"{table}:"), entity < constant(f"{table};"), version > constant(1)
+    later = select(entity, version).where(*is_later).order_by(entity, version).subquery()
+    versions = select(func.jsonb_object_agg(later.c.entity, later.c.version)).scalar_subquery()
+    return func.coalesce(cast_to(versions.op("->")(shape.entity_of(id).self_group()), "bigint"), constant(1))
 
 
 def _sealed_version(shape: Shape, id: Sql) -> Sql:

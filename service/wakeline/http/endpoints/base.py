@@ -1,5 +1,6 @@
 """What stands behind a route."""
 
+from collections.abc import AsyncGenerator
 from abc import ABC, abstractmethod
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -54,3 +55,20 @@ class Endpoint(ABC):
     @abstractmethod
     async def answer(self, request: Request) -> Reply:
         """The caller is already admitted. Every refusal is raised here, before the first byte is sent."""
+
+
+async def begun(
+    runtime: Runtime, request: Request, body: AsyncGenerator[bytes, None]
+) -> AsyncGenerator[bytes, None]:
+    """Runs a body up to its first `yield`, which sends nothing.
+
+    What it raises until then is a refusal with a status of its own. From then on, closing it releases what
+    it holds, even if it is never read.
+    """
+
+    async def begin() -> None:
+        await anext(body)
+
+    with runtime.open_streams.hold(request, endless=False) as ending:
+        await request.while_connected(begin(), ending)
+    return body

@@ -10,13 +10,15 @@ import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from functools import lru_cache
+from urllib.parse import quote
 
 from wakeline.calls import InheritedRead
 from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, Grouping, LimitRange, Member
-from wakeline.http.endpoints.base import Endpoint, Runtime
-from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, error_reply
+from wakeline.http.endpoints.base import begun, Endpoint, Runtime
+from wakeline.http.replies import ByteStream, Checkpoint, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
 from wakeline.http.streams import frame
+from wakeline.imports import CSV, Exporter, check_export
 from wakeline.manifest import Route
 from wakeline.protocol import EVENTS, STREAM_TYPES, SetupError, TokenExpired, framing_for
 
@@ -37,6 +39,7 @@ class FeedEndpoint(Endpoint):
             self.feed = Feed(_declaration(route), runtime.changelog, runtime.limits, runtime.deployment)
         except SetupError as error:
             raise _located(route, error) from None
+        self._exporter = Exporter(self.feed, runtime.changelog.database)
         self.sends_entries = route.output is not False or self.feed.declaration.grouping is not None
 
     async def start(self) -> None:
@@ -49,13 +52,19 @@ class FeedEndpoint(Endpoint):
             raise _located(self._route, error) from None
 
     async def answer(self, request: Request) -> Reply:
-        media_type = request.negotiate(STREAM_TYPES)
+        may_be_sheet = CSV in (request.header("accept") or "").lower()
+        media_type = request.negotiate((*STREAM_TYPES, CSV) if may_be_sheet else STREAM_TYPES)
         live, parameters = media_type == EVENTS, request.parameters
         if live and (last := request.header("last-event-id")):
             parameters = {**parameters, "token": last}  # A browser reconnects to its first URL.
         asked = await self._admitted(request, parameters, live)
         if not self.sends_entries:
             return WholeReply(204)
+        if media_type == CSV:
+            check_export(parameters)
+            headers = {"content-disposition": f'attachment; filename="{quote(self._route.component)}.csv"'}
+            sheet = await begun(self._runtime, request, self._exporter.export(asked))
+            return ByteStream(200, f"{CSV}; charset=utf-8", sheet, headers)
         try:
             if "wait" in asked.parameters:
                 with self._runtime.open_streams.hold(request, endless=True) as ending:
@@ -70,7 +79,7 @@ class FeedEndpoint(Endpoint):
             return error_reply(
                 expired, request.header("accept"), {"cache-control": _shared(_FIRST_REPLY_SECONDS)}
             )
-        headers: dict[str, str] = {"wakeline-phase": reply.phase}
+        headers = {"wakeline-phase": reply.phase}
         if reply.limit is not None:
             headers["wakeline-limit"] = str(reply.limit)
         if self._route.cache_seconds:

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Any, TypeVar
 
 from wakeline.calls import Batch, FetchRoute, OperationRoute, RouteCall, run_batch
-from wakeline.http.endpoints.base import Endpoint, Runtime
+from wakeline.http.endpoints.base import begun, Endpoint, Runtime
 from wakeline.http.replies import ByteStream, PartStream, Reply, WholeReply, result_reply, value_reply
 from wakeline.http.requests import Request, read_properties, read_upload
 from wakeline.manifest import Route
@@ -42,14 +42,14 @@ class OperationEndpoint(Endpoint):
             await self._attend(request, target.run_unread(call))
             return WholeReply(204)
         if target.answers_bytes and operation.streaming:
-            chunks = await _begun(self._runtime, request, self._batches(call, b"", None))
+            chunks = await begun(self._runtime, request, self._batches(call, b"", None))
             return ByteStream(route.status, produced, chunks)
         if target.answers_bytes:
             return WholeReply(route.status, await self._attend(request, target.run_for_bytes(call)), produced)
         if operation.streaming and not target.composition:
             media_type = request.negotiate(STREAM_TYPES)
             batches = self._batches(call, b"\n", self._status_seconds())
-            return PartStream(route.status, media_type, await _begun(self._runtime, request, batches))
+            return PartStream(route.status, media_type, await begun(self._runtime, request, batches))
         media_type = request.negotiate(VALUE_TYPES)
         if target.composition:
             return value_reply(await self._attend(request, target.compose(call)), media_type, route.status)
@@ -129,22 +129,5 @@ class FetchEndpoint(Endpoint):
                 async for chunk in content.chunks:
                     yield chunk
 
-        chunks = await _begun(self._runtime, request, body())
+        chunks = await begun(self._runtime, request, body())
         return ByteStream(self._route.status, headers.pop("content-type", OCTETS), chunks, headers)
-
-
-async def _begun(
-    runtime: Runtime, request: Request, body: AsyncGenerator[bytes, None]
-) -> AsyncGenerator[bytes, None]:
-    """Runs a body up to its first `yield`, which sends nothing.
-
-    What it raises until then is a refusal with a status of its own. From then on, closing it releases what
-    it holds, even if it is never read.
-    """
-
-    async def begin() -> None:
-        await anext(body)
-
-    with runtime.open_streams.hold(request, endless=False) as ending:
-        await request.while_connected(begin(), ending)
-    return body

@@ -61,8 +61,9 @@ def read_cell(text: str | None, field: Field, notation: Notation, *, exact: bool
         return None
     if "\0" in text:
         raise ValueError("holds a NUL character, which Postgres cannot store. Remove it")
-    if (field.key or column.kind in ("integer", "bigint")) and _SHORTENED.fullmatch(text):
-        raise ValueError("has lost digits to the spreadsheet. Format the column as text and save it again")
+    is_code = field.key or column.kind in ("integer", "bigint", "text")
+    if is_code and ("E+" in text if exact else _SHORTENED.fullmatch(text)):
+        raise Doubt("has lost digits to the spreadsheet. Format the column as text and save it again")
     match column.kind:
         case "decimal" | "float" | "date" | "timestamp" | "timestamptz" if text in _INFINITIES:
             return text

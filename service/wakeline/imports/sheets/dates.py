@@ -27,6 +27,7 @@ _FORMS = [
     )
 ]
 _NOT_A_DATE = "is not a date. Write it as 2024-12-31, or with a time as 2024-12-31 18:30"
+_DAY_NUMBER = "is not a date, but may be a spreadsheet's number for one. Format the column as dates"
 
 
 def read_moment(text: str, notation: Notation) -> datetime:
@@ -34,7 +35,7 @@ def read_moment(text: str, notation: Notation) -> datetime:
     text = " ".join(text.lower().split())
     parts = next((found.groupdict() for form in _FORMS if (found := form.fullmatch(text))), None)
     if parts is None:
-        raise ValueError(_NOT_A_DATE)
+        raise ValueError(_DAY_NUMBER if re.fullmatch(r"\d{5}([.,]\d+)?", text) else _NOT_A_DATE)
     day = (
         _either_order(parts, notation)
         if "first" in parts

@@ -26,6 +26,7 @@ TEXT_KINDS = ("text", "enum", "json", "other")
 """Those whose values can look like a formula, be empty, or begin or end with a space."""
 
 _FORMULA = re.compile(FORMULA)
+_WORDS = re.compile("(bpchar|citext)$")
 _MEMORY_BYTES = 256 * 1024
 _BATCH_BYTES = 512 * 1024
 _TURN_BYTES = 16 * 1024
@@ -116,7 +117,7 @@ class Sheet:
             except Undecided:
                 undecided = True
             except ValueError as error:
-                reason = f"{shown(text) if text else 'The cell'} {error}."
+                reason = f"{shown(text) if text else f'The cell for {field.property}'} {error}."
                 problems.append(Problem(row.line, field.property, reason))
                 if isinstance(error, Doubt) and not field.key:
                     written[number], doubts[number] = row.cells[place], reason
@@ -184,7 +185,9 @@ def _text_of(row: Row, place: int, field: Field) -> tuple[str | None, str | None
     if not _is_text(field):
         return text, None
     if place in row.untrimmed:
-        if place in row.literal and field.column.kind in ("text", "enum"):
+        if place in row.literal and (
+            field.column.kind in ("text", "enum") or _WORDS.search(field.column.type)
+        ):
             text = row.untrimmed[place]
         else:
             original = row.untrimmed[place]

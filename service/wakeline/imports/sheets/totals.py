@@ -26,8 +26,9 @@ class Totals:
         self._names = header.names
         self._others = [
             place
-            for place, field in header.columns.items()
-            if field.key or field.column.kind not in NUMBER_KINDS
+            for place in range(len(header.names))
+            if place == header.id_place
+            or ((field := header.columns.get(place)) and (field.key or field.column.kind not in NUMBER_KINDS))
         ]
         self._summed = [place for place in range(len(header.names)) if place not in self._others]
         self._sums = _Sums()

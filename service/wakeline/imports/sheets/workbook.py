@@ -103,7 +103,10 @@ async def _below_header(
         if opening[-1].line > HEAD_LINES:
             break
     candidates = [row for row in opening if row.line <= HEAD_LINES]
-    header, place = find_header(candidates, layout, has_more=len(candidates) < len(opening))
+    try:
+        header, place = find_header(candidates, layout, has_more=len(candidates) < len(opening))
+    except InvalidInput as error:
+        raise InvalidInput(f"{error} Only a workbook's first sheet is read.", details=error.details) from None
 
     def padded(rows: list[Row]) -> list[Row]:
         """A workbook leaves out the empty cells at a row's end."""

@@ -92,7 +92,7 @@ def _number(value: float, format: str) -> str:
     """With all of its digits, and with what its format adds to its meaning."""
     number = Decimal(f"{value:.{_DIGITS}g}")
     if number.adjusted() >= _DIGITS:
-        return f"{number:.5E}"  # As a spreadsheet shows it, and known to have lost digits.
+        return f"{number:E}"  # The exponent tells that it may have lost digits.
     if (unit := _unit(format)) == "%":
         return f"{number.scaleb(2):f}%"
     if not format.strip("0") and number == int(number):  # A postcode keeps its leading zeros so.
