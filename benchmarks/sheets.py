@@ -32,7 +32,8 @@ _EXPORTS = {
         "list?sort=items:desc",
         """
         select o.id, c.name, (select sum(quantity) from normal.lines where order_id = o.id) items, o.placed_at
-        from normal.orders o left join normal.customers c on c.id = o.customer_id order by items desc, o.id desc
+        from normal.orders o left join normal.customers c on c.id = o.customer_id
+        order by items desc, o.id desc
         """,
     ),
 }

@@ -223,8 +223,8 @@ async def test_no_cell_is_a_formula_and_importing_the_sheet_changes_no_row(serve
     await sql.execute("""
         insert into things values
             ('a', null, null, null, null, '-', 1.234, 1e-300, -1234.5, true, '0044-03-15 BC', 'infinity',
-                '2024-01-02 03:04:05.000006', '-1 day', '{ "a" : 1 }', '-5', '{"=a",NULL}', '("2024-01-02",x)',
-                'a=>b', '10.0.0.1', '\\x00'),
+                '2024-01-02 03:04:05.000006', '-1 day', '{ "a" : 1 }', '-5', '{"=a",NULL}',
+                '("2024-01-02",x)', 'a=>b', '10.0.0.1', '\\x00'),
             ('b', null, null, null, null, 'NULL', 'NaN', '-0', 0, false, '12024-01-02',
                 '2024-01-02 03:04+05', null, null, 'null', 'null', '{}', null, '', null, '')
     """)

@@ -1,7 +1,7 @@
 """What stands behind a route."""
 
-from collections.abc import AsyncGenerator
 from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property

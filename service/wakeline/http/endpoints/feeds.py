@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from wakeline.calls import InheritedRead
 from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, Grouping, LimitRange, Member
-from wakeline.http.endpoints.base import begun, Endpoint, Runtime
+from wakeline.http.endpoints.base import Endpoint, Runtime, begun
 from wakeline.http.replies import ByteStream, Checkpoint, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
 from wakeline.http.streams import frame

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Any, TypeVar
 
 from wakeline.calls import Batch, FetchRoute, OperationRoute, RouteCall, run_batch
-from wakeline.http.endpoints.base import begun, Endpoint, Runtime
+from wakeline.http.endpoints.base import Endpoint, Runtime, begun
 from wakeline.http.replies import ByteStream, PartStream, Reply, WholeReply, result_reply, value_reply
 from wakeline.http.requests import Request, read_properties, read_upload
 from wakeline.manifest import Route
