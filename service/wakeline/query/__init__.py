@@ -36,7 +36,7 @@ from wakeline.query.failures import FORMULA_ERRORS, failing_row
 from wakeline.query.nesting import Nesting, nested_projection, too_many_rows
 from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
-from wakeline.query.properties import Property, rollup_column
+from wakeline.query.properties import Property, operand, rollup_column
 from wakeline.query.routes import QueryResolver, RouteQuery, check_computed
 from wakeline.query.rows import LIVE, ImageRow, Rows, RowsAt, above, is_not_among
 from wakeline.query.selection import Selection, SortTerms, order_by, ordered
@@ -96,6 +96,7 @@ __all__ = [
     "lookup_of",
     "nested_projection",
     "one_row",
+    "operand",
     "order_by",
     "ordered",
     "parse_criteria",

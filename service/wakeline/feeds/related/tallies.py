@@ -44,7 +44,7 @@ from wakeline.feeds.related.listing import Matching, given_ids, typed
 from wakeline.feeds.related.spans import Seals, Span
 from wakeline.feeds.requests import Grouping, Total
 from wakeline.protocol import SetupError
-from wakeline.query import RouteQuery, RowsAt, Selection, Sql, TableNode, cast_to, json_text, rollup_column
+from wakeline.query import Property, operand, RouteQuery, RowsAt, Selection, Sql, TableNode, cast_to, json_text, rollup_column
 
 _KEPT, _OLD, _NEW = range(3)
 """Where a cell comes from: the tally, or the candidates at either cut."""
@@ -65,7 +65,7 @@ class Tally(NamedTuple):
 
 def entry_columns(grouping: Grouping, root: TableNode) -> dict[str, Column]:
     """What an entry holds beside its id and VERSION. Raises `SetupError` where the names do not fit."""
-    columns = {name: _single(root, name, "query.group") for name in grouping.group}
+    columns = {name: _single(root, name, "query.group").column for name in grouping.group}
     for name, column in columns.items():
         if column.kind in ("json", "array"):
             raise SetupError(
@@ -73,7 +73,7 @@ def entry_columns(grouping: Grouping, root: TableNode) -> dict[str, Column]:
             )
     for total in grouping.totals:
         key = f"query.totals.{total.name}"
-        of = _single(root, total.of, key) if total.of else root.property("id").column
+        of = operand(_single(root, total.of or "id", key)).column
         try:
             columns[total.name] = rollup_column(total.function, of)
         except SetupError as error:
@@ -131,7 +131,7 @@ def _tally(grouping: Grouping, span: Span, row: Any) -> Tally | None:
     return Tally(span.new, row["cells"] or "[]", entries)
 
 
-def _single(root: TableNode, name: str, key: str) -> Column:
+def _single(root: TableNode, name: str, key: str) -> Property:
     if root.property(name).many:
         raise SetupError(
             f"{key}: {name} has several values for each entity. Give one value a name under entity.computed, "
@@ -139,7 +139,7 @@ def _single(root: TableNode, name: str, key: str) -> Column:
         )
     if root.find(name)[1] == "VERSION":
         raise SetupError(f"{key}: VERSION counts writes, and nothing can be computed from it. Use a column.")
-    return root.property(name).column
+    return root.property(name)
 
 
 def _read(selection: Selection, grouping: Grouping, by_tenant: bool) -> SelectBase:
@@ -187,7 +187,7 @@ class _Cells:
     def __init__(self, selection: Selection, grouping: Grouping) -> None:
         root = selection.root
         self._groups = [root.property(name) for name in grouping.group]
-        self._totals = [(total, root.property(total.of) if total.of else None) for total in grouping.totals]
+        self._totals = [(total, operand(root.property(total.of)) if total.of else None) for total in grouping.totals]
         self._results = entry_columns(grouping, root)
         self.types: dict[str, Column | str] = {}
         for n, group in enumerate(self._groups):
