@@ -108,7 +108,11 @@ class Pages(Clients):
         if copy not in self.places or chance.random() < 0.15:
             top = chance.choice([0, 1, 2, 3, 3, 30])
             counted = chance.choice(["true", None]) if top else "true"
-            self.places[copy] = {"top": str(top), "offset": chance.choice([0, 1, 3, 3, 6, 15]), "count": counted}
+            self.places[copy] = {
+                "top": str(top),
+                "offset": chance.choice([0, 1, 3, 3, 6, 15]),
+                "count": counted,
+            }
         return {"sort": self.sort, **self.places[copy]}
 
     def other(self, query):
@@ -120,7 +124,10 @@ class Pages(Clients):
 
     def check(self, copy, expected, query):
         end = query["offset"] + int(query["top"])
-        page = {id: {"id": id, "worth": worth, "note": note} for id, worth, note in expected[query["offset"] : end]}
+        page = {
+            id: {"id": id, "worth": worth, "note": note}
+            for id, worth, note in expected[query["offset"] : end]
+        }
         count = {"count": len(expected)} if query["count"] else {}
         assert copy.listed == {"ids": [*page], "more": len(expected) > end, **count}
         assert copy.entries == page
@@ -144,13 +151,17 @@ class Groups(Clients):
     async def select(self, sql):
         group = [GROUPS[name] for name in self.group]
         columns = ", ".join([*group, *(TOTALS[name][1] for name in self.totals)])
-        return await sql.fetch(f"select {columns} from orders r where {self.where} group by ({', '.join(group)})")
+        return await sql.fetch(
+            f"select {columns} from orders r where {self.where} group by ({', '.join(group)})"
+        )
 
     def check(self, copy, expected, query):
         def value(entry, name):
             return entry["buyer"]["rep"] if name == "buyer.rep" else entry[name]
 
-        found = [tuple(value(entry, name) for name in self.group + self.totals) for entry in copy.entries.values()]
+        found = [
+            tuple(value(entry, name) for name in self.group + self.totals) for entry in copy.entries.values()
+        ]
         assert sorted(found, key=repr) == sorted(map(tuple, expected), key=repr)
 
 

@@ -15,7 +15,15 @@ from tests.support.queries import recorded_queries
 from tests.support.wire import until
 from wakeline import Entity
 from wakeline import changelog as log
-from wakeline.protocol import InvalidInput, Limits, SetupError, TokenExpired, TokenMismatch, TooLarge, Unavailable
+from wakeline.protocol import (
+    InvalidInput,
+    Limits,
+    SetupError,
+    TokenExpired,
+    TokenMismatch,
+    TooLarge,
+    Unavailable,
+)
 
 REVENUE = {"orders": "count", "revenue": {"sum": "worth"}}
 
@@ -37,7 +45,9 @@ async def test_a_group_keeps_its_id_is_sent_when_it_changes_and_is_removed_when_
 
     await sql.execute("update lines set quantity = 5 where order_id = 2")
     assert await copy.poll() == [{"entry": ann | {"revenue": "8"}}]
-    await sql.execute("update orders set note = 'unused'; update lines set order_id = 1, n = 9 where order_id = 2")
+    await sql.execute(
+        "update orders set note = 'unused'; update lines set order_id = 1, n = 9 where order_id = 2"
+    )
     assert await copy.poll() == []
     await sql.execute("update customers set name = 'Ann'")
     assert await copy.poll() == [{"entry": ann | {"orders": 3, "revenue": "12"}}, {"removed": bob["id"]}]
@@ -63,7 +73,7 @@ ODD_VALUES = {
     "money": ["1.25", "-7"],
     "citext": ["a", "A", "b"],
     "timestamp": ["2026-01-01 10:00", "2026-01-01 10:00:00.000001", "infinity"],
-    "text collate \"C\"": ["a", "B", "", "null", 'x","y'],
+    'text collate "C"': ["a", "B", "", "null", 'x","y'],
 }
 
 
@@ -76,7 +86,8 @@ async def test_totals_that_were_moved_read_exactly_as_new_ones(sql, track, chang
     )
     declared = {"n": "count", **{name: {name: "b"} for name in functions}}
     feeds = [
-        totals_feed(changelog, group, declared, "odd", entities={"odd": Entity(table="odd")}) for group in ([], ["a"])
+        totals_feed(changelog, group, declared, "odd", entities={"odd": Entity(table="odd")})
+        for group in ([], ["a"])
     ]
     chance, values = random.Random(0), [*(f"'{each}'" for each in ODD_VALUES[type]), "null"]
     copies = [RelatedCopy(feed) for feed in feeds]
@@ -87,7 +98,9 @@ async def test_totals_that_were_moved_read_exactly_as_new_ones(sql, track, chang
         for copy in copies:
             await copy.poll()
             drop_cache(copy.feed)
-            assert copy.entries == {part["entry"]["id"]: part["entry"] for part in (await copy.ask(token=None))[2]}
+            assert copy.entries == {
+                part["entry"]["id"]: part["entry"] for part in (await copy.ask(token=None))[2]
+            }
         groups = await sql.fetch("select count(*) from odd group by a order by 1")
         assert copies[1].rows("n") == [tuple(each) for each in groups]
         if type in ("numeric", "bigint"):
@@ -110,7 +123,9 @@ async def test_scope_criteria_and_search_select_the_entities_and_bind_the_token(
     ]:
         with pytest.raises(InvalidInput, match=message):
             await copy.ask(token=None, **query)
-    copy.feed = totals(["who"], {**REVENUE, "revenue": {"max": "worth"}}, path=copy.variables, search=("lines.item.name",)).feed
+    copy.feed = totals(
+        ["who"], {**REVENUE, "revenue": {"max": "worth"}}, path=copy.variables, search=("lines.item.name",)
+    ).feed
     with pytest.raises(TokenExpired):
         await copy.ask()
 

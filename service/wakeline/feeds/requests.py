@@ -73,6 +73,12 @@ class FeedDeclaration(QueryDeclaration, frozen=True, kw_only=True):
         selectors = grouping.group if self.selectors is None else self.selectors
         return replace(self, grouping=grouping, output=tuple(read), selectors=selectors)
 
+    def output_by_key(self) -> dict[str, tuple[str, ...]]:
+        if self.grouping is None:
+            return super().output_by_key()
+        totals = {f"query.totals.{each.name}": (each.of,) for each in self.grouping.totals if each.of}
+        return {"query.group": self.grouping.group, **totals}
+
 
 class FeedRequest(Struct, frozen=True):
     path: tuple[str, ...]

@@ -65,3 +65,7 @@ class QueryDeclaration(Struct, frozen=True, kw_only=True):
     variables: tuple[str, ...] = ()
     """The properties that the path or a claim selects by."""
     skip_unchanged: bool = False
+
+    def output_by_key(self) -> dict[str, tuple[str, ...]]:
+        """Under the manifest's keys, for messages."""
+        return {"io:output": self.output or ()}

@@ -37,7 +37,7 @@ class QueryResolver:
             if self.order not in WINDOW_ORDERS:
                 raise InvalidInput("A feed's own order is id, id:desc, CREATED or CREATED:desc.")
         self.names = {
-            "io:output": declaration.output or (),
+            **declaration.output_by_key(),
             "query.selectors": declaration.selectors or (),
             "query.search": declaration.search,
             "query.criteria": sorted(properties_of(self.criteria)),

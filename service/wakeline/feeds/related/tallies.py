@@ -44,7 +44,18 @@ from wakeline.feeds.related.listing import Matching, given_ids, typed
 from wakeline.feeds.related.spans import Seals, Span
 from wakeline.feeds.requests import Grouping, Total
 from wakeline.protocol import SetupError
-from wakeline.query import Property, operand, RouteQuery, RowsAt, Selection, Sql, TableNode, cast_to, json_text, rollup_column
+from wakeline.query import (
+    Property,
+    RouteQuery,
+    RowsAt,
+    Selection,
+    Sql,
+    TableNode,
+    cast_to,
+    json_text,
+    operand,
+    rollup_column,
+)
 
 _KEPT, _OLD, _NEW = range(3)
 """Where a cell comes from: the tally, or the candidates at either cut."""
@@ -187,7 +198,9 @@ class _Cells:
     def __init__(self, selection: Selection, grouping: Grouping) -> None:
         root = selection.root
         self._groups = [root.property(name) for name in grouping.group]
-        self._totals = [(total, operand(root.property(total.of)) if total.of else None) for total in grouping.totals]
+        self._totals = [
+            (total, operand(root.property(total.of)) if total.of else None) for total in grouping.totals
+        ]
         self._results = entry_columns(grouping, root)
         self.types: dict[str, Column | str] = {}
         for n, group in enumerate(self._groups):
