@@ -19,7 +19,8 @@ ROWS = """
     insert into orders (id, customer, rank, placed_at)
     select n, (array['a', 'b', 'c', null])[1 + n % 4], nullif(n % 3, 0), date '2026-01-01' + n % 2
     from generate_series(8, 24) n;
-    insert into lines select id, 1, 1 + id % 3, nullif(id % 4, 0) * 0.5, 1 + id % 3 from orders where id % 5 > 0 and id > 7
+    insert into lines select id, 1, 1 + id % 3, nullif(id % 4, 0) * 0.5, 1 + id % 3
+    from orders where id % 5 > 0 and id > 7
 """
 SCOPES = [
     ({}, "", "true"),

@@ -93,7 +93,8 @@ async def test_totals_that_were_moved_read_exactly_as_new_ones(sql, track, chang
     copies = [RelatedCopy(feed) for feed in feeds]
     for _ in range(25):
         id = chance.randrange(6)
-        row = f"insert into odd values ({id}, {chance.choice(values[:3] + values[-3:])}, {chance.choice(values)})"
+        a, b = chance.choice(values[:3] + values[-3:]), chance.choice(values)
+        row = f"insert into odd values ({id}, {a}, {b})"
         await sql.execute(f"delete from odd where id = {id}; {row * (chance.random() < 0.85)}")
         for copy in copies:
             await copy.poll()
