@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from math import inf
 from typing import Any, Self, TypeAlias
@@ -20,7 +20,7 @@ from wakeline.protocol import Rejection, SetupError
 _ATTEMPTS = 8
 _SETTLING_SECONDS = 1
 
-UsedColumns: TypeAlias = Callable[[Cut], Iterable[Column]]
+UsedColumns: TypeAlias = Callable[[Cut], Awaitable[Iterable[Column]]]
 """The columns that a reader would use at a cut."""
 
 
@@ -78,7 +78,7 @@ class Changelog:
                     continue
                 raise
             settling = [head.table for head in cut.heads if head.table.settling]
-            if not settling or (uses and not any(column.settling for column in uses(cut))):
+            if not settling or (uses and not any(column.settling for column in await uses(cut))):
                 return cut
             for table in settling:
                 self._upkeep.seal(table.id, table.quoted)

@@ -83,7 +83,7 @@ def array_of(text: Sql, of: Column) -> Sql:
     item = cast_to(text, "text")
     if of.element == "timestamp":
         item = func.timezone(constant("UTC"), cast_to(item, "timestamptz"))
-    return cast_to(array([item]), of.type)
+    return cast_to(array([item]), of.type) if of.monetary == "C" else from_text(array([item]), of)
 
 
 def _searched_text(value: Sql, of: Column) -> Sql:

@@ -3,6 +3,7 @@
 from typing import Any, Protocol, TypeAlias
 
 import sqlalchemy
+from msgspec.structs import replace
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
@@ -15,6 +16,7 @@ from sqlalchemy import (
     extract,
     func,
     literal_column,
+    null,
     select,
     true,
 )
@@ -53,11 +55,19 @@ def from_text(text: Sql, column: Column, *, array: bool = False) -> Sql:
     """A value that a client wrote, in the column's type."""
     suffix = "[]" if array else ""
     value = cast_to(text, "text" + suffix)
+    if column.monetary != "C":  # Money is written as the database does, whatever this transaction's setting.
+        example = cast_to(null(), column.type + suffix)
+        return func.wakeline.read_in_locale(cast(value, Text), example, constant(column.monetary))
     if column.kind != "timestamp":
         return cast_to(value, column.type + suffix)
     # Read as a timestamp, its offset would be dropped.
     in_utc = func.timezone(constant("UTC"), cast_to(func.unnest(value) if array else value, "timestamptz"))
     return func.array(inner(in_utc).scalar_subquery()) if array else in_utc
+
+
+def from_stored_text(text: Sql, column: Column) -> Sql:
+    """Undoes `stored_text`, as for a part of an id."""
+    return from_text(text, replace(column, monetary="C"))
 
 
 def comparable(value: Sql, column: Column) -> Sql:
@@ -131,6 +141,8 @@ def epoch_milliseconds(moment: Sql) -> Sql:
 
 
 def shown_in_row(value: Sql, column: Column) -> Shown:
+    if column.monetary != "C":
+        return shown_as_json(as_jsonb(value, column), column)
     match column.kind:
         case "integer" | "boolean":
             return cast_to(value, column.type), False
@@ -144,6 +156,8 @@ def shown_in_row(value: Sql, column: Column) -> Shown:
 
 
 def shown_in_image(image: Sql, column: Column) -> Shown:
+    if column.monetary != "C":
+        return shown_as_json(json_in(image, column), column)
     match column.kind:
         case "integer" | "boolean":
             return value_in(image, column), False
@@ -155,6 +169,11 @@ def shown_in_image(image: Sql, column: Column) -> Shown:
 
 
 def shown_as_json(value: Sql, column: Column) -> Shown:
+    if (
+        column.monetary != "C"
+    ):  # A composite is read as jsonb, and only its declared type says where the money is.
+        example = cast_to(null(), column.declared_type if column.type == "jsonb" else column.type)
+        value = func.wakeline.respelled(value, example, constant("C"), constant(column.monetary))
     if (kind := column.element or column.kind) in ("bigint", "decimal", "timestamp"):
         value = func.wakeline.presented(value, constant(kind))
     return cast(value, Text), True

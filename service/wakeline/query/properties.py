@@ -316,7 +316,7 @@ def rollup_column(function: str, of: Column) -> Column:
     if function in ("min", "max") and of.kind not in ("boolean", "uuid", "json", "array"):
         return replace(of, nullable=True)
     if result := _RESULTS.get(of.type, {}).get(function):
-        return _column(*result, nullable=function != "sum")
+        return replace(_column(*result, nullable=function != "sum"), monetary=of.monetary)
     raise SetupError(
         f"{function} does not take a value of the type {of.type}. "
         "Give the related component a formula that casts it, and name that formula here."

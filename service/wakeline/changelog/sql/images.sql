@@ -73,6 +73,21 @@ begin
     typed := jsonb_populate_record(row(example), jsonb_build_object('f1', value));
     perform set_config('lc_monetary', target, true);
     return case when value is not null then to_jsonb(typed) -> 'f1' end;
+exception when data_exception then
+    -- A state in the history may be from when the column had another type.
+    if source <> 'C' then
+        raise;
+    end if;
+    return value;
+end $$;
+
+-- A text in the type of `example`, with the money in it read as this locale writes it.
+create function wakeline.read_in_locale(value text, example anyelement, locale text) returns anyelement
+language plpgsql stable set search_path = pg_catalog, pg_temp set lc_monetary = 'C' as $$
+begin
+    perform set_config('lc_monetary', locale, true);
+    example := value;
+    return example;
 end $$;
 
 -- A value of an image, unless it only stands in for one that was too large to store.

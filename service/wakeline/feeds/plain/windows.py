@@ -23,7 +23,7 @@ from wakeline.query import (
     Sql,
     cast_to,
     comparable,
-    from_text,
+    from_stored_text,
     order_by,
 )
 
@@ -139,7 +139,7 @@ class WindowReader:
             columns = [created, *columns] if dated else columns
         keys = [comparable(rows.c[column.name], column) for column in columns]
         if continued:
-            last = tuple_(*(from_text(bindparam(f"k{n}"), column) for n, column in enumerate(columns)))
+            last = tuple_(*(from_stored_text(bindparam(f"k{n}"), column) for n, column in enumerate(columns)))
             statement = statement.where(tuple_(*keys) < last if descending else tuple_(*keys) > last)
         statement = statement.order_by(*(key.desc() if descending else key for key in keys))
         return statement.limit(bindparam("count"))

@@ -42,6 +42,7 @@ from wakeline.query import (
     cast_to,
     chain,
     fenced,
+    from_stored_text,
     from_text,
     inner,
     json_in,
@@ -100,7 +101,9 @@ class Walk(NamedTuple):
         if node.parent is None:
             return [select(ids.c.id)]
         key = zip(node.shape.key, _key_texts(ids.c.id, len(node.shape.key)), strict=True)
-        row, has_id = LIVE.having(node, [(column, from_text(text, column), column) for column, text in key])
+        row, has_id = LIVE.having(
+            node, [(column, from_stored_text(text, column), column) for column, text in key]
+        )
         rows = self.since.with_id(node, ids.c.id), fenced(inner(row).where(has_id))
         return [select(*_upwards(node, each)).select_from(chain(ids, each)) for each in rows]
 
