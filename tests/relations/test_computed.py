@@ -1,7 +1,10 @@
 """Formulas, lookups and rollups in feeds: what they show, when they are sent, and what ends their tokens."""
 
+import re
+
 import pytest
 from msgspec.structs import replace
+from sqlalchemy import select
 
 from tests.relations.computed import with_computed
 from tests.relations.trade import RelatedCopy, related_feed, sent
@@ -9,8 +12,9 @@ from tests.support.administration import owned_database, psql
 from wakeline import Computed, Entity, Relation
 from wakeline.admin import migrate, track
 from wakeline.changelog import Changelog
-from wakeline.database import Database
+from wakeline.database import Database, Statement
 from wakeline.protocol import InvalidInput, Limits, TokenExpired
+from wakeline.query import LIVE, Nesting, QueryDeclaration, QueryResolver
 
 
 @pytest.fixture
@@ -132,6 +136,7 @@ async def test_criteria_scope_and_sort_take_computed_properties(sql, computing):
         return copy.listed["ids"]
 
     assert await listed(criteria="worth>2") == ["1", "3"]
+    assert await listed(criteria="worth>0;worth<4;(buyer.order_count==2,buyer.order_count==7)") == ["1", "2"]
     assert await listed(criteria="lines.amount==2") == ["1"]
     assert await listed(criteria="buyer.order_count==null") == ["4"]
     assert await listed(path={"rep": "2"}) == ["3"]
@@ -146,6 +151,20 @@ async def test_criteria_scope_and_sort_take_computed_properties(sql, computing):
     ]:
         with pytest.raises(InvalidInput, match=message):
             await listed(**query)
+
+
+async def test_a_rollup_is_read_once_however_often_it_is_named(changelog):
+    names = "worth", "line_count", "score", "buyer.revenue"
+    declared = QueryDeclaration(entity=with_computed()["orders"], entities=with_computed(), output=names)
+    route = await QueryResolver(declared, Limits()).now(changelog)
+    row = route.shape.rows
+
+    def reads(value):
+        return len(re.findall('"lines" AS', Statement(select(value).select_from(row)).sql))
+
+    assert reads(Nesting(LIVE, 1).entity(route.root, names[:3], row)) == 1
+    for name in "worth", "buyer.revenue":
+        assert reads(route.select(criteria=",".join(f"{name}=={n}" for n in range(99))).matches(row)) == 1
 
 
 async def test_a_relations_criteria_take_computed_properties(follow):
@@ -192,10 +211,11 @@ async def test_a_token_is_bound_to_the_definitions_that_its_feed_uses(follow):
 
 async def test_a_rename_costs_nothing_and_a_rewrite_is_a_new_read(sql, computing):
     """G8, G9"""
-    copy = computing("worth")
+    copy = computing("worth", "who", "buyer.shout")
     await copy.pull()
 
     await sql.execute("alter table lines rename quantity to pieces; alter table lines add other text")
+    await sql.execute("alter table customers alter name type varchar")
     await sql.execute("update lines set pieces = 9 where order_id = 2")
     assert sent(await copy.pull()) == ["2"]
     assert any("quantity has been renamed to pieces" in each for each in await copy.feed.check())

@@ -195,6 +195,7 @@ async def test_every_caught_up_copy_equals_its_select(database_url, empty_url, c
 
     for url in database_url, empty_url:  # The second is a backup of the first, from before its last rounds.
         sql, writers = await connect(url), Writers(chance, [await connect(url) for _ in range(2)])
+        await sql.execute("set jit = off")  # It would take longer to compile each SELECT than to run it.
         oracle = WithComputedColumns(sql, **more)
         async with Database(url) as database, Changelog(database) as changelog:
             await writers.write(10)

@@ -1,16 +1,17 @@
-"""Feeds with relations on several workers, through PgBouncer and from a standby, with writers at work."""
+"""Related and computed properties on several workers, through PgBouncer and from a standby."""
 
 import asyncio
 import random
 from contextlib import AsyncExitStack
 
+from tests.relations.computed import WithComputedColumns, with_computed
 from tests.relations.trade import TABLES, RelatedCopy, install_trade, related_feed, select_entities, sent
 from tests.scale.test_standby import Standby
 from wakeline.admin import migrate
 from wakeline.changelog import Changelog
 from wakeline.database import Database
 
-OUTPUT = ["id", "total", "buyer.name", "lines.quantity", "lines.item.name"]
+OUTPUT = ["id", "total", "buyer.name", "lines.quantity", "lines.item.name", "line_count", "lines.label"]
 
 
 async def test_any_worker_goes_on_from_any_token_and_no_entry_is_torn(database_url, pgbouncer, sql, connect):
@@ -34,7 +35,8 @@ async def test_any_worker_goes_on_from_any_token_and_no_entry_is_torn(database_u
     async with AsyncExitStack() as workers:
         databases = [await workers.enter_async_context(Database(url)) for _ in range(2)]
         feeds = [
-            related_feed(await workers.enter_async_context(Changelog(each)), OUTPUT) for each in databases
+            related_feed(await workers.enter_async_context(Changelog(each)), OUTPUT, entities=with_computed())
+            for each in databases
         ]
         copies = [RelatedCopy(feeds[0], **query) for query in ({"limit": 1}, {"limit": 3}, {"top": 20})]
         writing = asyncio.gather(*[write(await connect(), order) for order in (1, 3)])
@@ -45,7 +47,7 @@ async def test_any_worker_goes_on_from_any_token_and_no_entry_is_torn(database_u
             await writing
         for copy in copies:
             await copy.pull()
-            assert copy.entries == await select_entities(sql, "orders", OUTPUT)
+            assert copy.entries == await select_entities(WithComputedColumns(sql), "orders", OUTPUT)
 
 
 async def test_a_standby_answers_once_it_has_the_cut_and_else_the_primary_does(clusters, connect):
@@ -58,7 +60,7 @@ async def test_a_standby_answers_once_it_has_the_cut_and_else_the_primary_does(c
     standby = Standby(replica.url, sql, await connect(replica.url))
 
     async with Database(primary.url, standby_url=replica.url) as database, Changelog(database) as changelog:
-        feed = related_feed(changelog, OUTPUT)
+        feed = related_feed(changelog, OUTPUT, entities=with_computed())
         copies = RelatedCopy(feed), RelatedCopy(feed, top=3)
         for copy in copies:
             await copy.pull()
@@ -72,4 +74,6 @@ async def test_a_standby_answers_once_it_has_the_cut_and_else_the_primary_does(c
         async with standby.alone():
             for copy in copies:
                 assert sent(await copy.poll(cut)) == ["2"]
-                assert copy.entries["2"]["lines"] == [{"quantity": 7, "item": {"name": "mug"}}]
+                assert copy.entries["2"]["lines"] == [
+                    {"quantity": 7, "item": {"name": "mug"}, "label": "mug x7"}
+                ]

@@ -28,6 +28,7 @@ async def test_each_foreign_key_gives_two_relations_with_names_that_no_property_
 
     files = starter_files(shapes, await foreign_keys(database, shapes))
 
+    assert "#   seats_count: { count: seats }" in files["wakeline.yaml"]
     components = load_manifest(write_project(tmp_path, files.pop("wakeline.yaml"), files)).components
     assert {
         f"{table}.{name}": (relation.one or [relation.many], relation.by)

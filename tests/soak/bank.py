@@ -22,6 +22,9 @@ MANIFEST = """
           table: accounts
           relations:
             office: { one: branches, by: { branch: name } }
+          computed:
+            region: { from: office.region }
+            weighted: balance * (region + 1)
         exposition:
           /:
             auth:anyone: true
@@ -34,6 +37,11 @@ MANIFEST = """
                 endpoint: stream
                 io:output: [id, branch, balance, VERSION]
                 query: { limit: { value: 100, range: [1, 500] } }
+            /weighted:
+              GET:
+                endpoint: stream
+                io:output: [id, branch, balance, weighted, office.richest, VERSION]
+                query: { criteria: branch!=vault;, limit: { value: 100, range: [1, 500] } }
             /of/:login:
               GET:
                 endpoint: stream
@@ -48,6 +56,11 @@ MANIFEST = """
           relations:
             accounts: { many: accounts, by: { name: branch } }
             tellers: { many: tellers, by: { name: branch } }
+          computed:
+            held: { count: accounts }
+            richest: { max: accounts.balance }
+            exact_balance: { sum: accounts.balance }
+            balance: exact_balance::integer
         exposition:
           /:
             auth:anyone: true
@@ -55,6 +68,11 @@ MANIFEST = """
               endpoint: stream
               io:output: [id, region, accounts.balance, VERSION]
               query: { limit: { value: 100, range: [1, 500] } }
+            /sums:
+              GET:
+                endpoint: stream
+                io:output: [id, held, richest, balance, VERSION]
+                query: { limit: { value: 100, range: [1, 500] } }
       receipts:
         entity: { table: receipts }
         exposition:

@@ -35,6 +35,16 @@ _BRANCHES = """
         select jsonb_build_object('balance', balance) from accounts where branch = name order by accounts.id
     ) as accounts from branches
 """
+_WEIGHTED = """
+    select id::text, branch, balance, balance * (region + 1) as weighted,
+        jsonb_build_object('richest', max(balance) over (partition by branch)) as office
+    from accounts join branches on name = branch
+"""
+_SUMS = """
+    select name as id, count(accounts.id) as held, max(balance) as richest,
+        coalesce(sum(balance), 0) as balance
+    from branches left join accounts on branch = name group by name
+"""
 _RICHEST = "order by balance desc, accounts.id desc limit 10"
 RECEIPTS = Subscription("/receipts", "select id, writer from receipts")
 SUBSCRIPTIONS = [
@@ -49,6 +59,11 @@ SUBSCRIPTIONS = [
     Subscription("/accounts/of/ann", f"{_OF_ANN} {_RICHEST}", related=True, top=10),
     Subscription("/accounts", f"{_ACCOUNTS} {_RICHEST}", top=10),
     Subscription("/branches", _BRANCHES, balanced=True, related=True),
+    Subscription("/branches/sums", _SUMS, balanced=True, related=True),
+    Subscription("/accounts/weighted", _WEIGHTED, balanced=True, related=True),
+    Subscription(
+        "/accounts/weighted", f"select * from ({_WEIGHTED}) w where weighted > 0", "weighted>0", related=True
+    ),
     Subscription("/receipts", f"{RECEIPTS.select} where writer = 'http0'", "writer==http0"),
 ]
 

@@ -33,7 +33,11 @@ _ENTITY = """\
     entity:
       table: {table}
       # created: COLUMN    # The timestamp behind CREATED, to read newest first.
-{relations}"""
+{relations}{computed}"""
+
+_COMPUTED = """\
+      # computed:          # To serve one, add its name to io:output.
+"""
 
 _FEED = """\
     exposition:
@@ -90,7 +94,10 @@ def starter_files(shapes: Mapping[str, Shape], keys: Iterable[ForeignKey]) -> di
     relations = relations_of(keys, shapes, components)
     sections = (
         _ENTITY.format(
-            name=_scalar(components[table]), table=_scalar(table), relations=_relations(relations[table])
+            name=_scalar(components[table]),
+            table=_scalar(table),
+            relations=_relations(relations[table]),
+            computed=_computed(relations[table]),
         )
         + _feed(shape)
         for table, shape in shapes.items()
@@ -145,6 +152,18 @@ def _relations(relations: Mapping[str, Relation]) -> str:
         by = ", ".join(f"{_scalar(near)}: {_scalar(far)}" for near, far in relation.by.items())
         lines.append(f"        {_scalar(name)}: {{ {far}, by: {{ {by} }} }}\n")
     return "".join(lines) if relations else ""
+
+
+def _computed(relations: Mapping[str, Relation]) -> str:
+    """Examples, as a comment."""
+    examples = ["NAME: quantity * price    # A formula in SQL, over this table's columns."]
+    if one := next((name for name, relation in relations.items() if relation.one), None):
+        examples.append(f"NAME: {{ from: {_scalar(f'{one}.PROPERTY')} }}")
+    if many := next((name for name, relation in relations.items() if relation.many), None):
+        examples.append(
+            f"{_scalar(f'{many}_count')}: {{ count: {_scalar(many)} }}    # Or sum, min, max, avg."
+        )
+    return _COMPUTED + "".join(f"      #   {each}\n" for each in examples)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -5,10 +5,11 @@ Criteria that follow relations are a WHERE over a left join of each relation tha
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from itertools import count
+from itertools import compress, count
+from operator import not_
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import asyncpg
@@ -40,7 +41,7 @@ from wakeline.query.criteria import (
     properties_of,
     required_of,
 )
-from wakeline.query.expressions import Row, Sql, cast_to, from_text, inner, one_row
+from wakeline.query.expressions import Row, Sql, cast_to, fenced, from_text, inner, one_row
 from wakeline.query.properties import Id, Moment, Property, Version
 from wakeline.query.rows import LIVE, ImageRow, Rows
 
@@ -182,8 +183,8 @@ class Predicate:
     def _group(self, terms: Sequence[Criteria], row: Row, rows: Rows) -> Sql:
         at = {self._node: row}
         is_own = [all(test.of.node is self._node for test in _tests(term)) for term in terms]
-        own = [self._sql(term, at, rows) for term, flag in zip(terms, is_own, strict=True) if flag]
-        joined = AllOf(tuple(term for term, flag in zip(terms, is_own, strict=True) if not flag))
+        own = self._condition(AllOf(tuple(compress(terms, is_own))), at, rows)
+        joined = AllOf(tuple(compress(terms, map(not_, is_own))))
         source: FromClause | None = None
         conditions = []
         for node in dict.fromkeys(
@@ -198,21 +199,38 @@ class Predicate:
             else:
                 source = (one_row() if source is None else source).outerjoin(related, condition)
         if source is None:
-            return and_(true(), *own)
-        found = inner(constant(1)).select_from(source).where(*conditions, self._sql(joined, at, rows))
+            return own
+        found = inner(constant(1)).select_from(source).where(*conditions, self._condition(joined, at, rows))
         # With OFFSET, Postgres computes a formula for this row's related rows only, and not for all at once.
-        return and_(*own, (found.offset(constant(0)) if _can_fail(joined) else found).exists())
+        return and_(own, (found.offset(constant(0)) if _can_fail(joined) else found).exists())
 
-    def _sql(self, criteria: Criteria, at: dict[TableNode, Row], rows: Rows) -> Sql:
+    def _condition(self, criteria: Criteria, at: Mapping[TableNode, Row], rows: Rows) -> Sql:
+        """`at` has a row for each table that it reads."""
+        named = Counter(test.of for test in _tests(criteria))
+        values = {each: self._value(each, at[each.node], rows) for each in named}
+        repeated = [
+            each for each in named if named[each] > 1 and any(n is not each.node for n, _ in each.reads())
+        ]
+        if not repeated:
+            return self._sql(criteria, values)
+        # A rollup is a subquery, which Postgres would plan and run again wherever it is written.
+        once = fenced(inner(*(values[each].label(f"v{n}") for n, each in enumerate(repeated))))
+        values |= zip(repeated, once.c, strict=True)
+        return inner(self._sql(criteria, values)).select_from(once).scalar_subquery()
+
+    def _value(self, of: Property, row: Row, rows: Rows) -> Sql:
+        if of.node is self._node or not of.can_fail:
+            return of.value(row, rows)
+        # Where the left join found no row, even a count is NULL.
+        return case((row.c[of.node.shape.key[0].name].is_not(None), of.value(row, rows)))
+
+    def _sql(self, criteria: Criteria, values: Mapping[Property, Sql]) -> Sql:
         if not isinstance(criteria, Comparison):
-            terms = [self._sql(term, at, rows) for term in criteria.terms]
+            terms = [self._sql(term, values) for term in criteria.terms]
             return and_(true(), *terms) if isinstance(criteria, AllOf) else or_(false(), *terms)
         (test,) = _tests(criteria)
-        node, value = test.of.node, test.of.value(at[test.of.node], rows)
-        if node is not self._node and test.of.can_fail:  # Of a missing row, even a count is NULL.
-            value = case((at[node].c[node.shape.key[0].name].is_not(None), value))
         cases = [self._given(f"{test.key}c{n}") for n in range(len(cases_of(test)))]
-        return compared(test, value, test.of.column, self._given(test.key), cases)
+        return compared(test, values[test.of], test.of.column, self._given(test.key), cases)
 
     def _given(self, key: str) -> Sql:
         value = self.values.get(key) if self._fixed else None

@@ -162,7 +162,7 @@ class Lookup(OfRelatedRows):
 
     def __init__(self, node: TableNode, of: Property) -> None:
         of = of.source
-        stamp = digest(of.node.path[len(node.path) :], of.column.type, of.stamps).hex()
+        stamp = digest(of.node.path[len(node.path) :], of.column.kind, of.stamps).hex()
         super().__init__(node, replace(of.column, nullable=True, stamp=stamp), of)
         steps = of.node.lineage(node)
         self.many = any(step.many for step in steps)
@@ -277,7 +277,7 @@ def _as_read(column: Column) -> Column:
 def _stamp(definition: str, node: TableNode, inputs: Sequence[Property]) -> str:
     """A collation can decide the value of a formula or a minimum, so its stamp counts too."""
     used = [
-        (each.node.path[len(node.path) :], each.column.type, each.stamps, each.column.order_stamp)
+        (each.node.path[len(node.path) :], each.column.kind, each.stamps, each.column.order_stamp)
         for each in inputs
     ]
     return digest(definition, used).hex()

@@ -17,7 +17,7 @@ from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, ju
 from wakeline.query.predicates import Predicate
 from wakeline.query.selection import Selection
 from wakeline.query.shape import Shape
-from wakeline.query.tree import Catalog, TableNode, entities_reached
+from wakeline.query.tree import TableNode, TreeContext, entities_reached
 
 _verdicts: WeakKeyDictionary[Database, dict[Question, Judgement | Objection]] = WeakKeyDictionary()
 """Routes that share a formula ask Postgres about it once."""
@@ -76,7 +76,9 @@ class QueryResolver:
         by_name, verdicts = dict(zip(self.tables, tables, strict=True)), _verdicts.setdefault(database, {})
         shapes = {entity: Shape(entity, by_name[entity.table]) for entity in self._entities}
         while True:
-            root = TableNode(self.declaration.entity, Catalog(self.declaration.entities, shapes, verdicts))
+            root = TableNode(
+                self.declaration.entity, TreeContext(self.declaration.entities, shapes, verdicts)
+            )
             try:
                 route = RouteQuery(self, root)
             except Unjudged as formula:

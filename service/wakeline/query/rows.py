@@ -77,7 +77,12 @@ class ImageRow:
     """One of the changelog's images, read as a row of its table."""
 
     def __init__(self, shape: Shape, image: Sql) -> None:
-        self.c = {column.name: whole_value_in(image, column) for column in shape.table.columns}
+        self.c = self
+        self._columns = shape.by_column_name
+        self._image = image
+
+    def __getitem__(self, name: str) -> Sql:
+        return whole_value_in(self._image, self._columns[name])
 
 
 class RowsAt:

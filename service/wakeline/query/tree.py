@@ -35,7 +35,7 @@ class Branch(NamedTuple):
 
 
 @dataclass
-class Catalog:
+class TreeContext:
     """What the nodes of one tree share."""
 
     entities: Mapping[str, Entity]
@@ -52,9 +52,9 @@ class _BadDefinition(SetupError):
 class TableNode:
     """One table at one place in the tree. It holds for one revision of each table."""
 
-    def __init__(self, entity: Entity, catalog: Catalog) -> None:
-        self.shape = catalog.shapes[entity]
-        self.component = next((name for name, each in catalog.entities.items() if each is entity), "")
+    def __init__(self, entity: Entity, context: TreeContext) -> None:
+        self.shape = context.shapes[entity]
+        self.component = next((name for name, each in context.entities.items() if each is entity), "")
         self.parent: TableNode | None = None
         self.path: tuple[str, ...] = ()
         self.many = False
@@ -64,7 +64,7 @@ class TableNode:
         self.children: dict[str, TableNode] = {}
         """The relations that a name has followed so far."""
         self._entity = entity
-        self._catalog = catalog
+        self._context = context
         self.properties: dict[str, Property] = {}
         """Those that have been named so far."""
 
@@ -177,7 +177,7 @@ class TableNode:
         return Stored(self, self.shape.columns[name])
 
     def _computed(self, name: str) -> Property:
-        definition, computing = self._entity.computed[name], self._catalog.computing
+        definition, computing = self._entity.computed[name], self._context.computing
         key = f"components.{self.component}." * bool(self.component) + f"entity.computed.{name}"
         if (self._entity, name) in computing:
             circle = [each for _, each in computing[computing.index((self._entity, name)) :]]
@@ -204,7 +204,7 @@ class TableNode:
             except SetupError as error:
                 faults.append(error)
         question = Question(text, tuple((name, each.column) for name, each in inputs.items()))
-        verdict = self._catalog.verdicts.get(question)
+        verdict = self._context.verdicts.get(question)
         if verdict is None:
             raise Unjudged(question)
         if isinstance(verdict, Judgement):
@@ -259,7 +259,7 @@ class TableNode:
                     "in a feed of its own."
                 )
             component = relation.one or relation.many or ""
-            child = TableNode(self._catalog.entities[component], self._catalog)
+            child = TableNode(self._context.entities[component], self._context)
             child.parent, child.path, child.component, child.many = self, path, component, bool(relation.many)
             child.by = tuple(
                 (_column(self.shape, near, name), _column(child.shape, far, name))
