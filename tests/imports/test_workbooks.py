@@ -96,6 +96,7 @@ async def test_a_cell_is_a_text_as_the_spreadsheet_shows_it():
     )
 
     assert await outcomes("name", *cells) == ["42", "00501", "0.3", "09:00:00", "36:00:00", "a\rb", "NULL"]
+    assert await outcomes("name", (5011234, "00000\\-0000"), (123456, "00")) == ["00501-1234", "123456"]
 
 
 async def test_a_cell_that_would_be_misread_is_rejected_with_the_cause():

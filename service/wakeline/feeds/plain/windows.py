@@ -9,7 +9,7 @@ from msgspec.json import decode, encode
 from sqlalchemy import Select, Text, bindparam, case, cast, func, null, select, tuple_
 
 from wakeline.changelog import SnapshotCheck, changes, unsealed_ids, unsealed_versions
-from wakeline.database import Connection, Statement, by_column, constant
+from wakeline.database import Connection, Statement, by_column, constant, with_values
 from wakeline.feeds.plain.batches import BatchStatements
 from wakeline.feeds.plain.bookmark import Cursor
 from wakeline.feeds.replies import Parts, encode_parts
@@ -101,15 +101,16 @@ class WindowReader:
             shape, self._output, rows, version_in_snapshot(shape, shape.id_of(rows))
         )
         line = constant('{"entry":').concat(projection.as_json()).concat(constant("}"))
-        statement = Statement(self._matching(predicate, [line]).order_by(*order_by(terms, rows)))
-        arguments = statement.arguments(**predicate.values)
+        statement = with_values(
+            self._matching(predicate, [line]).order_by(*order_by(terms, rows)), predicate.values
+        )
 
         async def write(lines: bytes) -> None:
             file.write(lines)
 
         # JSON holds no raw control character, so with these CSV leaves each line as it is.
         await connection.copy_from_query(
-            statement.sql, *arguments, output=write, format="csv", quote="\x01", delimiter="\x02"
+            statement, output=write, format="csv", quote="\x01", delimiter="\x02"
         )
 
     def _stretches(self, order: Order, cursor: Cursor) -> Sequence[bool | None]:

@@ -2,8 +2,15 @@
 
 from wakeline.imports.sheets.currencies import Money
 from wakeline.imports.sheets.header import Layout
-from wakeline.imports.sheets.report import MOST_PROBLEMS, Problem, Report
-from wakeline.imports.sheets.sheet import FORMULA, TEXT_KINDS, Sheet, read_sheet
+from wakeline.imports.sheets.sheet import (
+    FORMULA,
+    MOST_PROBLEMS,
+    TEXT_KINDS,
+    Problem,
+    Report,
+    Sheet,
+    read_sheet,
+)
 
 __all__ = [
     "FORMULA",

@@ -8,7 +8,7 @@ import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 
 from wakeline.imports.sheets.header import HEAD_CHARACTERS, HEAD_LINES, Header, Layout, find_header
-from wakeline.imports.sheets.rows import ROW_CHARACTERS, Row, check_length, too_long
+from wakeline.imports.sheets.rows import ROW_CHARACTERS, SheetRow, check_length, too_long
 from wakeline.protocol import InvalidInput, UnsupportedMediaType
 
 _SEPARATORS = ",;\t|"
@@ -21,7 +21,7 @@ _SLICE_BYTES = 16 * 1024
 
 async def open_csv(
     upload: AsyncIterator[bytes], charset: str, layout: Layout
-) -> tuple[Header, AsyncIterator[list[Row]]]:
+) -> tuple[Header, AsyncIterator[list[SheetRow]]]:
     """The header, and in batches the rows from there on."""
     # The module has one limit for the whole process, so a host's higher one is left as it is.
     csv.field_size_limit(max(csv.field_size_limit(), ROW_CHARACTERS))
@@ -40,7 +40,7 @@ async def open_csv(
     candidates = list(_candidates(lines[:-1] or [""] if is_cut else lines))
     header, place = find_header([row for row, _ in candidates], layout, has_more=is_cut)
 
-    async def batches() -> AsyncIterator[list[Row]]:
+    async def batches() -> AsyncIterator[list[SheetRow]]:
         opening = lines[header.line - 1 :]
         parser = _Parser(header.line, candidates[place][1], all_quoted=opening[0].lstrip().startswith('"'))
         yield parser.feed("".join(opening))
@@ -51,7 +51,7 @@ async def open_csv(
     return header, batches()
 
 
-def _candidates(lines: Sequence[str]) -> Iterator[tuple[Row, str]]:
+def _candidates(lines: Sequence[str]) -> Iterator[tuple[SheetRow, str]]:
     """Each of the first lines, as each separator would divide it."""
     declared = _SEPARATOR_LINE.fullmatch(lines[0])
     for start in range(min(len(lines), HEAD_LINES)):
@@ -60,7 +60,7 @@ def _candidates(lines: Sequence[str]) -> Iterator[tuple[Row, str]]:
                 cells = next(csv.reader(lines[start:], delimiter=separator, skipinitialspace=True))
             except csv.Error:
                 cells = []
-            yield Row(start + 1, [cell.strip() for cell in cells]), separator
+            yield SheetRow(start + 1, [cell.strip() for cell in cells]), separator
 
 
 class _Parser:
@@ -74,15 +74,15 @@ class _Parser:
         self._held = io.StringIO(newline="")
         self._enough = 0
 
-    def feed(self, text: str) -> list[Row]:
+    def feed(self, text: str) -> list[SheetRow]:
         self._held.write(text)
         # Waiting until the text has doubled keeps a long row that trickles in from costing quadratic time.
         return list(self._read(final=False)) if self._held.tell() >= self._enough else []
 
-    def finish(self) -> list[Row]:
+    def finish(self) -> list[SheetRow]:
         return list(self._read(final=True))
 
-    def _read(self, *, final: bool) -> Iterator[Row]:
+    def _read(self, *, final: bool) -> Iterator[SheetRow]:
         self._held.seek(0)
         lines = self._held.readlines()
         reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)
@@ -106,9 +106,9 @@ class _Parser:
         check_length(self._line, held)
         self._enough = min(2 * held, ROW_CHARACTERS + 1)
 
-    def _row(self, line: int, text: str, read: list[str]) -> Row:
+    def _row(self, line: int, text: str, read: list[str]) -> SheetRow:
         """`csv.reader` does not tell which cells were quoted, so this walks the text beside its cells."""
-        row = Row(line, [cell.strip() for cell in read])
+        row = SheetRow(line, [cell.strip() for cell in read])
         if self._separator.join(row.cells) == text.rstrip("\r\n"):
             return row
         at = 0

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from wakeline.entities import Field
 from wakeline.imports.sheets.currencies import Money, currency_in_name, is_same_currency, split_heading
-from wakeline.imports.sheets.rows import Row
+from wakeline.imports.sheets.rows import SheetRow
 from wakeline.protocol import InvalidInput
 
 HEAD_LINES = 50
@@ -37,7 +37,7 @@ class Layout(Struct, frozen=True, kw_only=True):
 class Header:
     """Raises `InvalidInput` where the names do not fit the route."""
 
-    def __init__(self, row: Row, layout: Layout) -> None:
+    def __init__(self, row: SheetRow, layout: Layout) -> None:
         self.line = row.line
         self.names = names = list(row.cells)
         while not names[-1]:
@@ -134,7 +134,7 @@ class Header:
         return InvalidInput(f"Line {self.line}: {reason}.", details={"line": self.line, "column": column})
 
 
-def find_header(rows: Sequence[Row], layout: Layout, *, has_more: bool) -> tuple[Header, int]:
+def find_header(rows: Sequence[SheetRow], layout: Layout, *, has_more: bool) -> tuple[Header, int]:
     """The first of a sheet's opening rows that names the most columns, and its place among them."""
     if not (has_more or any(any(row.cells) for row in rows)):
         raise InvalidInput(f"The sheet is empty. {_expected(layout)}")

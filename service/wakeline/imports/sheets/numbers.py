@@ -41,7 +41,7 @@ def read_number(text: str, field: Field, notation: Notation, *, exact: bool = Fa
         raise ValueError("is not a number. Write digits alone, without a unit, as in 1234.5")
     subject, currency = "currency of " + field.property, notation.currencies.get(field.property)
     notation.note(subject, sign)
-    number = readings["."] if exact else _choose(readings, field, notation)
+    number = readings["."] if exact and "." in readings else _choose(readings, field, notation)
     if sign and currency and not is_same_currency(sign, currency):
         raise ValueError(f"is in {sign}, and {field.property} is in {currency}. Convert it")
     if sign and not currency and not notation.settled(subject):

@@ -7,7 +7,7 @@ from wakeline.protocol import TooLarge
 ROW_CHARACTERS = 1024 * 1024
 
 
-class Row(Struct, frozen=True, array_like=True):
+class SheetRow(Struct, frozen=True, array_like=True):
     """All but `line` and `cells` are by a cell's place in the row."""
 
     line: int

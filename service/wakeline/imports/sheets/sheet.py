@@ -2,24 +2,26 @@
 
 import asyncio
 import re
+from bisect import insort
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import msgspec
+from msgspec import Struct
 
 from wakeline.entities import Field
 from wakeline.imports.sheets.cells import read_cell, stands_for_null
 from wakeline.imports.sheets.csv_rows import open_csv
 from wakeline.imports.sheets.header import Header, Layout
 from wakeline.imports.sheets.notation import Doubt, Notation, Undecided
-from wakeline.imports.sheets.report import MOST_PROBLEMS, Problem, Report, shown
-from wakeline.imports.sheets.rows import Row
-from wakeline.imports.sheets.totals import Totals
+from wakeline.imports.sheets.rows import SheetRow
+from wakeline.imports.sheets.total_rows import RunningSums
 from wakeline.imports.sheets.workbook import OPENINGS, open_workbook
 from wakeline.protocol import InvalidInput
 
+MOST_PROBLEMS = 100
 FORMULA = r"^(?:[\s']*[-=+@]|'*[\t\r])"
 """A text that a spreadsheet might run. An export puts an apostrophe before it, and an import takes it off."""
 TEXT_KINDS = ("text", "enum", "json", "other")
@@ -30,6 +32,32 @@ _WORDS = re.compile("(bpchar|citext)$")
 _MEMORY_BYTES = 256 * 1024
 _BATCH_BYTES = 512 * 1024
 _TURN_BYTES = 16 * 1024
+_SHOWN_CHARACTERS = 60
+
+
+class Problem(Struct, frozen=True):
+    line: int
+    column: str | None
+    """`None` where the whole row is at fault."""
+    reason: str
+
+
+class Report(Struct):
+    """How many rows were imported and rejected, and the first problems by line."""
+
+    imported: int = 0
+    rejected: int = 0
+    problems: list[Problem] = []
+
+    def reject(self, *problems: Problem) -> None:
+        """Counts one row."""
+        self.rejected += 1
+        for problem in problems:
+            self.note(problem)
+
+    def note(self, problem: Problem) -> None:
+        insort(self.problems, problem, key=lambda each: each.line)
+        del self.problems[MOST_PROBLEMS:]
 
 
 class Sheet:
@@ -44,10 +72,10 @@ class Sheet:
         self._undecided = undecided
         self._notation = Notation(header.currencies, layout.money)
         for name in header.unknown[:MOST_PROBLEMS]:
-            reason = f"There is no column {shown(name)}, so its cells were left out."
+            reason = f"There is no column {_shown(name)}, so its cells were left out."
             self.report.note(Problem(header.line, name, reason))
         for name in header.computed[:MOST_PROBLEMS]:
-            reason = f"The column {shown(name)} is worked out from others, so its cells were left out."
+            reason = f"The column {_shown(name)} is worked out from others, so its cells were left out."
             self.report.note(Problem(header.line, name, reason))
 
     def batches(self) -> Iterator[list[bytes]]:
@@ -59,15 +87,15 @@ class Sheet:
         self._accepted.seek(0)
         return iter(lambda: self._accepted.readlines(_BATCH_BYTES), [])
 
-    async def fill(self, batches: AsyncIterator[list[Row]]) -> None:
-        totals, names = Totals(self._header), self._header.names
+    async def fill(self, batches: AsyncIterator[list[SheetRow]]) -> None:
+        totals, names = RunningSums(self._header), self._header.names
         async for rows in batches:
             for row in rows:
                 # The header comes again where sheets were joined, or printed in pages.
                 if not (any(row.cells) or row.faults) or row.cells[: len(names)] == names:
                     continue
                 if not row.faults and (name := totals.column_summed_by(row.cells)) is not None:
-                    reason = f"The row is the total of {shown(name)} in the rows above, so it was left out."
+                    reason = f"The row is the total of {_shown(name)} in the rows above, so it was left out."
                     self.report.reject(Problem(row.line, None, reason))
                 elif misfit := _misfit(row.cells, len(names)) or self._take_key_from_id(row):
                     self.report.reject(Problem(row.line, None, misfit))
@@ -77,10 +105,10 @@ class Sheet:
         self._undecided.seek(0)
         while waiting := self._undecided.readlines(_TURN_BYTES):
             for encoded in waiting:
-                self._add(msgspec.json.decode(encoded, type=Row))
+                self._add(msgspec.json.decode(encoded, type=SheetRow))
             await asyncio.sleep(0)
 
-    def _take_key_from_id(self, row: Row) -> str | None:
+    def _take_key_from_id(self, row: SheetRow) -> str | None:
         """Fills in the key's cells from a column `id`, as an export has it. Returns why it cannot."""
         header, place = self._header, self._header.id_place
         if place is None:
@@ -93,7 +121,7 @@ class Sheet:
         try:
             parts = dict(zip(self._layout.key, self._layout.key_of(_unguarded(id)), strict=True))
         except InvalidInput:
-            return f"{shown(id)} is not the id of a row. Leave it as it was exported."
+            return f"{_shown(id)} is not the id of a row. Leave it as it was exported."
         for own, field in header.columns.items():
             if field.key and not row.cells[own]:
                 row.cells[own] = "'" * bool(_FORMULA.match(parts[field]) and _is_text(field)) + parts[field]
@@ -102,7 +130,7 @@ class Sheet:
                 return f"Its id and its {header.names[own]} differ, and both are the key. Empty one of them."
         return None
 
-    def _add(self, row: Row) -> None:
+    def _add(self, row: SheetRow) -> None:
         values: list[str | None] = []
         written: dict[int, str] = {}
         problems: list[Problem] = []
@@ -117,7 +145,7 @@ class Sheet:
             except Undecided:
                 undecided = True
             except ValueError as error:
-                reason = f"{shown(text) if text else f'The cell for {field.property}'} {error}."
+                reason = f"{_shown(text) if text else f'The cell for {field.property}'} {error}."
                 problems.append(Problem(row.line, field.property, reason))
                 if isinstance(error, Doubt) and not field.key:
                     written[number], doubts[number] = row.cells[place], reason
@@ -134,7 +162,7 @@ class Sheet:
             )
 
     def _value(
-        self, row: Row, place: int, field: Field, text: str | None, *, may_be_stored: bool
+        self, row: SheetRow, place: int, field: Field, text: str | None, *, may_be_stored: bool
     ) -> str | None:
         if place in row.faults:
             raise ValueError(row.faults[place])
@@ -179,7 +207,7 @@ async def read_sheet(
         yield sheet
 
 
-def _text_of(row: Row, place: int, field: Field) -> tuple[str | None, str | None]:
+def _text_of(row: SheetRow, place: int, field: Field) -> tuple[str | None, str | None]:
     """The cell's text, `None` if it is empty. And where that is not as it was written, what was."""
     text, original = row.cells[place] or None, None
     if not _is_text(field):
@@ -216,3 +244,7 @@ def _copy_field(value: str | None) -> str:
     if value is None:
         return r"\N"
     return value.replace("\\", r"\\").replace("\t", r"\t").replace("\n", r"\n").replace("\r", r"\r")
+
+
+def _shown(text: str) -> str:
+    return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…")

@@ -16,23 +16,23 @@ from typing import IO
 import msgspec
 
 from wakeline.imports.sheets.header import HEAD_LINES, Header, Layout, find_header
-from wakeline.imports.sheets.rows import ROW_CHARACTERS, Row, check_length, too_long
+from wakeline.imports.sheets.rows import ROW_CHARACTERS, SheetRow, check_length, too_long
 from wakeline.protocol import InvalidInput, Rejection, TooLarge, UnsupportedMediaType
 
 _ZIP, _OLD_OR_ENCRYPTED = OPENINGS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _READER = Path(__file__).with_name("workbook_reader.py")
-_TOO_LARGE = 3  # The reader's exit code.
+_TOO_LARGE, _DAMAGED = 3, 4  # The reader's exit codes.
 _MOST_GROWTH, _ALWAYS_BYTES, _NEVER_BYTES = 100, 16 * 2**20, 2**30
 _MOST_PARTS = 10_000
 _SAVE = 'Save the sheet as "Excel Workbook (.xlsx)" without a password, or as "CSV UTF-8"'
-_row = msgspec.json.Decoder(Row)
+_row = msgspec.json.Decoder(SheetRow)
 
 
 @asynccontextmanager
 async def open_workbook(
     upload: AsyncIterator[bytes], layout: Layout, turn: asyncio.Lock
-) -> AsyncIterator[tuple[Header, AsyncIterator[list[Row]]]]:
+) -> AsyncIterator[tuple[Header, AsyncIterator[list[SheetRow]]]]:
     """The header, and in batches the rows from there on."""
     with TemporaryFile() as file:
         async for chunk in upload:
@@ -41,10 +41,9 @@ async def open_workbook(
         async with turn:
             _check_archive(file, most_bytes)
             # -P keeps this folder's numbers.py from standing in for Python's own.
-            command = sys.executable, "-P", _READER, str(most_bytes)
-            pipe = asyncio.subprocess.PIPE
+            command = sys.executable, "-P", "-Wignore", _READER, str(most_bytes)
             reader = await asyncio.create_subprocess_exec(
-                *command, stdin=file, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
+                *command, stdin=file, stdout=asyncio.subprocess.PIPE
             )
             try:
                 yield await _below_header(_rows(reader), layout)
@@ -76,7 +75,7 @@ def _check_archive(file: IO[bytes], most_bytes: int) -> None:
         )
 
 
-async def _rows(reader: asyncio.subprocess.Process) -> AsyncIterator[list[Row]]:
+async def _rows(reader: asyncio.subprocess.Process) -> AsyncIterator[list[SheetRow]]:
     assert reader.stdout
     held, line = bytearray(), 0
     while piece := await reader.stdout.read(64 * 1024):
@@ -90,14 +89,16 @@ async def _rows(reader: asyncio.subprocess.Process) -> AsyncIterator[list[Row]]:
             await asyncio.sleep(0)
         elif len(held) > 32 * ROW_CHARACTERS:
             raise too_long(line + 1)
-    if code := await reader.wait():
+    if (code := await reader.wait()) in (_TOO_LARGE, _DAMAGED):
         raise _too_large() if code == _TOO_LARGE else _damaged()
+    if code:
+        raise RuntimeError(f"The reader of workbooks ended with {code}.")
 
 
 async def _below_header(
-    batches: AsyncIterator[list[Row]], layout: Layout
-) -> tuple[Header, AsyncIterator[list[Row]]]:
-    opening: list[Row] = []
+    batches: AsyncIterator[list[SheetRow]], layout: Layout
+) -> tuple[Header, AsyncIterator[list[SheetRow]]]:
+    opening: list[SheetRow] = []
     async for rows in batches:
         opening += rows
         if opening[-1].line > HEAD_LINES:
@@ -108,13 +109,13 @@ async def _below_header(
     except InvalidInput as error:
         raise InvalidInput(f"{error} Only a workbook's first sheet is read.", details=error.details) from None
 
-    def padded(rows: list[Row]) -> list[Row]:
+    def padded(rows: list[SheetRow]) -> list[SheetRow]:
         """A workbook leaves out the empty cells at a row's end."""
         for row in rows:
             row.cells.extend([""] * (len(header.names) - len(row.cells)))
         return rows
 
-    async def below() -> AsyncIterator[list[Row]]:
+    async def below() -> AsyncIterator[list[SheetRow]]:
         yield padded(opening[place + 1 :])
         async for rows in batches:
             yield padded(rows)

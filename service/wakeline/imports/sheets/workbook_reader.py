@@ -1,4 +1,4 @@
-"""A program that takes a workbook as its input, and prints each row of its first sheet as a `Row` in JSON.
+"""A program that reads a workbook, and prints each row of its first sheet as a `SheetRow` in JSON.
 
 Its argument is the most characters that the sheet may hold. It imports nothing of Wakeline, to start quickly.
 """
@@ -13,11 +13,12 @@ from decimal import Decimal
 from functools import cache
 from typing import IO, Any
 
-_TOO_LARGE = 3
+_TOO_LARGE, _DAMAGED = 3, 4
 _MEMORY_BYTES = 512 * 2**20
 _LAST_LINE = 1_048_576
 _DIGITS = 15  # A spreadsheet keeps no more.
 _LITERALS = re.compile(r'\[\$([^-\]]*)[^\]]*\]|"([^"]*)"|\\(.)|\[[^\]]*\]|[_*].|([$£¥€%])')
+_MASK = re.compile(r"[0 ()-]+")  # As for postcodes and phone numbers, whose leading zeros count.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 _NOT_WORKED_OUT = "is a formula with no result. Open the workbook in a spreadsheet and save it again"
 
@@ -95,8 +96,11 @@ def _number(value: float, format: str) -> str:
         return f"{number:E}"  # The exponent tells that it may have lost digits.
     if (unit := _unit(format)) == "%":
         return f"{number.scaleb(2):f}%"
-    if not format.strip("0") and number == int(number):  # A postcode keeps its leading zeros so.
-        return f"{int(number):0{len(format)}}"
+    mask = format.replace("\\", "").replace('"', "")
+    if _MASK.fullmatch(mask) and number >= 0 and number == int(number):
+        digits = list(f"{int(number):0{mask.count('0')}}")
+        filled = "".join(digits.pop() if each == "0" else each for each in reversed(mask))
+        return "".join(digits) + filled[::-1]
     return f"{number:f} {unit}".rstrip()
 
 
@@ -131,3 +135,7 @@ if __name__ == "__main__":
         _main(int(sys.argv[1]))
     except MemoryError:
         sys.exit(_TOO_LARGE)
+    except ImportError:
+        raise
+    except Exception:  # openpyxl lets through whatever a malformed part happens to raise.
+        sys.exit(_DAMAGED)

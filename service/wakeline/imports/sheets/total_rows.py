@@ -16,7 +16,7 @@ _LABEL = re.compile(
 )
 
 
-class Totals:
+class RunningSums:
     """A row is one of totals if it is labelled so, or not at all, and sums a column above it.
 
     Either sign alone would also catch a product named Total, or the price 3 below 1 and 2.
