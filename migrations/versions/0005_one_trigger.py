@@ -38,6 +38,14 @@ end $$"""
 
 def upgrade() -> None:
     lock_changelog()
+    op.create_table(
+        "route_use",
+        sa.Column("route", sa.Text, primary_key=True),
+        sa.Column("day", sa.Date, primary_key=True),
+        sa.Column("used_at", sa.DateTime(timezone=True)),
+        sa.Column("behind", sa.Interval),
+        schema="wakeline",
+    )
     op.execute(NUMBER_BY_THE_LOG)
     for column in (
         sa.Column("files", JSONB, nullable=False, server_default="{}"),
@@ -57,3 +65,4 @@ def upgrade() -> None:
 def downgrade() -> None:
     lock_changelog()
     op.drop_table("servers", schema="wakeline")
+    op.drop_table("route_use", schema="wakeline")

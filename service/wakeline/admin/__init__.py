@@ -4,7 +4,7 @@ from wakeline.admin.audit import rebuild, repair, verify
 from wakeline.admin.keys import retire_keys, rotate_keys
 from wakeline.admin.migrating import check_ready, migrate, migration_sql, schema_version
 from wakeline.admin.retention import parse_duration
-from wakeline.admin.status import TableStatus, large_columns, read_status
+from wakeline.admin.status import RouteStatus, TableStatus, large_columns, read_status
 from wakeline.admin.tracking import (
     current_tables,
     skip_wakeline_schema,
@@ -17,6 +17,7 @@ from wakeline.admin.tracking import (
 )
 
 __all__ = [
+    "RouteStatus",
     "TableStatus",
     "check_ready",
     "current_tables",

@@ -1,6 +1,6 @@
 """What an operator asks of the changelog. Asking changes nothing."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -28,6 +28,16 @@ _TABLES = """
         lateral (select count(*) from wakeline.changes where table_id = t.id) counted(changes)
     order by 1
 """
+_ROUTES = """
+    select route, max(used_at) as last_used, min(day) as watched_since,
+        ceil(extract(epoch from max(behind) filter (where day >= current_date - 1)))::bigint
+            as seconds_behind_since_yesterday,
+        ceil(extract(epoch from max(behind) filter (where day >= current_date - 90)))::bigint
+            as seconds_behind_in_90_days
+    from wakeline.route_use group by route
+    having max(day) >= current_date - 7 -- A route that no server has any more leaves after a week.
+    order by split_part(route, ' ', 2), route
+"""
 _LARGE_COLUMNS = """
     select name, avg(pg_column_size(image -> slot))::bigint as bytes
     from wakeline.tables t, jsonb_each_text(wakeline.slots_of(t.columns)) slots(name, slot),
@@ -51,10 +61,20 @@ class TableStatus(Struct, frozen=True, kw_only=True):
     tokens_since: datetime
 
 
+class RouteStatus(Struct, frozen=True, kw_only=True):
+    route: str
+    last_used: datetime | None
+    watched_since: date
+    seconds_behind_since_yesterday: int | None
+    """Of the client that was furthest behind. `None` where none has come with a token."""
+    seconds_behind_in_90_days: int | None
+
+
 class Status(Struct, frozen=True, kw_only=True):
     schema_version: str
     keys: int
     tables: list[TableStatus]
+    routes: list[RouteStatus]
 
 
 async def read_status(database: Database) -> Status:
@@ -62,6 +82,7 @@ async def read_status(database: Database) -> Status:
     async with database.transaction(seconds=0, lock_seconds=0) as connection:
         keys = await connection.fetchval("select count(*) from wakeline.keys")
         rows = await connection.fetch(_TABLES)
+        routes = [RouteStatus(**row) for row in await connection.fetch(_ROUTES)]
     tables = [
         TableStatus(
             **{
@@ -71,7 +92,7 @@ async def read_status(database: Database) -> Status:
         )
         for row in rows
     ]
-    return Status(schema_version=version, keys=keys, tables=tables)
+    return Status(schema_version=version, keys=keys, tables=tables, routes=routes)
 
 
 async def large_columns(database: Database, table: str) -> dict[str, int]:

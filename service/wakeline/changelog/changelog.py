@@ -13,6 +13,7 @@ from wakeline.changelog.sealer import Sealer
 from wakeline.changelog.stalls import Stall, Stalls
 from wakeline.changelog.tracked import Column, TrackedTable
 from wakeline.changelog.upkeep import Upkeep
+from wakeline.changelog.usage import RouteUse
 from wakeline.changelog.watcher import Watcher
 from wakeline.database import Connection, Database
 from wakeline.protocol import Rejection, SetupError
@@ -31,6 +32,7 @@ class Changelog:
         self.database = database
         self._stalls = Stalls(database)
         self._sealer = Sealer(database, self._stalls)
+        self.route_use = RouteUse(database)
         self._watcher = Watcher(database)
         self._upkeep = Upkeep(database, self._sealer, self._stalls)
         self._known: dict[str, KnownTable] = {}

@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Date,
     DateTime,
     Identity,
     Index,
@@ -96,6 +97,14 @@ problems = Table(
     metadata,
     *_required(table_id=Integer, subject=Text, problem=Text, expires_at=_TIME),
     PrimaryKeyConstraint("table_id", "subject"),
+)
+
+route_use = Table(
+    "route_use",
+    metadata,
+    *_required(route=Text, day=Date),
+    *_optional(used_at=_TIME, behind=INTERVAL),
+    PrimaryKeyConstraint("route", "day"),
 )
 
 changes = Table(
