@@ -172,6 +172,21 @@ async def test_init_finds_the_foreign_keys_of_partitions(run, database_url, sql,
     ]
 
 
+@pytest.mark.parametrize("indexed", [["payments"], ["early", "late"]])
+async def test_the_index_that_check_advises_on_a_partitioned_table_can_be_made(check, sql, track, indexed):
+    await sql.execute(PARTITIONED)
+    await track("staff")
+    await track("payments")
+
+    for table in indexed:
+        advised = re.findall(r"Run: (.*)", (await check(PAYMENTS)).stderr)
+        assert len(advised) == 3
+        for statement in advised:
+            await sql.execute(statement.replace("ON payments", f"ON {table}"))
+
+    assert (await check(PAYMENTS)).stderr == ""
+
+
 async def test_init_sees_a_table_that_no_server_has_looked_at(run, database_url, sql, tmp_path):
     await sql.execute(ORDERS)
     await sql.execute((await run("track", "orders", "--sql")).stdout)

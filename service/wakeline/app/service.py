@@ -77,7 +77,7 @@ async def running_service(
     app: Litestar, site: Site, manifest: Manifest, settings: Settings
 ) -> AsyncIterator[Service]:
     """It starts also while the database is away."""
-    async with _assembled(site, manifest, settings) as service:
+    async with assembled_service(site, manifest, settings) as service:
         runtime = service.runtime
         for endpoint in runtime.endpoints.values():
             await endpoint.start()
@@ -99,7 +99,7 @@ async def running_service(
 
 async def check_manifest(manifest: Manifest, settings: Settings, *, to_start: bool = False) -> list[str]:
     pages_folder(manifest)
-    async with _assembled(site_of(manifest, settings), manifest, settings) as service:
+    async with assembled_service(site_of(manifest, settings), manifest, settings) as service:
         warnings = await service.check(to_start=to_start)
         if not to_start:  # A definition that no route names keeps no server from starting.
             entities = {name: each.entity for name, each in manifest.components.items() if each.entity}
@@ -109,13 +109,13 @@ async def check_manifest(manifest: Manifest, settings: Settings, *, to_start: bo
 
 async def describe_manifest(manifest: Manifest, settings: Settings) -> dict[str, Any]:
     """The OpenAPI document."""
-    async with _assembled(site_of(manifest, settings), manifest, settings) as service:
+    async with assembled_service(site_of(manifest, settings), manifest, settings) as service:
         await service.check()
         return await describe(service.runtime)
 
 
 @asynccontextmanager
-async def _assembled(site: Site, manifest: Manifest, settings: Settings) -> AsyncIterator[Service]:
+async def assembled_service(site: Site, manifest: Manifest, settings: Settings) -> AsyncIterator[Service]:
     limits = settings.limits
     database = Database(
         settings.database_url,

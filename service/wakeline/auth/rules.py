@@ -26,6 +26,12 @@ class Access:
         self.closed = not self._levels
         self.anonymous = self.admits(None, {})
 
+    @property
+    def rules(self) -> list[Rules]:
+        """Without the paths and methods that they stand on, so that two manifests can be compared."""
+        names = Rules.__struct_fields__
+        return [Rules(**{name: getattr(level, name) for name in names}) for level in self._levels]
+
     def admits(self, identity: Identity | None, variables: Mapping[str, str]) -> bool:
         return not self.closed and all(_hold(rules, identity, variables) for rules in self._levels)
 

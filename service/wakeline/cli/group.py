@@ -20,6 +20,7 @@ _COMMANDS = {
     "types": "types",
     "pull": "pull",
     "mirror": "mirror",
+    "plan": "plan",
     "status": "status",
     **dict.fromkeys(("prune", "verify", "rebuild", "forget", "keys"), "operating"),
 }

@@ -65,12 +65,20 @@ class EntityPlan:
         """The properties that decide whether a row is in the scope."""
         return sorted({*self.rules.variables, *properties_of(self.query.criteria)} - {"id"})
 
-    def warnings(self) -> list[str]:
+    @property
+    def unfilled(self) -> tuple[str, ...]:
+        """The columns that a new row needs, and that no caller can give."""
         written = (*self.writable, *self.given)
-        return [
-            f"{name} needs a value, and no caller can give one. Add it to io:input, or give it a default."
+        return tuple(
+            name
             for name, field in self._fields.items()
             if self.rules.action == "create" and _is_required(field) and field not in written
+        )
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{name} needs a value, and no caller can give one. Add it to io:input, or give it a default."
+            for name in self.unfilled
         ]
 
     def scope(self, inputs: Mapping[str, Any], *more: Criteria) -> Predicate:

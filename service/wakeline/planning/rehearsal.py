@@ -1,0 +1,345 @@
+"""Running a migration in the scratch database, and seeing what it would do to rows that are not there.
+
+Whatever it does to the catalog, the changelog notices there as it will in production. Three things show
+only with rows, and are watched for statement by statement:
+
+- Writes. A statement locks the table that it writes to, even if it finds no row.
+- Rewritten values. A table gets a new file, even if it is empty.
+- Code that branches on rows. It scans a table, even an empty one. What else it might have done is read
+  from its text, which only ever adds doubt.
+"""
+
+import re
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import asyncpg
+
+from wakeline.database import Connection
+from wakeline.planning.scratch import Scratch, connected
+from wakeline.planning.script import ScriptStatement, statements_of
+from wakeline.protocol import SetupError
+
+_CONTROL = "begin|start|commit|end|rollback|abort|savepoint|release|set transaction"
+_WRITE = "insert|update|delete|merge|with"
+_CODE = "do|call|select"
+_OUTSIDE_A_TRANSACTION = "(create|drop) (unique )?index|reindex|vacuum|cluster|alter table"
+_BEYOND_THE_DATABASE = (
+    "(create|alter|drop) (role|user|group|database|tablespace|subscription|system)|(reassign|drop) owned"
+    "|(grant .*|revoke .*|comment) on (database|role)|prepare transaction|discard|copy .* to"
+)
+_REACHES_OUT = re.compile(r"\b(dblink\w*|(to|from)\s+program|pg_(terminate|cancel)_backend)\b")
+_BRANCHES = re.compile(r"\b(if|loop|case|execute|exception)\b")
+_ALTERS_ANY_TABLE = re.compile(
+    r"\b(execute\b(?!\s+(function|procedure|on)\b)|(alter|drop)\s+(type|domain|schema|collation)\b)"
+)
+_ALTERS_A_NAMED_TABLE = re.compile(r"\b((alter|drop)\s+(table|trigger|index)|(un)?track)\b")
+_IN_ANY_SCHEMA = r"\s+(?:only\s+)?(?:\S+\s?\.\s?)?"
+_DELETES_FROM = rf"\b(?:delete\s+from|merge\s+into|truncate(?:\s+table)?){_IN_ANY_SCHEMA}"
+_WRITES_TO = rf"(?:{_DELETES_FROM}|\b(?:update|insert\s+into){_IN_ANY_SCHEMA})"
+_CHANGES_RIGHTS = re.compile(r"\b(owner to|force row level security|revoke)\b")
+_PYTHON_STEP = "THIS OPERATION CANNOT BE WRITTEN AS SQL"
+"""What Django prints for `RunPython`."""
+_LACKS_ROWS = (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.PLPGSQLError)
+
+_TABLES = """
+    select c.oid, c.relname::text as name, relfilenode as file,
+        coalesce(pg_partition_root(c.oid), c.oid)::oid as root, s.seq_scan + coalesce(s.idx_scan, 0) as scans
+    from pg_class c join pg_stat_xact_user_tables s on s.relid = c.oid where schemaname <> 'wakeline'
+"""
+_COLUMNS = """
+    select attrelid as table, attnum as number, attname::text as name, ctid::text as version,
+        (atttypid, atttypmod)::text as type, atttypid in (20, 21, 23) as is_integer,
+        attnotnull and not atthasdef and attidentity = '' as needs_a_value
+    from pg_attribute where attrelid = any($1::oid[]) and attnum > 0 and not attisdropped
+"""
+_LOCKED = "select array(select relation from pg_locks where pid = pg_backend_pid() and mode = any($1))"
+_SHARED_WRITES = """
+    select sum(n_tup_ins + n_tup_upd + n_tup_del) from pg_stat_xact_sys_tables s join pg_class c on c.oid = s.relid
+    where relisshared and c.relname <> 'pg_shdepend'
+"""
+_FUNCTIONS = """
+    select lower(proname), lower(pg_get_functiondef(p.oid)) from pg_proc p join pg_namespace n on n.oid = pronamespace
+    where nspname not in ('pg_catalog', 'information_schema', 'wakeline') and prokind in ('f', 'p')
+        and lower(proname) = any($1) and prolang > 13
+"""
+_CASCADES = """
+    select conrelid as child, confdeltype in ('c', 'n', 'd') as on_delete, array(
+        select attname::text from pg_attribute
+        where attrelid = confrelid and attnum = any(confkey) and confupdtype in ('c', 'n', 'd')
+    ) as on_update_of
+    from pg_constraint where confrelid = $1
+"""
+_TRIGGERS = """
+    select coalesce(string_agg(pg_get_triggerdef(oid), ' '), '') from pg_trigger
+    where tgrelid = $1 and not tgisinternal and tgenabled <> 'D'
+"""
+
+
+class Doubt(NamedTuple):
+    """Something that only the real rows can tell."""
+
+    table: int
+    """Its oid in the scratch database, as everywhere in `Effects`."""
+    column: int | None
+    """Its number, or `None` for all."""
+    reason: str
+
+
+@dataclass
+class Effects:
+    written: set[int] = field(default_factory=set)
+    truncated: set[int] = field(default_factory=set)
+    doubts: list[Doubt] = field(default_factory=list)
+    checked: dict[int, list[int]] = field(default_factory=dict)
+    """By table, the lines that its rows have to pass, such as a new constraint."""
+    needing_values: list[tuple[int, str, int]] = field(default_factory=list)
+    """The table, name and line of each new column that is `not null` and has no default."""
+    notes: list[str] = field(default_factory=list)
+
+
+class _Catalog(NamedTuple):
+    tables: dict[int, Any]
+    columns: dict[tuple[int, int], Any]
+    shared_writes: int
+
+
+async def rehearse(scratch: Scratch, script: str) -> Effects:
+    """Raises `SetupError`, with Postgres's message and the line, where the migration fails."""
+    statements = list(statements_of(script))
+    python = [n for n, line in enumerate(script.splitlines(), 1) if _PYTHON_STEP in line]
+    async with connected(scratch.url) as connection:
+        await connection.execute("set statement_timeout = '1min'")
+        rehearsal = _Rehearsal(connection, scratch.has_roles)
+        for statement in statements:
+            try:
+                await rehearsal.run(statement)
+            except asyncpg.PostgresError as error:
+                raise _failure(statement, error) from None
+        if connection.is_in_transaction():
+            raise SetupError("The SQL ends inside a transaction, so it would be undone. End it with COMMIT.")
+    rehearsal.effects.notes += (
+        f"Line {line} stands for a step that cannot be written as SQL. Cannot tell what that does."
+        for line in python
+    )
+    return rehearsal.effects
+
+
+async def with_called_functions(connection: Connection, code: str) -> str:
+    """In lower case: the code, and the source of each of the user's functions that it may lead to."""
+    code, known = code.lower(), set[str]()
+    while names := set(re.findall(r"(\w+)\"?\s*\(", code)) - known:
+        known |= names
+        code += "".join(f" {source}" for _, source in await connection.fetch(_FUNCTIONS, names))
+    return code
+
+
+async def code_of_triggers(connection: Connection, table: int) -> str:
+    return await with_called_functions(connection, await connection.fetchval(_TRIGGERS, table))
+
+
+def mentions(code: str, name: str, after: str = "") -> bool:
+    return bool(re.search(rf"{after}\"?(?<!\w){re.escape(name.lower())}(?!\w)", code))
+
+
+class _Rehearsal:
+    def __init__(self, connection: Connection, has_roles: bool) -> None:
+        self.effects = self._committed = Effects()
+        self._connection = connection
+        self._has_roles = has_roles
+        self._left_out = ""
+        """The statements that were not run. A role that one of them creates does not exist."""
+
+    async def run(self, statement: ScriptStatement) -> None:
+        connection = self._connection
+        if statement.matches(_CONTROL):
+            if not connection.is_in_transaction():
+                self._committed = deepcopy(self.effects)
+            await connection.execute(statement.text)
+            if statement.matches("rollback|abort") and not connection.is_in_transaction():
+                self.effects = self._committed
+        elif statement.matches(_BEYOND_THE_DATABASE):
+            self._leave_out(statement, "it reaches beyond the database")
+        elif connection.is_in_transaction():
+            await self._observe(statement)
+        else:
+            await connection.execute("begin")
+            try:
+                await self._observe(statement)
+                await connection.execute("commit")
+            except asyncpg.ActiveSQLTransactionError:
+                if not statement.matches(_OUTSIDE_A_TRANSACTION):
+                    raise
+                await connection.execute("rollback")
+                await connection.execute(statement.text)
+            except asyncpg.InvalidTransactionTerminationError:
+                await connection.execute("rollback")
+                self._leave_out(statement, "it commits by itself")
+                await self._suspect(statement)
+
+    async def _observe(self, statement: ScriptStatement) -> None:
+        connection = self._connection
+        code = await with_called_functions(connection, statement.code)
+        if _REACHES_OUT.search(code) and statement.matches(f"{_CODE}|{_WRITE}"):
+            self._leave_out(statement, "it reaches beyond the database")
+            return await self._suspect(statement)
+        # A seed may hold thousands of these, and they need no look at the catalog.
+        only_writes = statement.matches(_WRITE) and code == statement.code and " select " not in code
+        before = None if only_writes else await self._catalog()
+        # A deferred foreign key that lacks its rows would otherwise fail the commit, and undo everything.
+        await connection.execute("set constraints all immediate; savepoint wakeline_plan")
+        try:
+            await self._execute(statement)
+        except asyncpg.PostgresError as error:
+            await connection.execute("rollback to wakeline_plan")
+            read_rows = before is not None and _scanned(before, await self._catalog())
+            if isinstance(error, asyncpg.ForeignKeyViolationError) or (
+                read_rows and isinstance(error, _LACKS_ROWS) and statement.matches(f"{_CODE}|{_WRITE}")
+            ):
+                self._leave_out(statement, f"it needs the real rows ({error.args[0]})")
+            elif self._lacks_a_role(error):
+                self._leave_out(statement, error.args[0])
+            else:
+                raise
+            return await self._suspect(statement)
+        if before:
+            after = await self._catalog()
+            if after.shared_writes != before.shared_writes:  # The real database may be on this very server.
+                await connection.execute("rollback to wakeline_plan")
+                self._leave_out(statement, "it reaches beyond the database")
+                return await self._suspect(statement)
+            await self._compare(statement, code, before, after)
+        # Locks last to the end of the transaction, so some are of earlier statements.
+        locked = set(await connection.fetchval(_LOCKED, ["RowExclusiveLock"]))
+        if locked - self.effects.written or not statement.matches("insert"):
+            named = _named(await connection.fetch(_TABLES), code, _WRITES_TO)
+            await self._follow_writes(locked & named, code)
+        self.effects.written |= locked
+        await connection.execute("release wakeline_plan")
+
+    async def _execute(self, statement: ScriptStatement) -> None:
+        connection, text = self._connection, statement.text
+        if copied := re.match(r"(?is)copy\s+((?:\"[^\"]*\"|[\w.$])+)", text):
+            text = f"lock table {copied[1]} in row exclusive mode"  # Its rows are not needed.
+        try:
+            await connection.execute(text)
+        except asyncpg.InsufficientPrivilegeError as error:
+            if not self._has_roles:
+                raise
+            # Many teams migrate as a mightier role than the one that serves.
+            await connection.execute("rollback to wakeline_plan; set role none")
+            await connection.execute(text)
+            await connection.execute("reset role")
+            self.effects.notes.append(
+                f"Line {statement.line} was rehearsed as a superuser. As Wakeline's role it fails: {error.args[0]}."
+            )
+
+    async def _catalog(self) -> _Catalog:
+        tables = {row["oid"]: row for row in await self._connection.fetch(_TABLES)}
+        columns = await self._connection.fetch(_COLUMNS, list(tables))
+        by_number = {(row["table"], row["number"]): row for row in columns}
+        return _Catalog(tables, by_number, await self._connection.fetchval(_SHARED_WRITES))
+
+    async def _compare(
+        self, statement: ScriptStatement, code: str, before: _Catalog, after: _Catalog
+    ) -> None:
+        effects, line = self.effects, statement.line
+        kept = [(before.tables[oid], now) for oid, now in after.tables.items() if oid in before.tables]
+        refiled = {now["root"] for was, now in kept if was["file"] != now["file"]}
+        if mentions(code, "truncate"):
+            effects.written |= refiled
+            effects.truncated |= refiled
+        for (table, number), now in after.columns.items():
+            was = before.columns.get((table, number))
+            if (
+                was
+                and table in refiled
+                and was["version"] != now["version"]
+                and not _same_values(was, now, code)
+            ):
+                reason = f"whether line {line} changes a value of the column {now['name']}"
+                effects.doubts.append(Doubt(table, number, reason))
+            is_new = not was and table in before.tables and table not in effects.written
+            if is_new and now["needs_a_value"] and statement.matches("alter"):
+                effects.needing_values.append((table, now["name"], line))
+        scanned = _scanned(before, after)
+        if statement.matches("alter table|create unique index"):
+            for table in {after.tables[oid]["root"] for oid in scanned}:
+                effects.checked.setdefault(table, []).append(line)
+        if statement.matches(f"{_CODE}|{_WRITE}") and (code != statement.code or statement.matches("do")):
+            # Altering a table scans it too, but under another lock.
+            read = await self._connection.fetchval(
+                _LOCKED, ["AccessShareLock", "RowShareLock", "RowExclusiveLock"]
+            )
+            if scanned & set(read) and (_BRANCHES.search(code) or not statement.matches("do|call")):
+                await self._suspect(statement)
+        if not self._has_roles and _CHANGES_RIGHTS.search(code):
+            reason = f"whether Wakeline's role keeps its rights after line {line}, since --scratch lacks your roles"
+            effects.doubts += (Doubt(oid, None, reason) for oid in _named(after.tables.values(), code))
+
+    async def _suspect(self, statement: ScriptStatement) -> None:
+        """Assumes that the statement does, with real rows, whatever its text allows."""
+        code = await with_called_functions(self._connection, statement.code)
+        tables = await self._connection.fetch(_TABLES)
+        if code != statement.code or not statement.matches(_WRITE):
+            altered = _named(tables, code) if _ALTERS_A_NAMED_TABLE.search(code) else set()
+            altered |= {each["root"] for each in tables if _ALTERS_ANY_TABLE.search(code)}
+            reason = f"what line {statement.line} does with the real rows"
+            self.effects.doubts += (Doubt(oid, None, reason) for oid in altered)
+        await self._follow_writes(_named(tables, code, _WRITES_TO), code)
+
+    async def _follow_writes(self, written: set[int], code: str) -> None:
+        """With real rows, cascades and the user's triggers write to further tables."""
+        connection, seen = self._connection, set[int]()
+        tables = await connection.fetch(_TABLES)
+        deleted = _named(tables, code, _DELETES_FROM)
+        while table := next(iter(written - seen), None):
+            seen.add(table)
+            triggered = await code_of_triggers(connection, table)
+            written |= _named(tables, triggered, _WRITES_TO)
+            deleted |= _named(tables, triggered, _DELETES_FROM)
+            for child, on_delete, on_update_of in await connection.fetch(_CASCADES, table):
+                if on_delete and table in deleted:
+                    deleted.add(child)
+                    written.add(child)
+                if any(mentions(code, name, r"(?:\bset|,)\s*") for name in on_update_of):
+                    written.add(child)
+        self.effects.written |= written
+
+    def _lacks_a_role(self, error: asyncpg.PostgresError) -> bool:
+        role = re.match(r'role "(.*)" does not exist', error.args[0])
+        return bool(role and (not self._has_roles or mentions(self._left_out, role[1])))
+
+    def _leave_out(self, statement: ScriptStatement, reason: str) -> None:
+        self._left_out += f" {statement.code}"
+        self.effects.notes.append(f"Line {statement.line} was not rehearsed, because {reason}.")
+
+
+def _scanned(before: _Catalog, after: _Catalog) -> set[int]:
+    tables = before.tables
+    return {oid for oid, now in after.tables.items() if oid in tables and now["scans"] > tables[oid]["scans"]}
+
+
+def _named(tables: Iterable[Any], code: str, after: str = "") -> set[int]:
+    return {table["root"] for table in tables if mentions(code, table["name"], after)}
+
+
+def _same_values(was: Any, now: Any, code: str) -> bool:
+    """Whether a statement that touched the column, and rewrote its table, certainly kept its values."""
+    name = rf"(?<!\w)\"?{re.escape(now['name'].lower())}\"?"
+    retyping = rf"{name}\s+(?:(?:set\s+data\s+)?type|set\s+expression)\s"
+    clauses = len(re.findall(retyping, code))
+    if was["type"] == now["type"] and not clauses:
+        return not mentions(code, "execute")
+    plain = re.findall(rf"{retyping}\s*\w+(?:\s+using\s+{name}(?:\s*:\s*:\s*\w+)?)?\s*(?:[,;]|$)", code)
+    return bool(was["is_integer"] and now["is_integer"] and clauses and len(plain) == clauses)
+
+
+def _failure(statement: ScriptStatement, error: Any) -> SetupError:
+    line = statement.line + statement.text.count("\n", 0, int(error.position or 1) - 1)
+    said = " ".join(filter(None, [f"{error.args[0]}.", error.detail, error.hint]))
+    if isinstance(error, asyncpg.DuplicateTableError) and "alembic_version" in statement.code:
+        said += " Name the revision to start from, as in: alembic upgrade CURRENT:head --sql"
+    return SetupError(f"The migration fails at line {line}. Postgres says: {said}")
