@@ -6,7 +6,9 @@ from tests.support.administration import psql
 
 TABLES = """
     create type status as enum ('open', 'paid');
-    create table orders (id serial primary key, status status, total numeric(10, 2), note varchar(10), uid uuid);
+    create table orders (
+        id serial primary key, status status, total numeric(10, 2), note varchar(10), uid uuid
+    );
     insert into orders (status, total, note, uid) values ('open', 1, 'a', gen_random_uuid());
     create function stamp() returns trigger language plpgsql as $$ begin perform new.uid; return new; end $$;
     create trigger stamp before insert on orders for each row execute function stamp()
@@ -111,7 +113,8 @@ async def test_a_route_that_can_take_no_write_is_broken(plan, serve, database_ur
 async def test_a_new_manifest_a_new_key_and_a_new_foreign_key_refuse_writes(plan):
     planned = await plan(
         MANIFEST,
-        "alter table orders drop constraint orders_pkey, add primary key (uid), alter uid set default gen_random_uuid();"
+        "alter table orders drop constraint orders_pkey, add primary key (uid),"
+        "alter uid set default gen_random_uuid();"
         "create table lines (uid uuid constraint of_order references orders)",
         MANIFEST.replace("create, io:input: [status, total, note]", "create, io:input: [status, total]"),
         files=FILES,

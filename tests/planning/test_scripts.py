@@ -119,7 +119,9 @@ BLOCKS = {
     ),
     "batches": (
         """create procedure fill() language plpgsql as $$ begin
-            loop update public.orders set note = 'a' where note is null; commit; exit when not found; end loop;
+            loop
+                update public.orders set note = 'a' where note is null; commit; exit when not found;
+            end loop;
         end $$; call fill()""",
         set(),
         ["orders"],

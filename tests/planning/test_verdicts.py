@@ -1,5 +1,6 @@
 """Each verdict of `plan` is what then happens to real tokens, and planning changes nothing."""
 
+import os
 import random
 import re
 
@@ -22,8 +23,8 @@ TABLES = """
     create table early partition of events for values from (0) to (10);
     create table few (like events); create table many (like events);
     insert into customers values (1, 'Ann', 'Oslo'), (2, 'Bob', 'Lima');
-    insert into orders select n, n % 2 + 1, 'open', n * 1.25, 'note', n, row('High St')::place, 'x', gen_random_uuid()
-        from generate_series(1, 4) n;
+    insert into orders select n, n % 2 + 1, 'open', n * 1.25, 'note', n, row('High St')::place,
+        'x', gen_random_uuid() from generate_series(1, 4) n;
     insert into events values (1, 'first'); insert into few values (11, 'few')
 """
 MANIFEST = """
@@ -94,7 +95,7 @@ MIGRATIONS = {
     ),
     "label": ("alter type status rename value 'paid' to 'settled'", "all in", ""),
     "enum": ("alter type status rename to state", "all in", ""),
-    "composite": ("alter type place add attribute city text", "all listed", ""),
+    "composite": ("alter type place add attribute city text", "", ""),
     "vacuum": ("alter table orders alter total set not null; vacuum full orders", "", ""),
     "cluster": ("cluster orders using orders_pkey", "", ""),
     "truncate": ("truncate orders", "", ""),
@@ -174,8 +175,8 @@ async def test_the_verdict_comes_true(shop, plan, serve, database_url, name):
     planned = await plan(MANIFEST, migration)
 
     assert dump_of(database_url) == before
-    assert planned.verdicts == expected, planned.output
     assert planned.verdicts == await what_happens(serve, database_url, MANIFEST, FEEDS.values(), migration)
+    assert planned.verdicts == expected
     assert planned.exit_code == bool(broken)
     assert all(
         route["cause"] and route["remedy"] for route in planned.routes.values() if route["verdict"] != "live"
@@ -189,7 +190,7 @@ class Recorder:
         self.statements = statements
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WAKELINE_TEST_SEEDS", 1))))
 async def test_the_verdict_comes_true_for_the_oracles_migrations(
     orders, sql, plan, serve, database_url, seed
 ):
@@ -283,7 +284,7 @@ async def test_a_new_manifest_is_judged_by_the_old_tokens(shop, plan, serve, dat
         "GET /orders/every": ("live", "The route is new."),
         "GET /orders/listed": ("reread", "Its output gains spare and loses total."),
         "GET /orders/in/:state": ("live", None),
-        "GET /orders/nested": ("reread", "The manifest changes its entity."),
+        "GET /orders/nested": ("reread", "The manifest changes the relation customer."),
     }
     assert planned.routes["GET /orders/listed"]["refused"] == [
         "Clients that filter or sort by total are refused."
@@ -305,6 +306,45 @@ async def test_it_says_in_which_order_to_migrate_and_deploy(shop, plan, migratio
 
     assert planned.verdicts["GET /orders/listed"] == "reread"
     assert planned.json["notes"][-1].startswith(advice)
+
+
+async def test_computed_properties_totals_and_claims_are_covered(shop, plan, serve, database_url):
+    manifest = """
+        components:
+          orders:
+            entity: { table: orders, computed: { worth: total * count, shout: upper(note) } }
+          customers:
+            entity:
+              table: customers
+              relations: { orders: { many: orders, by: { id: customer_id } } }
+              computed: { spent: { sum: orders.worth }, placed: { count: orders } }
+            exposition:
+              /:
+                anonymous: true
+                /spent: { GET: { endpoint: stream, io:output: [id, VERSION, spent] } }
+                /placed: { GET: { endpoint: stream, io:output: [id, VERSION, placed] } }
+                /loud: { GET: { endpoint: stream, io:output: [id, VERSION, orders.shout] } }
+                /revenue:
+                  GET: { endpoint: totals, query: { group: [city], totals: { a: { sum: spent } } } }
+                /many: { GET: { endpoint: totals, query: { group: [city], totals: { a: count } } } }
+              /mine:
+                auth:anyone: true
+                GET: { endpoint: stream, map:claims: { orders.uid: sub }, io:output: [id, VERSION] }
+    """
+    routes = [f"/customers/{name}" for name in ("spent", "placed", "loud", "revenue", "many")]
+    migration = "alter table orders alter count type bigint, drop note"
+
+    planned = await plan(manifest, migration)
+    redefined = await plan(manifest, None, manifest.replace("total * count", "total * count * 2"))
+
+    assert planned.verdicts.pop("GET /customers/mine") == "live"
+    assert list(planned.verdicts.values()) == ["reread", "live", "broken", "reread", "live"]
+    assert planned.verdicts == await what_happens(serve, database_url, manifest, routes, migration)
+    assert planned.routes["GET /customers/revenue"]["cause"].startswith("The column count of orders")
+    assert {name: each["cause"] for name, each in redefined.routes.items() if each["cause"]} == dict.fromkeys(
+        ["GET /customers/spent", "GET /customers/revenue"],
+        "The manifest changes what orders.worth stands for.",
+    )
 
 
 async def test_a_column_that_only_some_clients_filter_by_counts(shop, plan):

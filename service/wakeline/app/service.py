@@ -85,6 +85,8 @@ async def running_service(
             explain = partial(rejection_for, route="a stateful call")
             await runtime.exits.enter_async_context(Relay(runtime.runner, runtime.database, explain))
         await runtime.exits.enter_async_context(pruning_replies(runtime.database))
+        names = {route.key: route.name for route in site.routes}
+        await runtime.exits.enter_async_context(runtime.changelog.route_use.recording(names))
         broken = BrokenRoutes(runtime)
         if settings.allow_broken_routes:  # Some mistakes fail no request, and would give wrong replies.
             await broken.find(site.routes)

@@ -24,8 +24,8 @@ _STORE = """
     insert into wakeline.route_use as kept (route, day, used_at, behind)
     select route, (now() at time zone 'UTC')::date, max(asked_at), max(case when position is not null then
         greatest(interval '0', asked_at - (
-            select s.at from wakeline.seals s where s.table_id = noted.table_id and s.position > noted.position
-            order by s.position limit 1
+            select s.at from wakeline.seals s
+            where s.table_id = noted.table_id and s.position > noted.position order by s.position limit 1
         ))
     end)
     from unnest($1::text[], $2::float8[], $3::integer[], $4::bigint[]) noted(route, age, table_id, position),
@@ -52,10 +52,9 @@ class RouteUse:
 
     def resumed(self, route: str, table_id: int, position: int) -> None:
         """A client has come with a token at this position."""
-        self._used[route] = now = time.monotonic()
         known = self._oldest.get((route, table_id))
         if known is None or position <= known[0]:
-            self._oldest[route, table_id] = position, now
+            self._oldest[route, table_id] = position, time.monotonic()
 
     @asynccontextmanager
     async def recording(self, names: Mapping[str, str]) -> AsyncIterator[None]:

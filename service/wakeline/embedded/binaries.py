@@ -34,13 +34,11 @@ def find_binaries(major: int | None = None, *, or_newer: bool = False) -> Path:
                 "Name the folder with postgres and initdb, or unset it."
             )
         return chosen
-    installed = (
-        folder
-        for majors in ([[major], wanted] if or_newer else [wanted])
-        for folder in _on_this_machine()
-        if _major_of(folder) in majors
-    )
-    return next(installed, None) or _from_conda_forge(major or max(wanted))
+    for majors in (wanted[:1], wanted) if or_newer else (wanted,):
+        for folder in _on_this_machine():
+            if _major_of(folder) in majors:
+                return folder
+    return _from_conda_forge(major or max(wanted))
 
 
 def _on_this_machine() -> Iterator[Path]:

@@ -126,6 +126,7 @@ class Feed:
 
     async def read(self, query: FeedQuery, token: str | None, cut: Cut) -> tuple[FeedReply, Cut]:
         """A reply up to `cut`, or else, if a migration has come since, up to the newer cut beside it."""
+        self._changelog.route_use.used(self.declaration.name)  # An open stream makes no further request.
         if self._idle and self._idle[0] == (query, token, cut):
             return self._idle[1], cut
         for _ in range(_ATTEMPTS):
@@ -161,6 +162,8 @@ class Feed:
         except OtherDefinition as refusal:
             await self._deployment.before_refusing(refusal.definition, self._definition)
             raise
+        for head, oldest in zip(reading.needs.heads, reading.needs.oldest, strict=True):
+            self._changelog.route_use.resumed(self.declaration.name, head.table.id, oldest.position)
         if lost := reading.needs.refusal():
             raise lost
         return reading

@@ -4,6 +4,8 @@ from wakeline.http.admission import Admission
 from wakeline.http.broken_routes import BrokenRoutes
 from wakeline.http.endpoints.base import Runtime
 from wakeline.http.endpoints.choosing import endpoint_for
+from wakeline.http.endpoints.entities import InheritedEndpoint
+from wakeline.http.endpoints.feeds import FeedEndpoint
 from wakeline.http.files import find_file
 from wakeline.http.handlers import HandlerOptions
 from wakeline.http.openapi import describe, describe_to_host
@@ -17,7 +19,9 @@ __all__ = [
     "MAX_URL_BYTES",
     "Admission",
     "BrokenRoutes",
+    "FeedEndpoint",
     "HandlerOptions",
+    "InheritedEndpoint",
     "Runtime",
     "Site",
     "describe",

@@ -109,6 +109,7 @@ class Site:
             request.variables = target.variables_in(request.raw_path)
             if target.route:
                 await self._running.admission.admit(request)
+                self._running.changelog.route_use.used(target.route.key)
                 await self._broken.refuse(target.route)
             if request.asker:
                 request.asker.admitted(request, is_route=bool(target.route))

@@ -62,6 +62,10 @@ class Route(Struct, frozen=True, kw_only=True, eq=False):
     cache_seconds: int | None
 
     @property
+    def name(self) -> str:
+        return f"{self.method} {self.path}"
+
+    @property
     def segments(self) -> tuple[str | None, ...]:
         """The path, with `None` for each variable."""
         return tuple(None if part.startswith(":") else part for part in self.path.split("/")[1:])

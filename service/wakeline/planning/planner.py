@@ -60,7 +60,7 @@ async def make_plan(
 async def _problems(manifest: Manifest, settings: Settings) -> dict[Address, str]:
     """The names of the routes that do not fit the tables as they are now."""
     async with served(manifest, settings) as routes:
-        return {address: route.name for address, route in routes.items() if route.problem}
+        return {address: route.route.name for address, route in routes.items() if route.problem}
 
 
 def _order(early: Mapping[Address, str], late: Mapping[Address, str]) -> str:

@@ -10,7 +10,6 @@ only with rows, and are watched for statement by statement:
 """
 
 import re
-from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -18,6 +17,13 @@ from typing import Any, NamedTuple
 import asyncpg
 
 from wakeline.database import Connection
+from wakeline.planning.reach import (
+    mentions,
+    tables_altered,
+    tables_named,
+    tables_written,
+    with_called_functions,
+)
 from wakeline.planning.scratch import Scratch, connected
 from wakeline.planning.script import ScriptStatement, statements_of
 from wakeline.protocol import SetupError
@@ -32,20 +38,13 @@ _BEYOND_THE_DATABASE = (
 )
 _REACHES_OUT = re.compile(r"\b(dblink\w*|(to|from)\s+program|pg_(terminate|cancel)_backend)\b")
 _BRANCHES = re.compile(r"\b(if|loop|case|execute|exception)\b")
-_ALTERS_ANY_TABLE = re.compile(
-    r"\b(execute\b(?!\s+(function|procedure|on)\b)|(alter|drop)\s+(type|domain|schema|collation)\b)"
-)
-_ALTERS_A_NAMED_TABLE = re.compile(r"\b((alter|drop)\s+(table|trigger|index)|(un)?track)\b")
-_IN_ANY_SCHEMA = r"\s+(?:only\s+)?(?:\S+\s?\.\s?)?"
-_DELETES_FROM = rf"\b(?:delete\s+from|merge\s+into|truncate(?:\s+table)?){_IN_ANY_SCHEMA}"
-_WRITES_TO = rf"(?:{_DELETES_FROM}|\b(?:update|insert\s+into){_IN_ANY_SCHEMA})"
 _CHANGES_RIGHTS = re.compile(r"\b(owner to|force row level security|revoke)\b")
 _PYTHON_STEP = "THIS OPERATION CANNOT BE WRITTEN AS SQL"
 """What Django prints for `RunPython`."""
 _LACKS_ROWS = (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.PLPGSQLError)
 
 _TABLES = """
-    select c.oid, c.relname::text as name, relfilenode as file,
+    select c.oid, relfilenode as file,
         coalesce(pg_partition_root(c.oid), c.oid)::oid as root, s.seq_scan + coalesce(s.idx_scan, 0) as scans
     from pg_class c join pg_stat_xact_user_tables s on s.relid = c.oid where schemaname <> 'wakeline'
 """
@@ -57,24 +56,9 @@ _COLUMNS = """
 """
 _LOCKED = "select array(select relation from pg_locks where pid = pg_backend_pid() and mode = any($1))"
 _SHARED_WRITES = """
-    select sum(n_tup_ins + n_tup_upd + n_tup_del) from pg_stat_xact_sys_tables s join pg_class c on c.oid = s.relid
+    select sum(n_tup_ins + n_tup_upd + n_tup_del)
+    from pg_stat_xact_sys_tables s join pg_class c on c.oid = s.relid
     where relisshared and c.relname <> 'pg_shdepend'
-"""
-_FUNCTIONS = """
-    select lower(proname), lower(pg_get_functiondef(p.oid)) from pg_proc p join pg_namespace n on n.oid = pronamespace
-    where nspname not in ('pg_catalog', 'information_schema', 'wakeline') and prokind in ('f', 'p')
-        and lower(proname) = any($1) and prolang > 13
-"""
-_CASCADES = """
-    select conrelid as child, confdeltype in ('c', 'n', 'd') as on_delete, array(
-        select attname::text from pg_attribute
-        where attrelid = confrelid and attnum = any(confkey) and confupdtype in ('c', 'n', 'd')
-    ) as on_update_of
-    from pg_constraint where confrelid = $1
-"""
-_TRIGGERS = """
-    select coalesce(string_agg(pg_get_triggerdef(oid), ' '), '') from pg_trigger
-    where tgrelid = $1 and not tgisinternal and tgenabled <> 'D'
 """
 
 
@@ -110,7 +94,7 @@ async def rehearse(scratch: Scratch, script: str) -> Effects:
     """Raises `SetupError`, with Postgres's message and the line, where the migration fails."""
     statements = list(statements_of(script))
     python = [n for n, line in enumerate(script.splitlines(), 1) if _PYTHON_STEP in line]
-    async with connected(scratch.url) as connection:
+    async with connected(scratch.migrator_url) as connection:
         await connection.execute("set statement_timeout = '1min'")
         rehearsal = _Rehearsal(connection, scratch.has_roles)
         for statement in statements:
@@ -125,23 +109,6 @@ async def rehearse(scratch: Scratch, script: str) -> Effects:
         for line in python
     )
     return rehearsal.effects
-
-
-async def with_called_functions(connection: Connection, code: str) -> str:
-    """In lower case: the code, and the source of each of the user's functions that it may lead to."""
-    code, known = code.lower(), set[str]()
-    while names := set(re.findall(r"(\w+)\"?\s*\(", code)) - known:
-        known |= names
-        code += "".join(f" {source}" for _, source in await connection.fetch(_FUNCTIONS, names))
-    return code
-
-
-async def code_of_triggers(connection: Connection, table: int) -> str:
-    return await with_called_functions(connection, await connection.fetchval(_TRIGGERS, table))
-
-
-def mentions(code: str, name: str, after: str = "") -> bool:
-    return bool(re.search(rf"{after}\"?(?<!\w){re.escape(name.lower())}(?!\w)", code))
 
 
 class _Rehearsal:
@@ -184,7 +151,8 @@ class _Rehearsal:
         code = await with_called_functions(connection, statement.code)
         if _REACHES_OUT.search(code) and statement.matches(f"{_CODE}|{_WRITE}"):
             self._leave_out(statement, "it reaches beyond the database")
-            return await self._suspect(statement)
+            await self._suspect(statement)
+            return
         # A seed may hold thousands of these, and they need no look at the catalog.
         only_writes = statement.matches(_WRITE) and code == statement.code and " select " not in code
         before = None if only_writes else await self._catalog()
@@ -203,19 +171,20 @@ class _Rehearsal:
                 self._leave_out(statement, error.args[0])
             else:
                 raise
-            return await self._suspect(statement)
+            await self._suspect(statement)
+            return
         if before:
             after = await self._catalog()
             if after.shared_writes != before.shared_writes:  # The real database may be on this very server.
                 await connection.execute("rollback to wakeline_plan")
                 self._leave_out(statement, "it reaches beyond the database")
-                return await self._suspect(statement)
+                await self._suspect(statement)
+                return
             await self._compare(statement, code, before, after)
         # Locks last to the end of the transaction, so some are of earlier statements.
         locked = set(await connection.fetchval(_LOCKED, ["RowExclusiveLock"]))
         if locked - self.effects.written or not statement.matches("insert"):
-            named = _named(await connection.fetch(_TABLES), code, _WRITES_TO)
-            await self._follow_writes(locked & named, code)
+            self.effects.written |= await tables_written(connection, code, among=locked)
         self.effects.written |= locked
         await connection.execute("release wakeline_plan")
 
@@ -233,7 +202,8 @@ class _Rehearsal:
             await connection.execute(text)
             await connection.execute("reset role")
             self.effects.notes.append(
-                f"Line {statement.line} was rehearsed as a superuser. As Wakeline's role it fails: {error.args[0]}."
+                f"Line {statement.line} was rehearsed as a superuser. "
+                f"As Wakeline's role it fails: {error.args[0]}."
             )
 
     async def _catalog(self) -> _Catalog:
@@ -276,37 +246,17 @@ class _Rehearsal:
             if scanned & set(read) and (_BRANCHES.search(code) or not statement.matches("do|call")):
                 await self._suspect(statement)
         if not self._has_roles and _CHANGES_RIGHTS.search(code):
-            reason = f"whether Wakeline's role keeps its rights after line {line}, since --scratch lacks your roles"
-            effects.doubts += (Doubt(oid, None, reason) for oid in _named(after.tables.values(), code))
+            reason = f"whether Wakeline keeps its rights after line {line}, since --scratch lacks your roles"
+            effects.doubts += [Doubt(oid, None, reason) for oid in await tables_named(self._connection, code)]
 
     async def _suspect(self, statement: ScriptStatement) -> None:
         """Assumes that the statement does, with real rows, whatever its text allows."""
         code = await with_called_functions(self._connection, statement.code)
-        tables = await self._connection.fetch(_TABLES)
         if code != statement.code or not statement.matches(_WRITE):
-            altered = _named(tables, code) if _ALTERS_A_NAMED_TABLE.search(code) else set()
-            altered |= {each["root"] for each in tables if _ALTERS_ANY_TABLE.search(code)}
             reason = f"what line {statement.line} does with the real rows"
+            altered = await tables_altered(self._connection, code)
             self.effects.doubts += (Doubt(oid, None, reason) for oid in altered)
-        await self._follow_writes(_named(tables, code, _WRITES_TO), code)
-
-    async def _follow_writes(self, written: set[int], code: str) -> None:
-        """With real rows, cascades and the user's triggers write to further tables."""
-        connection, seen = self._connection, set[int]()
-        tables = await connection.fetch(_TABLES)
-        deleted = _named(tables, code, _DELETES_FROM)
-        while table := next(iter(written - seen), None):
-            seen.add(table)
-            triggered = await code_of_triggers(connection, table)
-            written |= _named(tables, triggered, _WRITES_TO)
-            deleted |= _named(tables, triggered, _DELETES_FROM)
-            for child, on_delete, on_update_of in await connection.fetch(_CASCADES, table):
-                if on_delete and table in deleted:
-                    deleted.add(child)
-                    written.add(child)
-                if any(mentions(code, name, r"(?:\bset|,)\s*") for name in on_update_of):
-                    written.add(child)
-        self.effects.written |= written
+        self.effects.written |= await tables_written(self._connection, code)
 
     def _lacks_a_role(self, error: asyncpg.PostgresError) -> bool:
         role = re.match(r'role "(.*)" does not exist', error.args[0])
@@ -320,10 +270,6 @@ class _Rehearsal:
 def _scanned(before: _Catalog, after: _Catalog) -> set[int]:
     tables = before.tables
     return {oid for oid, now in after.tables.items() if oid in tables and now["scans"] > tables[oid]["scans"]}
-
-
-def _named(tables: Iterable[Any], code: str, after: str = "") -> set[int]:
-    return {table["root"] for table in tables if mentions(code, table["name"], after)}
 
 
 def _same_values(was: Any, now: Any, code: str) -> bool:

@@ -14,10 +14,10 @@ from wakeline.app import Settings, assembled_service, site_of
 from wakeline.changelog import Column
 from wakeline.database import Database
 from wakeline.feeds import Feed, FeedRequest
-from wakeline.http import Runtime
+from wakeline.http import FeedEndpoint, InheritedEndpoint, Runtime
 from wakeline.manifest import Manifest, Route
 from wakeline.protocol import InvalidInput, Rejection, SetupError, TokenExpired
-from wakeline.query import Entity, QueryResolver, RouteQuery
+from wakeline.query import QueryResolver, RouteQuery
 
 Address: TypeAlias = tuple[str, tuple[str | None, ...]]
 """A method and a path, whatever its variables are called."""
@@ -48,10 +48,6 @@ class ServedRoute:
     """The columns that a new row needs, and that no caller can give."""
 
     @property
-    def name(self) -> str:
-        return f"{self.route.method} {self.route.path}"
-
-    @property
     def output(self) -> tuple[str, ...]:
         return tuple(self.query.output) if self.query and self.route.endpoint != "totals" else ()
 
@@ -66,10 +62,27 @@ class ServedRoute:
         return list(dict.fromkeys(node.shape.table.id for node in nodes))
 
     @property
-    def entities(self) -> list[Entity]:
-        return (
-            [node.shape.entity for node in (self.query.root, *self.query.root.below())] if self.query else []
-        )
+    def definitions(self) -> dict[str, object]:
+        """What the manifest says of the things that it uses, by what a person would call them."""
+        if not self.query:
+            return {}
+        query = self.route.query
+        found: dict[str, object] = {f"query.{key}": getattr(query, key) for key in query.__struct_fields__}
+        del found["query.limit"], found["query.selectors"]
+        found["its scope"] = set(self.route.scope)
+        for node in self.query.root, *self.query.root.below():
+            entity, prefix = node.shape.entity, "".join(f"{step}." for step in node.path)
+            found[f"the table of {node.component or 'its entity'}"] = entity.table
+            if node.parent:
+                found[f"the relation {prefix[:-1]}"] = node.parent.shape.entity.relations[node.path[-1]]
+            meanings = {
+                "CREATED": entity.created,
+                "UPDATED": entity.updated,
+                **entity.properties,
+                **entity.computed,
+            }
+            found |= {f"what {prefix}{name} stands for": meanings.get(name, name) for name in node.properties}
+        return found
 
 
 class Reader(NamedTuple):
@@ -93,15 +106,13 @@ async def _examine(route: Route, runtime: Runtime) -> ServedRoute:
     endpoint = runtime.endpoints[route]
     try:
         await endpoint.check()
-        if feed := getattr(endpoint, "_feed", None):
-            await feed.cut(feed.query(FeedRequest((), {}, {})))
-            return ServedRoute(
-                route,
-                query=await QueryResolver(feed.declaration, runtime.limits).now(runtime.changelog),
-                feed=feed,
-            )
-        if collection := getattr(endpoint, "collection", None):
-            plan = await collection.plan()
+        if isinstance(endpoint, FeedEndpoint):
+            feed = endpoint.feed
+            await runtime.changelog.cut(feed.tables, patient=True)
+            query = await QueryResolver(feed.declaration, runtime.limits).now(runtime.changelog)
+            return ServedRoute(route, query=query, feed=feed if endpoint.sends_entries else None)
+        if isinstance(endpoint, InheritedEndpoint):
+            plan = await endpoint.target.collection.plan()
             inputs = {each.property: each.column for each in plan.writable}
             return ServedRoute(route, None, plan.query, None, inputs, plan.required, plan.unfilled)
     except SetupError as error:

@@ -14,8 +14,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import asyncpg
 
-from wakeline.admin import current_tables, migrate, track
-from wakeline.changelog import TrackedTable, tracked_tables
+from wakeline.admin import migrate, track
+from wakeline.changelog import Changelog, TrackedTable, tracked_tables
 from wakeline.database import Connection, Database, constant, driver_urls, identifier
 from wakeline.embedded import embedded_postgres, find_binaries
 from wakeline.planning.script import statements_of
@@ -25,10 +25,12 @@ _ADMIN = "wakeline_plan"
 _LIBPQ = ("host", "port", "user", "dbname", "passfile", "options", "target_session_attrs", "ssl")
 _OWN_SCHEMA = "n.nspname !~ '^pg_' and n.nspname <> 'information_schema'"
 _FACTS = f"""
-    select current_setting('server_version_num')::integer / 10000 as major, current_user::text as role,
+    select current_setting('server_version_num')::integer / 10000 as major,
+        (select pg_get_userbyid(nspowner)::text from pg_namespace where nspname = 'wakeline') as role,
         replace(current_setting('search_path'), '"$user"', quote_ident(current_user)) as search_path,
         array(
-            select format('%I.%I', nspname, relname) from pg_class c join pg_namespace n on n.oid = relnamespace
+            select format('%I.%I', nspname, relname)
+            from pg_class c join pg_namespace n on n.oid = relnamespace
             where relkind in ('r', 'p') and {_OWN_SCHEMA}
                 and not (has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select'))
         ) as unreadable,
@@ -44,6 +46,7 @@ _FACTS = f"""
             where datname = current_database()
         ) as roles
 """
+_STATES = "select id, bypass_rls, wakeline.capture_problem(t) as problem from wakeline.tables t"
 _OBJECTS = f"""
     select format('%s if exists %s', o.type, o.identity) as name,
         o.type in ('schema', 'extension') or exists (
@@ -60,8 +63,10 @@ _OBJECTS = f"""
 
 class Scratch(NamedTuple):
     url: str
-    """It acts as the role that serves the real database, if `has_roles`."""
+    """For Wakeline."""
+    migrator_url: str
     has_roles: bool
+    """Both act as the role that serves the real database, and the migrator can become a superuser."""
     notes: list[str]
 
 
@@ -71,25 +76,29 @@ async def scratch_like(real_url: str, real: Database, lent_url: str | None) -> A
     tables = await tracked_tables(real)
     async with real.connection() as connection:
         facts: Any = await connection.fetchrow(_FACTS)
-        problems = await connection.fetch("select id, wakeline.capture_problem(t) from wakeline.tables t")
-    broken = {id: problem for id, problem in problems if problem}
+        states = {row["id"]: row for row in await connection.fetch(_STATES)}
     binaries = await asyncio.to_thread(find_binaries, facts["major"], or_newer=True)
     async with _lent(lent_url) if lent_url else _private(facts, binaries) as admin_url:
-        role = {} if lent_url else {"role": facts["role"]}
-        url = _with_settings(admin_url, search_path=facts["search_path"], **role)
+        url = migrator_url = _with_settings(admin_url, search_path=facts["search_path"])
         async with connected(admin_url) as connection:
-            owner = identifier(facts["role"]) if role else "current_user"
-            await connection.execute(f"create schema wakeline authorization {owner}")
+            if not lent_url:
+                await connection.execute(f"create schema wakeline authorization {identifier(facts['role'])}")
+                migrator_url = _with_settings(url, role=facts["role"])
+                url = url.replace(_ADMIN, quote(facts["role"], safe=""), 1)
             await migrate(url)
-            dump = await _dump(binaries, real_url, facts["unreadable"], with_roles=bool(role))
+            dump = await _dump(binaries, real_url, facts["unreadable"], with_roles=not lent_url)
             lacking = await _restore(connection, dump)
         async with Database(url) as scratch:
             try:
-                await _track_alike(scratch, [table for table in tables if table.id not in broken])
+                for table in tables:
+                    if not states[table.id]["problem"]:
+                        await _track_alike(scratch, table, bypass_rls=states[table.id]["bypass_rls"])
             except SetupError as error:
                 raise SetupError(lacking or str(error)) from None
-        notes = [f"Already before the migration: {problem}" for problem in broken.values()]
-        yield Scratch(url, bool(role), [*notes, *filter(None, [lacking])])
+        notes = [
+            f"Already before the migration: {row['problem']}" for row in states.values() if row["problem"]
+        ]
+        yield Scratch(url, migrator_url, not lent_url, [*notes, *filter(None, [lacking])])
 
 
 @asynccontextmanager
@@ -107,7 +116,7 @@ async def connected(url: str) -> AsyncIterator[Connection]:
 
 @asynccontextmanager
 async def _private(facts: Any, binaries: Path) -> AsyncIterator[str]:
-    """It has the real roles, none of which can log in, so that rights and ownership work as they do there."""
+    """It has roles like the real ones, so that rights and ownership work as they do there."""
     with ExitStack() as exits:
         folder = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="wakeline-plan-")))
         cluster = embedded_postgres(folder, {"fsync": "off"}, binaries)
@@ -122,6 +131,7 @@ async def _private(facts: Any, binaries: Path) -> AsyncIterator[str]:
             )  # The name may be taken.
             for statement in facts["roles"]:
                 await connection.execute(statement)
+            await connection.execute(f"alter role {identifier(facts['role'])} login password {password}")
         yield url
 
 
@@ -191,18 +201,17 @@ async def _restore(connection: Connection, dump: str) -> str | None:
     )
 
 
-async def _track_alike(scratch: Database, tables: list[TrackedTable]) -> None:
+async def _track_alike(scratch: Database, table: TrackedTable, *, bypass_rls: bool) -> None:
     """A manifest may name a column as it was called before a rename, so those renames are replayed."""
-    for table in tables:
-        await track(scratch, table.quoted, exclude=table.excluded, bypass_rls=True)
-        for column in table.columns:
-            for former in column.former_names:
-                for old, new in (column.name, former), (former, column.name):
-                    async with scratch.transaction() as connection:
-                        await connection.execute(
-                            f"alter table {table.quoted} rename {identifier(old)} to {identifier(new)}"
-                        )
-                    await current_tables(scratch)
+    await track(scratch, table.quoted, exclude=table.excluded, bypass_rls=bypass_rls)
+    for column in table.columns:
+        for former in column.former_names:
+            for old, new in (column.name, former), (former, column.name):
+                async with scratch.transaction() as connection:
+                    await connection.execute(
+                        f"alter table {table.quoted} rename {identifier(old)} to {identifier(new)}"
+                    )
+                await Changelog(scratch).current_table(table.quoted)
 
 
 def _with_settings(url: str, **settings: str) -> str:

@@ -1,29 +1,34 @@
 """The tracked tables of the scratch database, before and after the migration."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from wakeline.admin import current_tables
-from wakeline.changelog import TrackedTable
+from wakeline.changelog import Changelog, TrackedTable, tracked_tables
 from wakeline.database import Database
-from wakeline.planning.rehearsal import Effects, code_of_triggers
+from wakeline.planning.reach import code_of_triggers
+from wakeline.planning.rehearsal import Effects
 from wakeline.protocol import SetupError
 
 # As `make bench` measures them, on two cores and with narrow rows.
-_COMPARED_ROWS_A_SECOND = 45_000
-_SEALED_ROWS_A_SECOND = 45_000
+_COMPARED_ROWS_A_SECOND = 25_000
+_SEALED_ROWS_A_SECOND = 50_000
 _LARGE_PARTITION_ROWS = 20_000
 """Past this, attaching a partition has the whole table compared."""
 
 _NAMES = """
-    select c.oid, format('%I.%I', nspname, relname) from pg_class c join pg_namespace n on n.oid = relnamespace
+    select c.oid, format('%I.%I', nspname, relname)
+    from pg_class c join pg_namespace n on n.oid = relnamespace
     where relkind in ('r', 'p') and nspname !~ '^pg_' and nspname not in ('information_schema', 'wakeline')
 """
 _STATE = """
     select coalesce(r, 0), wakeline.with_partitions(r), comparison is not null, settling, rewritten,
-        array(select (attnum, attname::text) from pg_attribute where attrelid = r and attnum > 0 and not attisdropped),
+        array(
+            select (attnum, attname::text) from pg_attribute
+            where attrelid = r and attnum > 0 and not attisdropped
+        ),
         array(
             select (oid, conname::text, pg_get_constraintdef(oid), conrelid <> r) from pg_constraint
             where r in (conrelid, confrelid) and contype in ('c', 'f', 'p', 'u', 'x', 't') and conparentid = 0
@@ -43,7 +48,8 @@ _KEPT_ROWS = """
     language sql as 'select wakeline.relation_of(t) <> all(array{truncated}::oid[])'
 """
 _SIZE = """
-    select sum(pg_relation_size(c.oid)), sum(case when reltuples < 0 then pg_stat_get_live_tuples(c.oid) else reltuples end)
+    select sum(pg_relation_size(c.oid)),
+        sum(case when reltuples < 0 then pg_stat_get_live_tuples(c.oid) else reltuples end)
     from pg_class c where c.oid = any(wakeline.with_partitions(to_regclass($1))) and relkind = 'r'
 """
 _COUNTED_BYTES = 10_000_000
@@ -101,10 +107,15 @@ async def read_schema(scratch: Database, effects: Effects) -> Schema:
     """As a server finds it that has noted every migration, and has compared nothing yet."""
     async with scratch.transaction() as connection:
         await connection.execute(_KEPT_ROWS.format(truncated=list(effects.truncated)))
-    records, tracked = await current_tables(scratch), {}
+    for record in await tracked_tables(scratch):
+        with suppress(SetupError):  # Its routes say what is wrong with it.
+            await Changelog(scratch).current_table(record.quoted)
+    records, tracked = await tracked_tables(scratch), {}
     async with scratch.connection() as connection:
         for record in records:
-            ((oid, members, compared, settling, rewritten, columns, rules),) = await connection.fetch(_STATE, record.id)
+            ((oid, members, compared, settling, rewritten, columns, rules),) = await connection.fetch(
+                _STATE, record.id
+            )
             triggers = await code_of_triggers(connection, oid)
             rules = [RowRule(*each) for each in rules]
             tracked[record.id] = TableState(
@@ -130,7 +141,12 @@ async def plan_tables(real: Database, before: Schema, after: Schema, effects: Ef
         name = now.record.quoted
         plans.append(
             TablePlan(
-                table=name, rows=rows, compared=compared, written=written, pause_seconds=round(pause, 1), pauses_all_feeds=written or (compared and not now.settling)
+                table=name,
+                rows=rows,
+                compared=compared,
+                written=written,
+                pause_seconds=round(pause, 1),
+                pauses_all_feeds=written or (compared and not now.settling),
             )
         )
     return plans

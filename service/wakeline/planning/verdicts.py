@@ -13,14 +13,17 @@ from msgspec import Struct
 from wakeline.changelog import Column
 from wakeline.database import Database
 from wakeline.planning.queued_writes import refused_inputs, refused_rows
-from wakeline.planning.rehearsal import Effects, mentions
+from wakeline.planning.reach import mentions
+from wakeline.planning.rehearsal import Effects
 from wakeline.planning.routes import Address, Reader, ServedRoute, refusal_of, take_tokens
 from wakeline.planning.tables import Schema, TableState
 from wakeline.protocol import TokenExpired
 
 _RESTAMP = """
     update wakeline.tables set revision = gen_random_uuid(), columns = (
-        select jsonb_agg(case when c ->> 'name' = any($2) then c || jsonb_build_object('stamp', gen_random_uuid()) else c end)
+        select jsonb_agg(case
+            when c ->> 'name' = any($2) then c || jsonb_build_object('stamp', gen_random_uuid()) else c
+        end)
         from jsonb_array_elements(columns) c
     ) where id = $1
 """
@@ -69,7 +72,7 @@ async def judge(
     plans = {}
     for address in {**old, **new}:
         was, now = old.get(address), new.get(address)
-        plans[address] = plan = RoutePlan(route=(now or old[address]).name)
+        plans[address] = plan = RoutePlan(route=(now or old[address]).route.name)
         if not now:
             _decide(plan, "broken", "The route is gone.", _KEEP_THE_ROUTE)
         elif now.problem:
@@ -131,7 +134,6 @@ async def _present(
 
 def _declared_changes(change: Change, was: ServedRoute, now: ServedRoute) -> Iterator[tuple[str, str]]:
     """The causes, each with its remedy, that show without a token."""
-    old, new = was.route, now.route
     if set(was.output) != set(now.output):
         gained, lost = (
             [each for each in now.output if each not in was.output],
@@ -140,18 +142,17 @@ def _declared_changes(change: Change, was: ServedRoute, now: ServedRoute) -> Ite
         said = [f"gains {', '.join(gained)}"] * bool(gained) + [f"loses {', '.join(sorted(lost))}"] * bool(
             lost
         )
-        yield f"Its output {' and '.join(said)}.", _LIST_THE_OUTPUT if new.output is True else _NEW_ROUTE
-    parts = {
-        f"query.{name}": getattr(old.query, name) != getattr(new.query, name)
-        for name in old.query.__struct_fields__
-        if name not in ("limit", "selectors")
-    }
-    parts |= {"scope": old.scope.keys() != new.scope.keys(), "entity": was.entities != now.entities}
-    if changed := [name for name, differs in parts.items() if differs]:
-        yield f"The manifest changes its {' and '.join(changed)}.", _NEW_ROUTE
+        yield (
+            f"Its output {' and '.join(said)}.",
+            _LIST_THE_OUTPUT if now.route.output is True else _NEW_ROUTE,
+        )
+    earlier_definitions = was.definitions
+    changed = [name for name, each in now.definitions.items() if earlier_definitions.get(name, each) != each]
+    if changed:
+        yield f"The manifest changes {' and '.join(changed)}.", _NEW_ROUTE
     for table in (change.after.tracked[id] for id in now.tables):
         earlier = change.before.tracked.get(table.record.id)
-        if not earlier and was.entities == now.entities:
+        if not earlier and not changed and was.output == now.output:
             yield f"{table.record.name} is tracked anew.", "Leave it tracked during the migration."
         elif earlier and earlier.key_slots != table.key_slots:
             yield f"{table.record.name} has another primary key.", _NO_READ
@@ -237,7 +238,7 @@ def _doubt_of_code(change: Change, route: ServedRoute) -> str | None:
             for name in earlier.column_names.values():
                 if name not in table.column_names.values() and mentions(own.trigger_code, name):
                     return (
-                        f"A trigger of {own.record.name} mentions {name}, which {table.record.name} no longer has. "
-                        "Cannot tell whether that fails each write."
+                        f"A trigger of {own.record.name} mentions {name}, which {table.record.name} "
+                        "no longer has. Cannot tell whether that fails each write."
                     )
     return None
