@@ -103,3 +103,12 @@ async def test_an_identity_providers_credential_is_admitted_by_its_published_key
         assert await outcome(server, "feed", issued()) == ["1", "2"]
         assert await outcome(server, "feed", issued(aud="another")) == 401
         assert await outcome(server, "feed", bearer("cy", "staff")) == 401
+
+
+async def test_the_guides_callers_read_and_create_only_their_own_rows(serve, sql):
+    await sql.execute("alter table orders add total int")
+    server = await serve(example("docs/guides/access.md", "own rows"))
+
+    await server.http.post("/orders/mine", json={"id": 3, "total": 5}, headers=bearer("bob"))
+
+    assert [await outcome(server, "mine", bearer(name)) for name in ("ann", "bob")] == [["1"], ["2", "3"]]

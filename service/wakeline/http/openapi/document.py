@@ -18,6 +18,7 @@ from wakeline.http.openapi.schemas import (
     RouteDescription,
     object_of,
 )
+from wakeline.imports import CSV
 from wakeline.manifest import Route
 from wakeline.protocol import NDJSON, STREAM_TYPES, VALUE_TYPES, SetupError, framing_for, media_type_of
 from wakeline.query import QueryResolver
@@ -143,10 +144,10 @@ def _operation_of(described: RouteDescription, success: int) -> Json:
         responses[204] = {"description": "Done."}
     else:
         text = "A stream." if described.streaming else "Done."
-        responses[success] = {"description": text, "headers": headers, "content": _content(described)}
-        operation["x-accept"] = list(
-            described.produces or (STREAM_TYPES if described.streaming else VALUE_TYPES)
-        )
+        sheet: Json = {CSV: {}} if described.sheet else {}
+        responses[success] = {"description": text, "headers": headers, "content": _content(described) | sheet}
+        offered = described.produces or (STREAM_TYPES if described.streaming else VALUE_TYPES)
+        operation["x-accept"] = [*offered, *sheet]
         if described.chunk is not None:
             operation["x-chunk-schema"] = described.chunk
     operation["x-streaming"] = described.streaming and success != 204

@@ -26,7 +26,8 @@ from wakeline.query import TableNode
 
 _TEXT = (
     "Send the last token, apply the parts, and keep the new token. The first replies are windows of the "
-    "collection; after a short one, replies carry changes. A reply without a token was cut: ask again."
+    "collection; after a short one, replies carry changes. A reply without a token was cut: ask again. "
+    "With accept: text/csv, the reply is the whole collection as a sheet, with no token."
 )
 
 
@@ -64,6 +65,7 @@ def describe_feed(
         parameters=parameters,
         chunk={"oneOf": feed_parts(entry)},
         streaming=True,
+        sheet=True,
         headers=headers,
         statuses={410: "The token cannot be continued. Read again without one."},
     )

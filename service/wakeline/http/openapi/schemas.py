@@ -39,6 +39,8 @@ class RouteDescription(Struct, kw_only=True):
     chunk: Json | None = None
     produces: tuple[str, ...] = ()
     streaming: bool = False
+    sheet: bool = False
+    """Whether the stream can also be had as CSV."""
     headers: dict[str, str] = {}
     statuses: dict[int, str] = {}
     """Those that not every route has."""
