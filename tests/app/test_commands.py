@@ -187,6 +187,24 @@ async def test_the_index_that_check_advises_on_a_partitioned_table_can_be_made(c
     assert (await check(PAYMENTS)).stderr == ""
 
 
+async def test_the_examples_that_init_comments_out_work(run, database_url, sql, track, serve, tmp_path):
+    await sql.execute(f"{ORDERS}; create table lines (id int primary key, order_id int references orders)")
+    await track("orders")
+    await track("lines")
+    await run("init", database_url=database_url)
+    manifest = re.sub(
+        r"# (?!created|  NAME)(computed|/totals|  )", r"\1", (tmp_path / "wakeline.yaml").read_text()
+    )
+    manifest = manifest.replace("placed_at, VERSION", "lines_count, VERSION")
+    manifest = re.sub(r"computed:.*\n(?=( *#.*\n)* *exposition)", "\n", manifest)
+
+    server = await serve(manifest, {"operations.py": (tmp_path / "operations.py").read_text()})
+
+    for path, name, value in ("feed", "lines_count", 0), ("totals", "rows", 1):
+        reply = await server.http.get(f"/orders/{path}", headers=server.bearer("ann", "reader") | NDJSON)
+        assert (await ndjson(reply))[0]["chunk"]["entry"][name] == value
+
+
 async def test_init_sees_a_table_that_no_server_has_looked_at(run, database_url, sql, tmp_path):
     await sql.execute(ORDERS)
     await sql.execute((await run("track", "orders", "--sql")).stdout)

@@ -217,6 +217,12 @@ async def test_it_waits_for_no_writer_and_holds_up_none(plan, connect):
     assert changed(await plan(MANIFEST, "alter table orders add a int")) == {"all"}
 
 
+async def test_it_leaves_a_poolers_sessions_alone(plan, pgbouncer, database_url):
+    refused = await plan(MANIFEST, "select", url=pgbouncer(database_url))
+
+    assert (refused.exit_code, "leads to a pooler" in refused.stderr) == (1, True)
+
+
 async def test_a_private_postgres_has_the_roles_and_rights_of_the_real_one(plan, postgres_url):
     with owned_database(postgres_url) as url:
         psql(url, TABLES + "; alter table customers enable row level security")

@@ -2,8 +2,7 @@
 
 from tests.support.server import write_project
 from wakeline.admin import current_tables
-from wakeline.manifest import foreign_keys, load_manifest, starter_files
-from wakeline.query import Entity, Shape
+from wakeline.manifest import load_manifest, starter_for
 
 TABLES = """
     create table people (id int primary key, boss int references people, flights int, "on" int unique);
@@ -24,9 +23,8 @@ async def test_each_foreign_key_gives_two_relations_with_names_that_no_property_
     await sql.execute(TABLES)
     for table in "people", "flights", "seats":
         await track(table, exclude=["secret_id"] * (table == "flights"))
-    shapes = {each.name: Shape(Entity(table=each.name), each) for each in await current_tables(database)}
 
-    files = starter_files(shapes, await foreign_keys(database, shapes))
+    files, _ = await starter_for(database, await current_tables(database))
 
     assert "#   seats_count: { count: seats }" in files["wakeline.yaml"]
     components = load_manifest(write_project(tmp_path, files.pop("wakeline.yaml"), files)).components

@@ -13,9 +13,8 @@ from wakeline.cli.group import SETTINGS_FILE
 from wakeline.cli.options import database_option, run_on
 from wakeline.cli.serving import development_credential
 from wakeline.database import Database
-from wakeline.manifest import STARTER_ROLE, ForeignKey, first_feed, foreign_keys, starter_files
+from wakeline.manifest import STARTER_ROLE, starter_for
 from wakeline.protocol import SetupError
-from wakeline.query import Entity, Shape
 
 _CREDENTIAL_LIFETIME = timedelta(days=30)
 
@@ -35,10 +34,7 @@ def command(directory: Path, database: str) -> None:
     wakeline.env holds a random secret and a reader's credential, good for 30 days. Commands that run in
     DIR read it, so "wakeline serve" and "wakeline pull" work at once.
     """
-    tables, keys = run_on(database, _survey)
-    if not tables:
-        raise SetupError("No table is tracked, so there is nothing to serve. Run: wakeline track TABLE")
-    files = starter_files(tables, keys)
+    files, first = run_on(database, _starter)
     for name in files:
         if (directory / name).exists():
             raise SetupError(
@@ -65,14 +61,15 @@ def command(directory: Path, database: str) -> None:
     if directory.resolve() != Path.cwd():
         click.echo(f"  cd {shlex.quote(str(directory.resolve()))}")
     click.echo("  wakeline serve wakeline.yaml")
-    if first := first_feed(tables):
+    if first:
         click.echo("\nand, from the same folder in another terminal:\n")
         click.echo(f"  wakeline pull http://127.0.0.1:8000/{first}/feed/ {first}.db")
 
 
-async def _survey(database: Database) -> tuple[dict[str, Shape], list[ForeignKey]]:
-    shapes = {table.name: Shape(Entity(table=table.name), table) for table in await current_tables(database)}
-    return shapes, await foreign_keys(database, shapes)
+async def _starter(database: Database) -> tuple[dict[str, str], str | None]:
+    if not (tables := await current_tables(database)):
+        raise SetupError("No table is tracked, so there is nothing to serve. Run: wakeline track TABLE")
+    return await starter_for(database, tables)
 
 
 def _ignore_in_git(directory: Path) -> bool:

@@ -13,17 +13,15 @@ from wakeline.manifest.declarations import (
     mistake,
 )
 from wakeline.manifest.flattening import routes_of
-from wakeline.manifest.foreign_keys import ForeignKey, foreign_keys
 from wakeline.manifest.reading import load_manifest
 from wakeline.manifest.references import Code
 from wakeline.manifest.routes import Route, UploadRule
-from wakeline.manifest.starter import STARTER_ROLE, first_feed, starter_files
+from wakeline.manifest.starter import STARTER_ROLE, starter_for
 
 __all__ = [
     "STARTER_ROLE",
     "Code",
     "Component",
-    "ForeignKey",
     "Inherited",
     "Manifest",
     "MapStream",
@@ -34,10 +32,8 @@ __all__ = [
     "Route",
     "UploadRule",
     "choices",
-    "first_feed",
-    "foreign_keys",
     "load_manifest",
     "mistake",
     "routes_of",
-    "starter_files",
+    "starter_for",
 ]

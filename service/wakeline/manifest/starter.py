@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
 
 from wakeline.changelog import TrackedTable
-from wakeline.manifest.foreign_keys import ForeignKey, relations_of
-from wakeline.query import Relation, Shape
+from wakeline.database import Database
+from wakeline.query import Entity, Relation, Shape
 
 STARTER_ROLE = "reader"
 
@@ -48,6 +50,9 @@ _FEED = """\
 {left_out}          io:output: [{output}]
           query:
             limit: {{ value: 1000, range: [1, 10000] }}
+      # /totals:           # Live totals. Name properties in group to get an entry for each of their values.
+      #   auth:role: {role}
+      #   GET: {{ endpoint: totals, query: {{ group: [], totals: {{ rows: count }} }} }}
 """
 
 _LEFT_OUT = """\
@@ -87,11 +92,43 @@ async def countdown(start: int = 3) -> AsyncIterator[dict[str, int]]:
     yield {"remaining": 0}
 '''
 
+_FOREIGN_KEYS = """
+    select distinct child.name, parent.name, array_agg(near.attname::text order by place),
+        array_agg(far.attname::text order by place)
+    from pg_constraint c
+        -- Older schemas declare their foreign keys on each partition.
+        join unnest($1::text[]) child(name)
+            on to_regclass(child.name) in (c.conrelid, pg_partition_root(c.conrelid))
+        join unnest($1::text[]) parent(name) on to_regclass(parent.name) = c.confrelid
+        cross join unnest(c.conkey, c.confkey) with ordinality pair(near, far, place)
+        join pg_attribute near on (near.attrelid, near.attnum) = (c.conrelid, pair.near)
+        join pg_attribute far on (far.attrelid, far.attnum) = (c.confrelid, pair.far)
+    where c.contype = 'f'
+    group by c.oid, 1, 2
+    order by 1, 3, 2
+"""
 
-def starter_files(shapes: Mapping[str, Shape], keys: Iterable[ForeignKey]) -> dict[str, str]:
+
+class _ForeignKey(NamedTuple):
+    child: str
+    parent: str
+    columns: Sequence[str]
+    referenced: Sequence[str]
+
+
+class Starter(NamedTuple):
+    files: dict[str, str]
+    first_feed: str | None
+    """The name of the first component that has a feed."""
+
+
+async def starter_for(database: Database, tables: Iterable[TrackedTable]) -> Starter:
     """Properties are listed by name, so that a column added later is not served by accident."""
-    components = dict(zip(shapes, component_names(shapes), strict=True))
-    relations = relations_of(keys, shapes, components)
+    shapes = {table.name: Shape(Entity(table=table.name), table) for table in tables}
+    async with database.connection() as connection:
+        keys = [_ForeignKey(*row) for row in await connection.fetch(_FOREIGN_KEYS, list(shapes))]
+    components = dict(zip(shapes, _component_names(shapes), strict=True))
+    relations = _relations_of(keys, shapes, components)
     sections = (
         _ENTITY.format(
             name=_scalar(components[table]),
@@ -102,13 +139,9 @@ def starter_files(shapes: Mapping[str, Shape], keys: Iterable[ForeignKey]) -> di
         + _feed(shape)
         for table, shape in shapes.items()
     )
-    return {"wakeline.yaml": _HEAD + "\n".join([*sections, _TAIL]), "operations.py": _OPERATIONS}
-
-
-def first_feed(shapes: Mapping[str, Shape]) -> str | None:
-    """The name of the first component that has a feed."""
-    named = zip(component_names(shapes), shapes.values(), strict=True)
-    return next((name for name, shape in named if not _secrets(shape.table, shape.table.key)), None)
+    files = {"wakeline.yaml": _HEAD + "\n".join([*sections, _TAIL]), "operations.py": _OPERATIONS}
+    served = (table for table, shape in shapes.items() if not _secrets(shape.table, shape.table.key))
+    return Starter(files, next((components[table] for table in served), None))
 
 
 def _feed(shape: Shape) -> str:
@@ -131,7 +164,7 @@ def _secrets(table: TrackedTable, names: Iterable[str]) -> list[str]:
     return list(filter(suggests_one, names))
 
 
-def component_names(tables: Iterable[str]) -> list[str]:
+def _component_names(tables: Iterable[str]) -> list[str]:
     """A distinct name for each table, which is also the first segment of its path."""
     names = [_EXAMPLES]
     for table in tables:
@@ -143,6 +176,39 @@ def component_names(tables: Iterable[str]) -> list[str]:
             name = f"{stem}-{number}"
         names.append(name)
     return names[1:]
+
+
+def _relations_of(
+    keys: Iterable[_ForeignKey], shapes: Mapping[str, Shape], components: Mapping[str, str]
+) -> dict[str, dict[str, Relation]]:
+    """One each way for every foreign key. By table, as `shapes` and `components` are."""
+    relations: dict[str, dict[str, Relation]] = {table: {} for table in shapes}
+
+    def add(table: str, relation: Relation, *names: str) -> None:
+        words = [re.sub(r"\W", "_", name) for name in names]
+        numbered = (f"{words[-1]}_{number}" for number in count(2))
+        taken = {"", *shapes[table].properties, *relations[table]}
+        name = next(each for some in (words, numbered) for each in some if each not in taken)
+        relations[table][name] = relation
+
+    usable = [
+        key
+        for key in keys
+        if _can_relate(shapes[key.child], key.columns) and _can_relate(shapes[key.parent], key.referenced)
+    ]
+    for child, parent, columns, referenced in usable:
+        role = re.sub(r"(?i:_id)$|(?<=[a-z])I[dD]$", "", columns[-1])
+        one = Relation(one=components[parent], by=dict(zip(columns, referenced, strict=True)))
+        many = Relation(many=components[child], by=dict(zip(referenced, columns, strict=True)))
+        alone = child != parent and sum(key[:2] == (child, parent) for key in usable) == 1
+        add(child, one, role, *[components[parent]] * alone, f"{role}_row")
+        add(parent, many, *[components[child]] * alone, f"{components[child]}_by_{role}")
+    return relations
+
+
+def _can_relate(shape: Shape, names: Sequence[str]) -> bool:
+    """An excluded column cannot."""
+    return set(names) <= {each.name for each in shape.table.columns if each.kind not in ("json", "array")}
 
 
 def _relations(relations: Mapping[str, Relation]) -> str:

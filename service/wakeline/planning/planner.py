@@ -15,7 +15,7 @@ from wakeline.planning.rehearsal import Effects, rehearse
 from wakeline.planning.routes import Address, served, take_tokens
 from wakeline.planning.scratch import scratch_like
 from wakeline.planning.tables import TablePlan, checks_of_rows, plan_tables, read_schema
-from wakeline.planning.verdicts import Change, RoutePlan, judge
+from wakeline.planning.verdicts import Rehearsed, RoutePlan, judge
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -48,7 +48,7 @@ async def make_plan(
 
         late = await _problems(manifest, settings) if to and script else {}
         async with served(to or manifest, settings) as new:
-            change = Change(before, after, effects, has_sql=bool(script))
+            change = Rehearsed(before, after, effects, has_sql=bool(script))
             routes = await judge(database, change, old, new, tokens)
     # Only what the other step mends tells anything about the order.
     early = {address: name for address, name in early.items() if not new[address].problem}

@@ -62,7 +62,7 @@ _SHARED_WRITES = """
 """
 
 
-class Doubt(NamedTuple):
+class Uncertainty(NamedTuple):
     """Something that only the real rows can tell."""
 
     table: int
@@ -76,7 +76,7 @@ class Doubt(NamedTuple):
 class Effects:
     written: set[int] = field(default_factory=set)
     truncated: set[int] = field(default_factory=set)
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: list[Uncertainty] = field(default_factory=list)
     checked: dict[int, list[int]] = field(default_factory=dict)
     """By table, the lines that its rows have to pass, such as a new constraint."""
     needing_values: list[tuple[int, str, int]] = field(default_factory=list)
@@ -230,7 +230,7 @@ class _Rehearsal:
                 and not _same_values(was, now, code)
             ):
                 reason = f"whether line {line} changes a value of the column {now['name']}"
-                effects.doubts.append(Doubt(table, number, reason))
+                effects.doubts.append(Uncertainty(table, number, reason))
             is_new = not was and table in before.tables and table not in effects.written
             if is_new and now["needs_a_value"] and statement.matches("alter"):
                 effects.needing_values.append((table, now["name"], line))
@@ -247,7 +247,9 @@ class _Rehearsal:
                 await self._suspect(statement)
         if not self._has_roles and _CHANGES_RIGHTS.search(code):
             reason = f"whether Wakeline keeps its rights after line {line}, since --scratch lacks your roles"
-            effects.doubts += [Doubt(oid, None, reason) for oid in await tables_named(self._connection, code)]
+            effects.doubts += [
+                Uncertainty(oid, None, reason) for oid in await tables_named(self._connection, code)
+            ]
 
     async def _suspect(self, statement: ScriptStatement) -> None:
         """Assumes that the statement does, with real rows, whatever its text allows."""
@@ -255,7 +257,7 @@ class _Rehearsal:
         if code != statement.code or not statement.matches(_WRITE):
             reason = f"what line {statement.line} does with the real rows"
             altered = await tables_altered(self._connection, code)
-            self.effects.doubts += (Doubt(oid, None, reason) for oid in altered)
+            self.effects.doubts += (Uncertainty(oid, None, reason) for oid in altered)
         self.effects.written |= await tables_written(self._connection, code)
 
     def _lacks_a_role(self, error: asyncpg.PostgresError) -> bool:

@@ -85,7 +85,7 @@ class ServedRoute:
         return found
 
 
-class Reader(NamedTuple):
+class TokenHolder(NamedTuple):
     """A client that has read a feed."""
 
     habit: str | None
@@ -120,7 +120,7 @@ async def _examine(route: Route, runtime: Runtime) -> ServedRoute:
     return ServedRoute(route)
 
 
-async def take_tokens(served: ServedRoute, database: Database) -> list[Reader]:
+async def take_tokens(served: ServedRoute, database: Database) -> list[TokenHolder]:
     """One for each way of reading that can bind a token to further columns. None if the plainest fails."""
     route, query = served.route, served.query
     if not (served.feed and query):
@@ -145,25 +145,25 @@ async def take_tokens(served: ServedRoute, database: Database) -> list[Reader]:
     readers = []
     for habit, parameters in habits.items():
         try:
-            token = await _read(served, Reader(habit, path, claims, parameters))
+            token = await _read(served, TokenHolder(habit, path, claims, parameters))
         except InvalidInput:  # The route does not offer that.
             if not habit:
                 return []
         else:
-            readers.append(Reader(habit, path, claims, {**parameters, "token": token}))
+            readers.append(TokenHolder(habit, path, claims, {**parameters, "token": token}))
     return readers
 
 
-async def refusal_of(served: ServedRoute, reader: Reader) -> Rejection | None:
+async def refusal_of(served: ServedRoute, reader: TokenHolder) -> Rejection | SetupError | None:
     """What the reader is told when it comes back with its token."""
     try:
         await _read(served, reader)
-    except Rejection as refusal:
+    except (Rejection, SetupError) as refusal:
         return refusal
     return None
 
 
-async def _read(served: ServedRoute, reader: Reader) -> str:
+async def _read(served: ServedRoute, reader: TokenHolder) -> str:
     assert served.feed
     route = served.route
     given = zip(route.segments, reader.path, strict=True)

@@ -75,6 +75,11 @@ async def scratch_like(real_url: str, real: Database, lent_url: str | None) -> A
     """In a private Postgres, or in the empty database at `lent_url`, which is empty again afterwards."""
     tables = await tracked_tables(real)
     async with real.connection() as connection:
+        # pg_dump empties its session's search_path, and a pooler would lend that session to the application.
+        if await connection.fetchval("select pg_backend_pid()") != connection.get_server_pid():
+            raise SetupError(
+                "This URL leads to a pooler, which pg_dump would disturb. Pass --database a direct one."
+            )
         facts: Any = await connection.fetchrow(_FACTS)
         states = {row["id"]: row for row in await connection.fetch(_STATES)}
     binaries = await asyncio.to_thread(find_binaries, facts["major"], or_newer=True)

@@ -85,7 +85,7 @@ class TableState(NamedTuple):
         return [slots.get(name, name) for name in self.record.key]
 
 
-class Schema(NamedTuple):
+class ScratchSchema(NamedTuple):
     tracked: Mapping[int, TableState]
     """By the id under which it is tracked."""
     names: Mapping[int, str]
@@ -103,7 +103,7 @@ class TablePlan(Struct, frozen=True, kw_only=True):
     """Otherwise only those wait that use a column which the migration changes."""
 
 
-async def read_schema(scratch: Database, effects: Effects) -> Schema:
+async def read_schema(scratch: Database, effects: Effects) -> ScratchSchema:
     """As a server finds it that has noted every migration, and has compared nothing yet."""
     async with scratch.transaction() as connection:
         await connection.execute(_KEPT_ROWS.format(truncated=list(effects.truncated)))
@@ -121,10 +121,12 @@ async def read_schema(scratch: Database, effects: Effects) -> Schema:
             tracked[record.id] = TableState(
                 record, oid, set(members), compared, settling, rewritten, dict(columns), rules, triggers
             )
-        return Schema(tracked, dict(map(tuple, await connection.fetch(_NAMES))))
+        return ScratchSchema(tracked, dict(map(tuple, await connection.fetch(_NAMES))))
 
 
-async def plan_tables(real: Database, before: Schema, after: Schema, effects: Effects) -> list[TablePlan]:
+async def plan_tables(
+    real: Database, before: ScratchSchema, after: ScratchSchema, effects: Effects
+) -> list[TablePlan]:
     plans = []
     for id, now in after.tracked.items():
         was = before.tracked.get(id)
@@ -152,7 +154,7 @@ async def plan_tables(real: Database, before: Schema, after: Schema, effects: Ef
     return plans
 
 
-async def checks_of_rows(real: Database, before: Schema, effects: Effects) -> list[str]:
+async def checks_of_rows(real: Database, before: ScratchSchema, effects: Effects) -> list[str]:
     """Says where the real rows may fail the migration. Raises `SetupError` where they must."""
     for table, column, line in effects.needing_values:
         if await _rows_of(real, before.names.get(table)):

@@ -15,9 +15,9 @@ from wakeline.database import Database
 from wakeline.planning.queued_writes import refused_inputs, refused_rows
 from wakeline.planning.reach import mentions
 from wakeline.planning.rehearsal import Effects
-from wakeline.planning.routes import Address, Reader, ServedRoute, refusal_of, take_tokens
-from wakeline.planning.tables import Schema, TableState
-from wakeline.protocol import TokenExpired
+from wakeline.planning.routes import Address, ServedRoute, TokenHolder, refusal_of, take_tokens
+from wakeline.planning.tables import ScratchSchema, TableState
+from wakeline.protocol import SetupError, TokenExpired, Unavailable
 
 _RESTAMP = """
     update wakeline.tables set revision = gen_random_uuid(), columns = (
@@ -48,9 +48,9 @@ class RoutePlan(Struct, kw_only=True):
     """The requests of old apps, such as queued writes, that are refused although the route works."""
 
 
-class Change(NamedTuple):
-    before: Schema
-    after: Schema
+class Rehearsed(NamedTuple):
+    before: ScratchSchema
+    after: ScratchSchema
     effects: Effects
     has_sql: bool
 
@@ -64,10 +64,10 @@ class _Suspect(NamedTuple):
 
 async def judge(
     database: Database,
-    change: Change,
+    change: Rehearsed,
     old: Mapping[Address, ServedRoute],
     new: Mapping[Address, ServedRoute],
-    readers: Mapping[Address, Sequence[Reader]],
+    readers: Mapping[Address, Sequence[TokenHolder]],
 ) -> list[RoutePlan]:
     plans = {}
     for address in {**old, **new}:
@@ -112,7 +112,7 @@ def _decide(plan: RoutePlan, verdict: Literal["reread", "broken"], cause: str, r
 
 
 async def _present(
-    plan: RoutePlan, readers: Sequence[Reader], change: Change, was: ServedRoute, now: ServedRoute
+    plan: RoutePlan, readers: Sequence[TokenHolder], change: Rehearsed, was: ServedRoute, now: ServedRoute
 ) -> None:
     if not readers:
         why = "it is broken now" if was.problem else "no value was found for its path"
@@ -120,6 +120,9 @@ async def _present(
         plan.certain = False
     for reader in readers:
         refusal = await refusal_of(now, reader)
+        if isinstance(refusal, SetupError | Unavailable):
+            _decide(plan, "broken", str(refusal), _MEND_FIRST)
+            return
         if isinstance(refusal, TokenExpired) or (refusal and not reader.habit):
             plan.verdict = "reread"
             plan.cause = reader.habit and f"Only for clients that {reader.habit}:"
@@ -132,7 +135,7 @@ async def _present(
             plan.refused.append(f"Clients that {reader.habit} are refused: {refusal}")
 
 
-def _declared_changes(change: Change, was: ServedRoute, now: ServedRoute) -> Iterator[tuple[str, str]]:
+def _declared_changes(change: Rehearsed, was: ServedRoute, now: ServedRoute) -> Iterator[tuple[str, str]]:
     """The causes, each with its remedy, that show without a token."""
     if set(was.output) != set(now.output):
         gained, lost = (
@@ -158,7 +161,7 @@ def _declared_changes(change: Change, was: ServedRoute, now: ServedRoute) -> Ite
             yield f"{table.record.name} has another primary key.", _NO_READ
 
 
-def _changed_columns(change: Change) -> Iterator[_Suspect]:
+def _changed_columns(change: Rehearsed) -> Iterator[_Suspect]:
     for id, table in change.after.tracked.items():
         if not (earlier := change.before.tracked.get(id)):
             continue
@@ -181,7 +184,7 @@ def _what_happened(was: Column | None, now: Column, namesake: Column | None, rew
     return "has another collation" if was.collation != now.collation else "is rewritten"
 
 
-def _doubts(change: Change) -> Iterator[_Suspect]:
+def _doubts(change: Rehearsed) -> Iterator[_Suspect]:
     for doubt in dict.fromkeys(change.effects.doubts):
         for table in change.after.tracked.values():
             if table.oid == doubt.table:
@@ -204,7 +207,7 @@ async def _using(
     ]
 
 
-def _refused(change: Change, was: ServedRoute, now: ServedRoute) -> Iterator[str]:
+def _refused(change: Rehearsed, was: ServedRoute, now: ServedRoute) -> Iterator[str]:
     if was.route.access.rules != now.route.access.rules:
         yield "Its access rules change, so a caller whom they no longer admit is refused."
     if now.feed:
@@ -223,7 +226,7 @@ def _refused(change: Change, was: ServedRoute, now: ServedRoute) -> Iterator[str
     yield from (f"A queued write is refused if it {condition}." for condition in conditions)
 
 
-def _doubt_of_code(change: Change, route: ServedRoute) -> str | None:
+def _doubt_of_code(change: Rehearsed, route: ServedRoute) -> str | None:
     """Of a route that has no tokens. Neither the user's operations nor their triggers have been run."""
     if not route.tables:
         return "It runs your own code. Cannot tell whether its SQL fits." if change.has_sql else None
