@@ -3,7 +3,7 @@ import json
 import pytest
 
 from wakeline.client import ConnectionLost
-from wakeline.client.ndjson import Parser
+from wakeline.client.parts import NdjsonParser
 from wakeline.protocol import NDJSON, Refusal, framing_for
 
 PARTS = [{"entry": {"id": "é😀\u2028", "note": '\n{"done":true}\n'}}, {}, [], None, {"token": "t"}]
@@ -19,7 +19,7 @@ def splits(data):
 
 
 def read(pieces):
-    parser, parts = Parser(), []
+    parser, parts = NdjsonParser(), []
     for piece in pieces:
         if not parser.ended:
             parts += [json.loads(bytes(part)) for part in parser.parts(piece)]

@@ -1,18 +1,18 @@
 """One service, and the ways to call it."""
 
 import os
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import aclosing
 from typing import Any, Self
 
 import msgspec
 
-from wakeline.client.copy import MemoryCopy
+from wakeline.client.copies import MemoryCopy, SqliteCopy
 from wakeline.client.feed import Feed
 from wakeline.client.replica import Replica
 from wakeline.client.source import Source
-from wakeline.client.sqlite import SqliteCopy
-from wakeline.client.transport import Body, CredentialSource, Transport, parts_of
+from wakeline.client.transport import Body, Transport, parts_of
+from wakeline.client.users import CredentialSource, SignIn, UserSource
 from wakeline.protocol import JSON, NDJSON
 
 
@@ -20,13 +20,17 @@ class Client:
     """Used with `async with`.
 
     `credential` gives the bearer credential before every request, and may be async. Its argument is
-    true when the last one was refused.
+    true when the last one was refused. `user` names who is signed in, and is by default the credential's
+    subject. A copy shows nobody the rows or the queued writes of another user.
     """
 
-    def __init__(self, url: str, *, credential: CredentialSource | None = None) -> None:
-        self._transport = Transport(url, credential)
+    def __init__(
+        self, url: str, *, credential: CredentialSource | None = None, user: UserSource = None
+    ) -> None:
+        self._transport = Transport(url, SignIn(credential, user))
 
     async def __aenter__(self) -> Self:
+        await self._transport.sign_in.look_ahead()
         self._transport.open()
         return self
 
@@ -38,35 +42,39 @@ class Client:
         path: str,
         *,
         copy: MemoryCopy | SqliteCopy | None = None,
-        criteria: str | None = None,
+        criteria: str | Mapping[str, Any] | None = None,
+        search: str | None = None,
         sort: str | None = None,
         limit: int | None = None,
         stop: bool = False,
         top: int | None = None,
+        offset: int | None = None,
         count: bool = False,
     ) -> Feed:
         """A feed and its copy, by default a new one in memory. Nothing is requested until it is read.
 
         With `stop` it reads one window, and after it only changes. With `top` it is a live list of
-        the first so many in `sort`, and `count` asks for that list's `total`.
+        so many entities in `sort`, from `offset` on, and `count` asks for that list's `total`.
         """
-        options = {"criteria": criteria, "sort": sort, "limit": limit, "top": top}
-        source = Source(self._transport.url(path), options | ({"count": "true"} if count else {}), stop=stop)
+        options = {"criteria": criteria, "search": search, "sort": sort, "limit": limit, "stop": stop}
+        source = Source(self._transport.url(path), options | {"top": top, "offset": offset, "count": count})
         return Feed(self._transport, source, copy or MemoryCopy())
 
     def replica(
         self,
         file: str | os.PathLike[str],
-        feeds: Mapping[str, str],
+        feeds: Mapping[str, str | Mapping[str, Any]],
         *,
         writes: Mapping[str, str] | None = None,
+        shared: Collection[str] = (),
     ) -> Replica:
         """Opens or creates the file of a replica, with no request. Used with `with`.
 
-        `feeds` holds the path of each feed, by the name of its table. `writes` holds, by the same names,
-        the paths at which entities are created, and under which they are updated and deleted.
+        `feeds` holds the path of each feed, or its `path` and options, by the name of its table. `writes`
+        holds, by the same names, the paths at which entities are created, and under which they are updated
+        and deleted. The feeds in `shared` are stored once, and shown to every user.
         """
-        return Replica(self._transport, os.fspath(file), feeds, writes or {})
+        return Replica(self._transport, os.fspath(file), feeds, writes or {}, shared)
 
     async def call(
         self,

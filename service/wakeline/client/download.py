@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from tempfile import SpooledTemporaryFile
 from typing import Self
 
-from wakeline.client.bookmark import Bookmark, Listing, Reply, after_reply
+from msgspec.structs import replace
+
 from wakeline.client.errors import ConnectionLost
-from wakeline.client.parts import Change, Mark
-from wakeline.client.source import Source
+from wakeline.client.parts import Change, Listing, Mark
+from wakeline.client.source import Bookmark, Source
+from wakeline.protocol import SetupError
 
 _MAX_MEMORY_BYTES = 8 * 1024 * 1024
 
@@ -47,7 +49,10 @@ class Download:
         if isinstance(said, Mark):
             self.token, self._listing = said.token, said.listing or self._listing
         else:
-            pickle.dump(said, self._spool)
+            try:
+                pickle.dump(said, self._spool)
+            except OSError as error:
+                raise SetupError(f"Cannot hold a long reply in a temporary file: {error}.") from error
             self._runs += 1
             self.count += len(said)
 
@@ -56,17 +61,36 @@ class Download:
         for _ in range(self._runs):
             yield from pickle.load(self._spool)
 
-    def reply(self, *, ended: bool) -> Reply:
+    def is_short(self) -> bool:
+        """For a reply that has ended: whether it did so before reaching its limit."""
+        return self.limit is None or self.count < self.limit
+
+    def is_caught_up(self) -> bool:
+        """Windows are read at different moments, so only a short reply of changes makes a copy whole (G3)."""
+        return self.phase == "changes" and self.is_short()
+
+    def moved(self, *, ended: bool, whole: bool) -> Bookmark:
+        """The bookmark at the last token. A copy is `whole` once it has caught up; in a replica, once all have."""
         if not self.token:
             raise ConnectionLost("The reply was cut before its token.")
-        if self._runs and self.token == self.bookmark.token:
+        before = self.bookmark
+        if self._runs and self.token == before.token:
             address = self.source.address
             raise ConnectionLost(f"{address} repeated its last reply. A cache must not ignore the query.")
-        short = ended and (self.limit is None or self.count < self.limit)
-        return Reply(token=self.token, phase=self.phase, short=short, listing=self._listing, grown=self.grown)
+        listing = self._listing or before.newest_listing
+        moved = replace(
+            before,
+            token=self.token,
+            windows_read=self.phase == "changes" or (ended and self.is_short()) or self.source.stop,
+            listing=listing if whole or before.in_first_read else before.listing,
+            newest_listing=listing,
+            grown=self.grown,
+        )
+        return replace(moved, replacing=False, synced_at=now()) if whole else moved
 
-    def moved(self, reply: Reply, *, whole: bool) -> Bookmark:
-        return after_reply(self.bookmark, reply, stop=self.source.stop, whole=whole, now=now())
+    def expired(self) -> Bookmark:
+        """The bookmark after a 410."""
+        return replace(self.bookmark, token=None, windows_read=False, replacing=True)
 
     def go_on_from(self, stored: Bookmark) -> None:
         self.stored = self.bookmark = stored

@@ -15,17 +15,19 @@ _BUSY_SECONDS = 30
 _APPLICATION_IDS = {"copy": int.from_bytes(b"WAKE"), "replica": int.from_bytes(b"WAKR")}
 
 
-class Format(NamedTuple):
+class FileFormat(NamedTuple):
     kind: Literal["copy", "replica"]
     number: int
     schema: tuple[str, ...]
     synchronous: Literal["normal", "full"]
+    upgrade: "Callable[[SqliteFile], None] | None" = None
+    """Brings a file of an older format to this one, inside a transaction."""
 
 
 class SqliteFile:
     """Its `database` is used only inside `turn` or `transaction`."""
 
-    def __init__(self, path: str, format: Format) -> None:
+    def __init__(self, path: str, format: FileFormat) -> None:
         self.path = path
         self.turn = threading.Lock()
         self._format = format
@@ -54,6 +56,18 @@ class SqliteFile:
             self.database.execute("begin immediate" if writing else "begin")
             yield self.database
 
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        """A transaction whose deleted rows are overwritten, and leave the write-ahead log too."""
+        with self.transaction(writing=True) as database:
+            database.execute("pragma secure_delete = on")
+            yield
+        with self._explained(), self.turn:
+            # Another program's read would hold up the checkpoint. The log is then overwritten as it is reused.
+            self.database.execute("pragma busy_timeout = 0")
+            self.database.execute("pragma wal_checkpoint(truncate)")
+            self.database.execute(f"pragma busy_timeout = {_BUSY_SECONDS * 1000}")
+
     async def write(self, work: Callable[[], T]) -> T:
         """Does `work` in a transaction, on another thread."""
 
@@ -69,7 +83,7 @@ class SqliteFile:
                 await asyncio.wait([writing])
 
     def _prepare(self) -> None:
-        kind, number, schema, synchronous = self._format
+        kind, number, schema, synchronous, upgrade = self._format
         with self.transaction(writing=True) as database:
             if not self.value("select count(*) from sqlite_master"):
                 for statement in schema:
@@ -82,6 +96,9 @@ class SqliteFile:
                 raise SetupError(f"{self.path} is {what}. Name a new file for the {kind}.")
             elif self.value("pragma user_version") > number:
                 raise SetupError(f"{self.path} was written by a newer Wakeline. Upgrade, or name a new file.")
+            elif upgrade and self.value("pragma user_version") < number:
+                upgrade(self)
+                database.execute(f"pragma user_version = {number}")
         with self._explained():
             self.database.execute(f"pragma synchronous = {synchronous}")
             try:
@@ -98,6 +115,11 @@ class SqliteFile:
             yield
         except sqlite3.Error as error:
             kind = self._format.kind
+            if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
+                raise SetupError(
+                    f"There is no room for {self.path}: {error}. This change was not stored, and the file "
+                    "is as it was before. Free some space, and try again."
+                ) from error
             raise SetupError(
                 f"Cannot keep a {kind} in {self.path}: {error}. "
                 f"It must be a {kind} or a new file, in a folder that you can write to."

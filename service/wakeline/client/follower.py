@@ -13,10 +13,10 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import aiohttp
 
-from wakeline.client.bookmark import Bookmark
 from wakeline.client.errors import AskAgain, ConnectionLost
 from wakeline.client.parts import Change, Mark, read_parts
-from wakeline.client.retry import Patience, is_missing_route
+from wakeline.client.retry import Patience, is_expiry, is_missing_route
+from wakeline.client.source import Bookmark
 from wakeline.client.transport import parts_of
 from wakeline.protocol import Rejection, SetupError
 
@@ -28,23 +28,25 @@ _LEAST_EMPTY_WAIT_SECONDS = 1
 _log = logging.getLogger("wakeline.client")
 
 
-class Outcome(NamedTuple):
+class RoundResult(NamedTuple):
     caught_up: bool
     empty: bool
 
 
-Step: TypeAlias = Callable[[bool, Callable[[], None]], Awaitable[Outcome]]
+Step: TypeAlias = Callable[[bool, Callable[[], None]], Awaitable[RoundResult]]
 """Makes one request, which may wait if its first argument says so, and stores the reply.
 It calls the second whenever it has stored something on the way."""
 
 
-class Follower(ABC):
+class SyncLoop(ABC):
     def __init__(self) -> None:
         self._listeners: dict[object, Callable[[], object]] = {}
         self._reads: dict[object, Status] = {}
         self._waits: set[asyncio.Timeout] = set()
         self.error: Exception | None = None
         """The cause, while retrying or failed."""
+        self.reread_cause: str | None = None
+        """Why the service last sent it back to the start, with a 410: `pruned`, `migrated` and so on."""
         self.downloaded_bytes = 0
         self.downloaded_parts = 0
         """The entries and removals that this object has read."""
@@ -57,7 +59,7 @@ class Follower(ABC):
     def synced_at(self) -> datetime | None:
         """When it last caught up."""
         moments = [bookmark.synced_at or 0 for bookmark in self._bookmarks()]
-        return datetime.fromtimestamp(min(moments) / 1000, UTC) if all(moments) else None
+        return datetime.fromtimestamp(min(moments) / 1000, UTC) if moments and all(moments) else None
 
     def subscribe(self, listener: Callable[[], object]) -> Callable[[], None]:
         """Calls `listener` after each change of contents or status, until the returned function is called."""
@@ -81,7 +83,7 @@ class Follower(ABC):
         await self._read(self._step, lambda _: False, following=True)
 
     @abstractmethod
-    async def _step(self, wait: bool, advanced: Callable[[], None]) -> Outcome: ...
+    async def _step(self, wait: bool, advanced: Callable[[], None]) -> RoundResult: ...
 
     @abstractmethod
     def _bookmarks(self) -> list[Bookmark]: ...
@@ -93,7 +95,7 @@ class Follower(ABC):
     async def _read(
         self,
         step: Step,
-        until: Callable[[Outcome], bool] = lambda outcome: outcome.caught_up,
+        until: Callable[[RoundResult], bool] = lambda outcome: outcome.caught_up,
         *,
         following: bool = False,
     ) -> None:
@@ -113,6 +115,9 @@ class Follower(ABC):
                 except AskAgain:
                     continue
                 except (Rejection, ConnectionLost) as error:
+                    if isinstance(error, Rejection) and is_expiry(error):
+                        self.reread_cause = error.details.get("cause")
+                        _log.info("Reading a feed again (%s): %s", self.reread_cause, error)
                     delay = patience.delay_seconds(error, passing=following and self._outlasts(error))
                     if delay is None:
                         raise

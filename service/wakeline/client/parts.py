@@ -1,14 +1,35 @@
-"""What the parts of a feed, or of several, say. Nothing here does I/O."""
+"""From the bytes of an NDJSON reply to its parts, and to what they say. Nothing here does I/O."""
 
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import msgspec
 
-from wakeline.client.bookmark import Listing
+from wakeline.client.errors import ConnectionLost
+from wakeline.protocol import rejection_from
 
 Change: TypeAlias = tuple[str, int | None, str | None]
 """An id, its VERSION, and the entry as the JSON that was sent. A removal has only the id."""
+
+
+class Listing(msgspec.Struct, frozen=True):
+    """The order of a live list, and what lies beyond it."""
+
+    ids: tuple[str, ...] = ()
+    more: bool = False
+    count: int | None = None
+
+
+class NestedOutput(msgspec.Struct, frozen=True):
+    """A relation that a feed's entries show."""
+
+    entity: str
+    many: bool
+    on: dict[str, str] = {}
+    """Each property of the related rows, with the parent's that it equals."""
+    properties: dict[str, str] = {}
+    key: tuple[str, ...] = ()
+    nested: "dict[str, NestedOutput]" = {}
 
 
 class Mark(msgspec.Struct, gc=False):
@@ -23,13 +44,20 @@ class Mark(msgspec.Struct, gc=False):
     limit: int | None = None
     properties: dict[str, str] | None = None
     key: tuple[str, ...] = ()
+    types: dict[str, str] | None = None
+    entity: str | None = None
+    nested: dict[str, NestedOutput] = {}
+    history: str | None = None
     status: int = 0
     error: dict[str, Any] | None = None
 
     # The last part of several feeds.
     consistent: bool | None = None
-    caller: str | None = None
     idempotency_days: float | None = None
+    writes: list[str] | None = None
+    """Of the idempotency keys that were asked about, those that the service has."""
+
+    caller: str | None = None
 
 
 class _Part(msgspec.Struct, gc=False):
@@ -66,3 +94,53 @@ def read_parts(parts: list[msgspec.Raw]) -> Iterator[list[Change] | Mark]:
             yield mark
     if run:
         yield run
+
+
+class _Line(msgspec.Struct, gc=False):
+    chunk: msgspec.Raw = msgspec.Raw()
+    done: bool = False
+    error: str | None = None
+    code: str = "INTERNAL"
+    details: dict[str, Any] | None = None
+
+
+_lines = msgspec.json.Decoder(_Line)
+
+
+class NdjsonParser:
+    """Takes a reply's bytes, split anywhere, until `ended`. Then `conclude` says how it ended."""
+
+    def __init__(self) -> None:
+        self.ended = False
+        self._unfinished: list[bytes] = []
+        self._failure: Exception | None = ConnectionLost("The reply was cut before its end.")
+
+    def parts(self, data: bytes) -> list[msgspec.Raw]:
+        """The JSON of each part that `data` completes. The parts before a failure are still given."""
+        *lines, rest = data.split(b"\n")
+        if lines:
+            lines[0] = b"".join([*self._unfinished, lines[0]])
+            self._unfinished.clear()
+        self._unfinished.append(rest)
+        parts = []
+        for text in lines:
+            try:
+                line = _lines.decode(text)
+            except (ValueError, RecursionError):
+                line = _Line()
+            if not line.chunk:
+                self.ended, self._failure = True, _failure_in(line, text)
+                break
+            parts.append(line.chunk)
+        return parts
+
+    def conclude(self) -> None:
+        """Raises unless the stream ended well."""
+        if self._failure:
+            raise self._failure
+
+
+def _failure_in(line: _Line, text: bytes) -> Exception | None:
+    if line.error is not None:
+        return rejection_from(line.code, line.error, line.details)
+    return None if line.done else ConnectionLost(f"The reply holds a line that is not a part: {text[:80]!r}")

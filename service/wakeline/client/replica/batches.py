@@ -1,94 +1,127 @@
-"""A write as a batch, and what the answer to it means. Nothing here does I/O."""
+"""Temporary ids, and a write as the batch in which they have given way to keys. Nothing here does I/O.
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+An entity whose key the server chooses has a temporary id until then. The id stays in the stored calls,
+and is resolved each time they are shown, and when they are first sent.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote
+from uuid import uuid4
 
-import aiohttp
-import msgspec
+from wakeline.client.errors import ConnectionLost
+from wakeline.client.replica.columns import TableLayout
+from wakeline.client.replica.writes import StoredCall, json_of, read_json
 
-from wakeline.client.errors import ConnectionLost, is_from_proxy, status_behind
-from wakeline.client.replica.layout import Layout
-from wakeline.client.replica.writes import (
-    Resolve,
-    StoredCall,
-    created_by,
-    is_temporary,
-    temporary_ids_in,
-    with_keys,
-)
-from wakeline.client.retry import is_missing_route, is_passing
-from wakeline.protocol import Rejection
+TEMPORARY = re.compile(r"new:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-class _Result(msgspec.Struct):
-    body: Any = None
+class NewKey(NamedTuple):
+    """How the service stored an entity that a write created."""
+
+    id: str
+    key: str | int
+    """The value that other rows refer to it by."""
+    place: int | None
+    """That of the write."""
 
 
-class _Answer(msgspec.Struct):
-    results: list[_Result]
+FindKey: TypeAlias = Callable[[str], NewKey | None]
 
 
-def batch_of(
-    calls: Sequence[StoredCall], caller: str | None, layouts: Mapping[str, Layout], resolve: Resolve
-) -> bytes:
-    """The server answers 401 unless the credential is `caller`'s, so no queue is sent as someone else."""
-    sources = {
-        id: (index, layouts.get(calls[index].feed or "", Layout()).key_property)
-        for id, index in created_by(calls).items()
-    }
-    return msgspec.json.encode({"caller": caller, "calls": [_sent(call, sources, resolve) for call in calls]})
+def temporary_id() -> str:
+    return f"new:{uuid4()}"
 
 
-def _sent(call: StoredCall, sources: Mapping[str, tuple[int, str]], resolve: Resolve) -> dict[str, Any]:
-    path, body, use = call.path, call.body, {}
-    for id in temporary_ids_in(path):
-        path = path.replace(id, quote(str(resolve(id)), safe=""))
+def created_by(calls: Sequence[StoredCall]) -> dict[str, int]:
+    """The index of the call behind each temporary id."""
+    return {call.id: index for index, call in enumerate(calls) if call.temporary and call.id}
+
+
+def borrowed_ids(calls: Sequence[StoredCall]) -> set[str]:
+    """The temporary ids of other writes that these calls cannot do without."""
+    sent = json_of([(call.path, call.body, call.expected) for call in calls])
+    return set(TEMPORARY.findall(sent)) - created_by(calls).keys()
+
+
+def scalars_in(value: Any) -> Iterator[Any]:
+    """At any depth, with the keys of objects."""
+    if isinstance(value, dict | list):
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from scalars_in(item)
+    else:
+        yield value
+
+
+def with_keys(values: Any, layout: TableLayout, find: FindKey) -> Any:
+    """A body with each temporary id that `find` knows replaced, wherever it stands."""
+    if not isinstance(values, dict):
+        return _resolved(values, find, as_text=False)
+    return {name: _resolved(value, find, as_text=layout.holds_text(name)) for name, value in values.items()}
+
+
+def _resolved(value: Any, find: FindKey, *, as_text: bool) -> Any:
+    match value:
+        case str() if not as_text and TEMPORARY.fullmatch(value):
+            return found.key if (found := find(value)) else value
+        case str():
+            return TEMPORARY.sub(lambda id: found.id if (found := find(id[0])) else id[0], value)
+        case list():
+            return [_resolved(item, find, as_text=as_text) for item in value]
+        case dict():
+            return {
+                _resolved(name, find, as_text=True): _resolved(item, find, as_text=as_text)
+                for name, item in value.items()
+            }
+    return value
+
+
+def batch_of(calls: Sequence[StoredCall], layouts: Mapping[str, TableLayout], find: FindKey) -> str:
+    """The JSON of the calls. For an entity that the batch itself creates, the service fills in the key."""
+    outputs: dict[str, tuple[int, str]] = {}
+    marks: dict[str, NewKey] = {}
+    for id, index in created_by(calls).items():
+        marks[id] = NewKey(id.replace("new:", "id:"), id, None)
+        outputs[id] = index, _layout_of(calls[index], layouts).key_property
+        outputs[marks[id].id] = index, "id"
+    return json_of(
+        [_sent(c, _layout_of(c, layouts), outputs, lambda id: marks.get(id) or find(id)) for c in calls]
+    )
+
+
+def _sent(
+    call: StoredCall, layout: TableLayout, outputs: Mapping[str, tuple[int, str]], find: FindKey
+) -> dict[str, Any]:
+    path = TEMPORARY.sub(lambda id: quote(found.id, safe="") if (found := find(id[0])) else id[0], call.path)
+    body, expect, use = with_keys(call.body, layout, find), with_keys(call.expected, layout, find), {}
     if isinstance(body, dict):
         use = {
-            name: sources[value] for name, value in body.items() if is_temporary(value) and value in sources
+            name: outputs[value] for name, value in body.items() if type(value) is str and value in outputs
         }
-        body = with_keys({name: value for name, value in body.items() if name not in use}, resolve)
-    optional = {"body": body, "use": use or None, "expect": with_keys(call.expected, resolve) or None}
+        body = {name: value for name, value in body.items() if name not in use}
+    marks = re.findall(TEMPORARY.pattern.replace("new:", "(?:new|id):"), json_of([body, expect]))
+    substitute = {mark: outputs[mark] for mark in marks if mark in outputs}
+    optional = {"body": body, "use": use or None, "substitute": substitute or None, "expect": expect or None}
     return {"method": call.method, "path": path} | {k: v for k, v in optional.items() if v is not None}
 
 
 def results_in(answer: bytes) -> list[Any]:
-    try:
-        return [result.body for result in msgspec.json.decode(answer, type=_Answer).results]
-    except ValueError:
-        raise ConnectionLost("The answer to a write is not the service's, or was cut.") from None
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        return [result.get("body") for result in read_json(answer)["results"]]
+    raise ConnectionLost("The answer to a write is not the service's, or was cut.")
 
 
-def keys_in(
-    results: Sequence[Any], calls: Sequence[StoredCall], layouts: Mapping[str, Layout]
-) -> dict[str, str | int]:
-    """The keys that the server chose, by temporary id. A route that outputs none leaves its id unresolved."""
-    keys = {}
-    for id, index in created_by(calls).items():
-        layout = layouts.get(calls[index].feed or "", Layout())
-        entity = results[index] if isinstance(results[index], dict) else {}
-        if (key := entity.get("id", entity.get(layout.key_property))) is not None:
-            keys[id] = int(key) if layout.has_numeric_ids else key
-    return keys
-
-
-def verdict_of(error: Exception, *, sent_before: bool) -> Literal["refused", "uncertain"] | None:
-    """`None` if the write is to be sent again."""
-    status = status_behind(error)
-    if not isinstance(error, Rejection) or status == 401 or is_passing(error):
+def key_in(result: Any, layout: TableLayout, place: int) -> NewKey | None:
+    """`None` for a route that outputs neither `id` nor the key."""
+    entity = result if isinstance(result, dict) else {}
+    key = entity.get(layout.key_property, entity.get("id"))
+    if key is None:
         return None
-    if status != 413 and "call" not in error.details and (is_missing_route(error) or is_from_proxy(error)):
-        return None
-    # Only a caller who is still admitted gets the stored reply, so 403 says nothing of an earlier attempt.
-    return "uncertain" if status == 403 and sent_before else "refused"
+    # A bigint reads as text, which a narrower column that refers to it would refuse.
+    return NewKey(str(entity.get("id", key)), int(key) if layout.has_numeric_ids else str(key), place)
 
 
-def is_unanswered(error: Exception) -> bool:
-    """Then the write may well have been applied."""
-    return isinstance(error, ConnectionLost) or (is_from_proxy(error) and (status_behind(error) or 0) >= 500)
-
-
-def never_ran(error: Exception) -> bool:
-    unconnected = isinstance(error.__cause__, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-    return unconnected or status_behind(error) in (401, 404, 429)
+def _layout_of(call: StoredCall, layouts: Mapping[str, TableLayout]) -> TableLayout:
+    return layouts.get(call.feed or "", TableLayout())

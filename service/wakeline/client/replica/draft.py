@@ -1,7 +1,7 @@
 """Putting a write together. Nothing here does I/O."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
@@ -9,7 +9,8 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from wakeline.client.replica.writes import StoredCall, created_by, temporary_id, temporary_ids_in
+from wakeline.client.replica.batches import TEMPORARY, created_by, temporary_id
+from wakeline.client.replica.writes import QueuedCall, StoredCall
 from wakeline.protocol import SetupError
 
 
@@ -44,7 +45,9 @@ class Draft:
         given = body.get(self._key_of(feed), body.get("id"))
         id = temporary_id() if given is None else given
         collection = self._collection(feed, path)
-        self._add(StoredCall("POST", collection, body, feed, str(id), given is None, _plain(show or {})))
+        self._add(
+            StoredCall("POST", collection, body, feed, str(id), None, _plain(show or {}), given is None)
+        )
         return id
 
     def update(
@@ -79,7 +82,7 @@ class Draft:
             raise SetupError('This write has ended. Make its calls inside "with replica.write() as write".')
         if not call.path.startswith("/"):
             raise SetupError(f"A path begins with a slash, and {call.path} does not.")
-        if (named := temporary_ids_in(call.path)) and created_by(self._calls).keys() & named:
+        if (named := TEMPORARY.findall(call.path)) and created_by(self._calls).keys() & named:
             raise SetupError(
                 f"{call.path} names an entity that this same write creates, so its id is not known yet. "
                 "Give the values to create, or queue a second write."
@@ -109,6 +112,19 @@ def drafting(
         yield draft, calls
     finally:
         draft._ended = True
+
+
+def redrafted(calls: Iterable[QueuedCall], before: Sequence[StoredCall]) -> list[StoredCall]:
+    """The calls that a retry's `edit` returned. A creation keeps its temporary id, which other writes may name."""
+    temporary = created_by(before)
+    with drafting({}, str) as (draft, stored):
+        for call in calls:
+            if not isinstance(call, QueuedCall):
+                raise SetupError(f"edit returns a list of QueuedCall, and {call!r} is not one.")
+            body, expect, show = map(_plain, (call.body, call.expect, call.show))
+            creates = call.method == "POST" and call.id in temporary and call.id not in created_by(stored)
+            draft._add(StoredCall(call.method, call.path, body, call.feed, call.id, expect, show, creates))
+    return stored
 
 
 def _plain(value: object) -> Any:

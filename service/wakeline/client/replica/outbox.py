@@ -1,159 +1,233 @@
-"""The writes that are stored in a replica's file. Each method runs inside a transaction of its caller's."""
+"""One user's queued writes: what each event does to them. Its methods run inside a transaction.
 
-from collections.abc import Mapping, Sequence
+A write is sent under its own key, so it takes effect once (G14). It also tells the service what it builds
+on: the earlier writes whose outcome it uses, and the synced rows that it mentions. After a restore the
+service says which of those are gone, and the write then waits for them to be sent again, or is handed back.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+from uuid import uuid4
 
 import msgspec
+from msgspec.structs import replace
 
 from wakeline.client.download import now
-from wakeline.client.file import SqliteFile
-from wakeline.client.replica import seen
-from wakeline.client.replica.writes import QueuedCall, State, StoredCall, Write, decode_calls, json_of
+from wakeline.client.replica.batches import NewKey, batch_of, borrowed_ids, key_in
+from wakeline.client.replica.columns import TableLayout
+from wakeline.client.replica.records import Records
+from wakeline.client.replica.writes import (
+    HANDED_BACK,
+    NEXT_STATE,
+    UNSENT,
+    QueuedCall,
+    StoredCall,
+    StoredWrite,
+    Write,
+    WriteEvent,
+    WriteState,
+    json_of,
+)
 from wakeline.protocol import Refusal, Rejection, error_body, rejection_from
 
-SCHEMA = (
-    """create table _wakeline_outbox (
-        place integer primary key, key text not null unique, caller text, state text not null,
-        calls text not null, queued_at integer not null, sent_at integer, batch text, error text
-    )""",
-    "create index _wakeline_outbox_by_state on _wakeline_outbox (state, caller, place)",
-    "create table _wakeline_ids (temporary text primary key, key not null, known_at integer not null)",
-    "create table _wakeline_session (caller text, idempotency_days real, overlays_outdated integer)",
-    "insert into _wakeline_session values (null, null, false)",
-    *seen.SCHEMA,
-)
 _DAY_MILLISECONDS = 86_400_000
-_OWN = "caller is (select caller from _wakeline_session)"
-
-
-class Pending(NamedTuple):
-    key: str
-    state: State
-    calls: list[StoredCall]
-    sent_at: int | None
-    batch: str | None
-    """As it was first sent. The server takes the same key with other bytes for a mistake."""
-
-
-def uncertain(reason: str) -> Rejection:
-    return Refusal("UNCERTAIN", f"This write was sent, and may or may not have been applied. {reason}")
+_UNRESOLVED = Refusal(
+    "UNRESOLVED_ID",
+    "This write refers to a new entity whose id is not known. Its creation was refused or dismissed, "
+    "or its route has no id in io:output.",
+)
+_RENUMBERED = Refusal(
+    "ROW_REPLACED",
+    "This write mentions the id of a new entity. The database has since been restored, and the entity "
+    "has another id now.",
+)
 
 
 class Outbox:
-    """It holds each caller's writes apart, and deals only with those of the last caller to be seen."""
+    def __init__(self, records: Records, user: str | None) -> None:
+        self._records = records
+        self.user = user
 
-    def __init__(self, file: SqliteFile) -> None:
-        self._value = file.value
-        self._execute = file.database.execute
-        self._seen = seen.SeenValues(file)
+    def shown(self) -> list[Write]:
+        """As the application sees them."""
+        stored = self._records.writes(self.user, *UNSENT, "applied", *HANDED_BACK)
+        return list(map(public_write, stored))
 
-    @property
-    def caller(self) -> str | None:
-        caller: str | None = self._value("select caller from _wakeline_session")
-        return caller
+    def first_unsent(self) -> StoredWrite | None:
+        return self._records.outermost(self.user, *UNSENT)
 
-    @property
-    def overlays_outdated(self) -> bool:
-        """Whether a write has been answered since they were laid."""
-        return bool(self._value("select overlays_outdated from _wakeline_session"))
+    def find_key(self, temporary: str) -> NewKey | None:
+        return self._records.new_key(self.user, temporary)
 
-    @overlays_outdated.setter
-    def overlays_outdated(self, outdated: bool) -> None:
-        self._execute("update _wakeline_session set overlays_outdated = ?", [outdated])
+    def apply(self, write: StoredWrite, event: WriteEvent, error: Rejection | None = None) -> None:
+        """Moves a write by the table, and stores it. `error` is the reason, should it be handed back."""
+        before = write.state
+        write.state = NEXT_STATE[before].get(event, before)
+        if write.state == before:
+            return
+        match write.state:
+            case "queued":
+                write.sent_at = write.batch = write.results = write.keep_until = None
+                self._records.drop_new_keys(write.place)
+            case "applied":
+                write.error = None
+            case "refused" | "uncertain" if error:
+                write.error = error_body(error if write.state == "refused" else _uncertain(error))
+            case "settled":
+                # For as long as the service can say whether it still has the write, its ids stay good.
+                named = any(call.method == "POST" and call.id for call in write.calls)
+                write.keep_until = (write.sent_at or 0) + self._remembered_milliseconds if named else 0
+            case "dismissed":
+                write.keep_until = 0
+        self._records.put_write(write)
+        if _shows(write.state) != _shows(before):
+            self._records.set_session(overlays_outdated=True)
 
-    def meet(self, caller: str | None, idempotency_days: float | None) -> None:
-        """A missing credential is no change of user. What was queued before any sign-in goes to the first."""
-        if caller is not None and self.caller is None:
-            for write in self.pending("queued"):
-                if write.sent_at:
-                    self.hand_back(write, "uncertain", uncertain("That was before signing in."))
-            self._execute("update _wakeline_outbox set caller = ?", [caller])
-        self._execute(
-            "update _wakeline_session set caller = coalesce(?, caller), idempotency_days = ?",
-            [caller, idempotency_days],
-        )
+    def refuse_orphan(self, write: StoredWrite, coming: Collection[str] = ()) -> bool:
+        """Hands back a write that names an entity which neither has a key, nor is among those `coming`."""
+        if write.state != "queued":
+            return False
+        if not all(id in coming or self.find_key(id) for id in borrowed_ids(write.calls)):
+            self.apply(write, "orphaned", _UNRESOLVED)
+        for temporary, id in write.basis.assumed.items():
+            if temporary not in coming and getattr(self.find_key(temporary), "id", None) != id:
+                self.apply(write, "orphaned", _RENUMBERED)
+        return write.state != "queued"
 
-    def add(self, key: str, calls: Sequence[StoredCall]) -> None:
-        self._execute(
-            "insert into _wakeline_outbox (key, caller, state, calls, queued_at) "
-            "values (?, ?, 'queued', ?, ?)",
-            [key, self.caller, json_of(calls), now()],
-        )
-        self._seen.add(key, calls)
+    def begin_attempt(self, write: StoredWrite) -> dict[str, Any] | None:
+        """Notes that the write is being sent, and gives its batch. `None` if it is handed back instead."""
+        if self.is_forgotten(write):
+            self.apply(write, "unverifiable", Rejection("That was longer ago than the server remembers."))
+            return None
+        earlier = [place for call in write.calls for place, _ in call.seen_from.values()]
+        if write.state == "queued":
+            for index, call in enumerate(write.calls):
+                seen = dict(self._seen_by(write, call))
+                write.calls[index] = replace(call, seen=seen, seen_from={})
+            if self.refuse_orphan(write):
+                return None
+            write.sent_at, write.batch = now(), batch_of(write.calls, self._layouts, self.find_key)
+        self.apply(write, "send")
+        session = self._records.session()
+        # The service answers 401 unless the credential is `caller`'s, so no write is sent as another (G17).
+        batch = {"caller": session.callers.get(self.user or ""), "calls": msgspec.Raw(write.batch or "")}
+        checks = {"after": self._builds_on(write, earlier), "seen": write.basis.seen}
+        return batch | {name: value for name, value in checks.items() if value and session.checks}
 
-    def writes(self) -> list[Write]:
-        query = (
-            f"select key, state, calls, error, queued_at from _wakeline_outbox where {_OWN} order by place"
-        )
-        return [
-            Write(
-                key,
-                state,
-                msgspec.json.decode(calls, type=list[QueuedCall]),
-                rejection_from(**msgspec.json.decode(error)) if error else None,
-                datetime.fromtimestamp(queued_at / 1000, UTC),
-            )
-            for key, state, calls, error, queued_at in self._execute(query)
-        ]
+    def acknowledge(self, write: StoredWrite, results: list[Any]) -> None:
+        if "acknowledged" not in NEXT_STATE[write.state]:
+            return
+        write.results = results
+        self.apply(write, "acknowledged")
+        for call, result in zip(write.calls, results, strict=False):
+            if call.method != "POST" or not call.feed or not call.id:
+                continue
+            if not (stored := key_in(result, self._layouts.get(call.feed, TableLayout()), write.place)):
+                continue
+            if call.temporary:
+                self._records.add_new_key(self.user, call.id, "", stored)
+            elif stored.id != call.id and not self.find_key(call.id):
+                self._records.add_new_key(self.user, call.id, call.feed, stored)
+                self._respell(call, stored.id)
 
-    def pending(self, *states: State, limit: int = -1) -> list[Pending]:
-        """Oldest first."""
-        return self._select(
-            f"state in ({', '.join('?' * len(states))}) order by place limit ?", *states, limit
-        )
-
-    def note_sent(self, key: str, batch: str | None) -> None:
-        """With no `batch`, it has not been sent after all."""
-        self._execute(
-            "update _wakeline_outbox set sent_at = ?, batch = ? where key = ?", [batch and now(), batch, key]
-        )
-
-    def is_forgotten(self, write: Pending) -> bool:
-        """Whether the server may have pruned the write's key, and so would apply it again."""
-        return write.sent_at is not None and write.sent_at < self._oldest_kept()
-
-    def acknowledge(self, key: str, keys: Mapping[str, str | int]) -> None:
-        self._execute("update _wakeline_outbox set state = 'applied' where key = ?", [key])
-        self._seen.drop(key)
-        self.overlays_outdated = True
-        for id, value in keys.items():
-            self._execute("insert or ignore into _wakeline_ids values (?, ?, ?)", [id, value, now()])
-
-    def hand_back(self, write: Pending, state: State, error: Rejection) -> None:
-        self.overlays_outdated = True
-        if state == "refused":
-            self._seen.pass_on(write.key, write.calls)
-        self._seen.drop(write.key)
-        self._execute(
-            "update _wakeline_outbox set state = ?, error = ? where key = ? and state = 'queued'",
-            [state, json_of(error_body(error)), write.key],
-        )
-
-    def dismiss(self, key: str) -> None:
-        for write in self._select("key = ?", key):
-            self._seen.pass_on(key, write.calls)
-            self._seen.drop(key)
-            self._execute("delete from _wakeline_outbox where key = ?", [key])
-
-    def retire(self, keys: Sequence[str]) -> None:
-        """Drops writes that the feeds have caught up with, and temporary ids that are long out of use."""
+    def lose(self, keys: Sequence[str]) -> None:
+        """Queues again those writes that the service acknowledged, and no longer has."""
         for key in keys:
-            self._execute("delete from _wakeline_outbox where key = ?", [key])
-        if keys and not self._value("select true from _wakeline_outbox where state = 'queued'"):
-            self._execute("delete from _wakeline_ids where known_at < ?", [self._oldest_kept()])
+            if write := self._records.write_of(self.user, key):
+                self.apply(write, "lost")
 
-    def resolve(self, id: str) -> str | int | None:
-        key: str | int | None = self._value("select key from _wakeline_ids where temporary = ?", id)
-        return key
+    def let_go(self, write: StoredWrite) -> None:
+        """Ends the time for which a settled write is kept, and its temporary ids are good."""
+        self._records.put_write(replace(write, keep_until=0))
 
-    def _oldest_kept(self) -> float:
-        days = self._value("select idempotency_days from _wakeline_session")
-        return now() - days * _DAY_MILLISECONDS if days else 0
+    def make_room_for_retry(self, write: StoredWrite) -> None:
+        """The new write takes the key, so one that was applied after all is not applied again."""
+        write.key = str(uuid4())
+        self.apply(write, "dismiss")
 
-    def _select(self, condition: str, *parameters: object) -> list[Pending]:
-        query = f"select key, state, calls, sent_at, batch from _wakeline_outbox where {_OWN} and {condition}"
-        return [
-            Pending(key, state, decode_calls(calls), sent_at, batch)
-            for key, state, calls, sent_at, batch in self._execute(query, parameters)
-        ]
+    def sweep(self) -> None:
+        """Deletes the settled and dismissed writes that no other can need any more."""
+        if not self.first_unsent():
+            self._records.drop_writes(self.user, kept_until=now())
+
+    def is_forgotten(self, write: StoredWrite) -> bool:
+        """Whether the service may have pruned the write's key, and so would apply it again."""
+        return write.sent_at is not None and write.sent_at + self._remembered_milliseconds < now()
+
+    def _seen_by(self, write: StoredWrite, call: StoredCall) -> Iterator[tuple[str, Any]]:
+        """The values that an update expects, now that the calls whose values it saw have their outcomes.
+
+        One that was applied has stored its value in a spelling of the service's. One that was undone never
+        will, so the update expects what that call saw in its turn, and is not refused along with it.
+        """
+        for name in call.seen | call.seen_from:
+            seer, value = call, call.seen.get(name, msgspec.UNSET)
+            while name in seer.seen_from:
+                place, index = seer.seen_from[name]
+                if place == write.place or not (setter := self._records.write_at(place)):
+                    break
+                if setter.state not in ("refused", "dismissed"):
+                    result = (setter.results or [])[index : index + 1]
+                    value = result[0].get(name, value) if result and isinstance(result[0], dict) else value
+                    break
+                seer = setter.calls[index]
+                value = seer.seen.get(name, value)
+            if value is not msgspec.UNSET:
+                yield name, value
+
+    def _builds_on(self, write: StoredWrite, places: Sequence[int]) -> list[str]:
+        """With the last applied write among them, none overtakes one that has to be sent again."""
+        keys = filter(None, map(self.find_key, {*borrowed_ids(write.calls), *write.basis.assumed}))
+        earlier = [self._records.write_at(place) for place in {*places, *(key.place for key in keys)}]
+        earlier.append(self._records.outermost(self.user, "applied", last=True))
+        done = [each for each in earlier if each and each.state in ("applied", "settled")]
+        return sorted({each.key for each in done if not self.is_forgotten(each)})
+
+    def _respell(self, create: StoredCall, id: str) -> None:
+        """The service has stored an entity under another id than it was given. Later calls follow."""
+        for write in self._records.writes(self.user, "queued"):
+            calls = [
+                retargeted(call, id) if (call.feed, call.id) == (create.feed, create.id) else call
+                for call in write.calls
+            ]
+            if calls != write.calls:
+                self._records.put_write(replace(write, calls=calls))
+
+    @cached_property
+    def _layouts(self) -> dict[str, TableLayout]:
+        return {name: table.layout for name, table in self._records.tables().items()}
+
+    @cached_property
+    def _remembered_milliseconds(self) -> int:
+        """Until the service has said, for ever."""
+        return int((self._records.session().idempotency_days or 1e6) * _DAY_MILLISECONDS)
+
+
+def retargeted(call: StoredCall, id: str) -> StoredCall:
+    if call.method == "POST":
+        return call
+    collection = call.path.rstrip("/").rpartition("/")[0]
+    return replace(call, id=id, path=f"{collection}/{quote(id, safe=':')}/")
+
+
+def public_write(write: StoredWrite) -> Write:
+    calls = [replace(call, expect=call.seen or None) if call.expect is None else call for call in write.calls]
+    return Write(
+        write.key,
+        write.state if write.state in ("applied", "refused", "uncertain") else "queued",
+        msgspec.json.decode(json_of(calls), type=list[QueuedCall]),
+        rejection_from(**write.error) if write.error else None,
+        datetime.fromtimestamp(write.queued_at / 1000, UTC),
+    )
+
+
+def _shows(state: WriteState) -> str | None:
+    """What a write in that state lays over the tables."""
+    return "its values" if state in UNSENT else "its results" if state == "applied" else None
+
+
+def _uncertain(cause: Rejection) -> Rejection:
+    return Refusal("UNCERTAIN", f"This write was sent, and may or may not have been applied. {cause}")

@@ -1,110 +1,182 @@
 """Showing writes before the feeds do.
 
 They are laid into the tables themselves, so that any SQL sees them and the user's indexes apply. Each
-synced row that they cover is put aside. To store a reply or undo a write, all are lifted and laid
-again, inside one transaction, so no reader sees a table without them.
+synced row that they cover is put aside. A new write is laid on top. To store a reply or undo a write, all
+are lifted and laid again, inside one transaction, so no reader sees a table without them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote
 
-import msgspec
-from msgspec import Raw
 from msgspec.structs import replace
 
-from wakeline.client.file import SqliteFile
-from wakeline.client.replica.outbox import Outbox
-from wakeline.client.replica.table import Table
-from wakeline.client.replica.writes import StoredCall, created_by, json_of, resolved, unresolved, with_keys
-from wakeline.protocol import Refusal
+from wakeline.client.download import now
+from wakeline.client.replica.batches import TEMPORARY, borrowed_ids, created_by, scalars_in, with_keys
+from wakeline.client.replica.nesting import Edit, fill_relations, parents_of
+from wakeline.client.replica.outbox import Outbox, retargeted
+from wakeline.client.replica.records import Covered, Records
+from wakeline.client.replica.table import FeedTable
+from wakeline.client.replica.writes import (
+    UNSENT,
+    Basis,
+    CallPlace,
+    StoredCall,
+    StoredWrite,
+    json_of,
+    read_json,
+)
 
-SCHEMA = (
-    "create table _wakeline_covered (feed text, id text, synced text not null, primary key (id, feed))",
-)
-UNRESOLVED = Refusal(
-    "UNRESOLVED_ID",
-    "This write refers to a new entity whose id is not known. Its creation was refused or dismissed, "
-    "or its route has no id in io:output.",
-)
+_LONGEST_ID = 500
 
 
 class Overlays:
-    """For one transaction."""
+    """For one transaction, and the user whom the tables show."""
 
-    def __init__(self, file: SqliteFile, outbox: Outbox, tables: Mapping[str, Table]) -> None:
-        self._file = file
-        self._outbox = outbox
-        self._tables = tables
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._outbox = Outbox(records, records.session().user)
+        self._tables = records.tables()
 
     def lift(self) -> None:
-        execute = self._file.database.execute
-        for feed, id, synced in execute("select feed, id, synced from _wakeline_covered").fetchall():
-            if row := msgspec.json.decode(synced):
-                self._tables[feed].put(row)
-            else:
-                self._tables[feed].delete(id)
-        execute("delete from _wakeline_covered")
+        for feed, id, synced in self._records.uncover_all():
+            if feed in self._tables:
+                self._tables[feed].put(id, synced)
 
     def lay(self) -> None:
         """A write that refers to an entity that will never be is refused here, so no orphan shows."""
         coming: set[str] = set()
-        for write in self._outbox.pending("queued", "applied"):
-            if write.state == "queued":
-                if not write.sent_at and unresolved(write.calls, self._outbox.resolve) - coming:
-                    self._outbox.hand_back(write, "refused", UNRESOLVED)
-                    continue
+        for write in self._records.writes(self._outbox.user, *UNSENT, "applied"):
+            if self._outbox.refuse_orphan(write, coming):
+                continue
+            if write.state != "applied":
                 coming.update(created_by(write.calls))
-            for call in write.calls:
-                self._lay(call)
-        self._outbox.overlays_outdated = False
-
-    def refresh(self) -> None:
-        """Doing this after each answer would make a long queue cost the square of its length."""
-        if self._outbox.overlays_outdated:
-            self.lift()
-            self.lay()
+            for index in range(len(write.calls)):
+                self._lay(write, index)
+        self._records.set_session(overlays_outdated=False)
 
     def queue(self, key: str, calls: Sequence[StoredCall]) -> None:
-        self.refresh()
-        noted = []
-        for call in calls:
-            seen = self._seen(call)
-            noted.append(replace(call, id=self._id(call), seen=seen) if seen else call)
-            self._lay(call)
-        self._outbox.add(key, noted)
-        needed = unresolved(noted, self._outbox.resolve)
-        if not all(self._file.value("select true from _wakeline_covered where id = ?", id) for id in needed):
-            self.lift()
-            self.lay()
-
-    def _seen(self, call: StoredCall) -> dict[str, Raw]:
-        """Nothing for a row that has not been synced, whose other values the server is yet to fill in."""
-        table, id = self._tables.get(call.feed or ""), self._id(call)
-        if call.method != "PATCH" or not table or not (row := table.row(id)):
-            return {}
-        if self._file.value(
-            "select synced = 'null' from _wakeline_covered where feed = ? and id = ?", call.feed, id
-        ):
-            return {}
-        shown = table.layout.shown(row)
-        return {name: Raw(msgspec.json.encode(shown[name])) for name in call.body if name in shown}
-
-    def _lay(self, call: StoredCall) -> None:
-        if not (table := self._tables.get(call.feed or "")):
+        place, user = self._records.next_place(), self._outbox.user
+        write = StoredWrite(place, key, user, "queued", list(calls), self._basis(calls), now())
+        coming = {id for id in borrowed_ids(calls) if self._records.is_coming(id)}
+        if self._outbox.refuse_orphan(write, coming):
+            self._records.set_session(overlays_outdated=False)  # It was never laid.
             return
-        id = self._id(call)
-        row = table.row(id)
-        if not row and call.method != "POST":
+        for index, call in enumerate(calls):
+            write.calls[index] = self._noted(call)
+            self._lay(write, index)
+        self._records.put_write(write)
+
+    def entry(self, feed: str, id: str) -> str | None:
+        """`id` may be temporary, or spelled as it was given to `create`."""
+        table = self._tables.get(feed)
+        return table and (table.entry(id) or table.entry(self._id_in(table, self._stored_id(table, id))))
+
+    def _noted(self, call: StoredCall) -> StoredCall:
+        """The call with the id that its entity is stored under, and the values that an update sees."""
+        if not (table := self._tables.get(call.feed or "")) or call.id is None:
+            return call
+        if call.method == "POST":
+            return replace(call, id=table.layout.spelled_id(call.id))
+        if (stored := self._stored_id(table, call.id)) != call.id:
+            call = retargeted(call, stored)
+        id = self._id_in(table, stored)
+        if call.method != "PATCH" or not (entry := table.entry(id)):
+            return call
+        shown, under = read_json(entry), self._records.covered(table.name, id)
+        names = [name for name in call.body if name in shown]
+        seen_from = {name: under.set_by[name] for name in names if under and name in under.set_by}
+        if under and under.synced is None:
+            # The service is yet to fill in a new row. What it answers for the row is what is expected.
+            names = [name for name in names if name not in seen_from]
+        return replace(call, seen={name: shown[name] for name in names}, seen_from=seen_from)
+
+    def _basis(self, calls: Sequence[StoredCall]) -> Basis:
+        """Nothing says which values are references, so each that is the id of a row on show counts as one."""
+        values = [
+            each
+            for call in calls
+            for each in (*scalars_in(call.body), *map(unquote, call.path.split("/")))
+            if type(each) is int or (isinstance(each, str) and len(each) <= _LONGEST_ID)
+        ]
+        mentioned, basis = json_of(sorted({str(each) for each in values})), Basis()
+        for name, feed in self._records.feeds().items():
+            for id in self._tables[name].ids_among(mentioned) if name in self._tables else ():
+                under = self._records.covered(name, id)
+                if not under or under.synced is not None:
+                    if feed.bookmark and feed.bookmark.history:
+                        basis.seen.setdefault(feed.bookmark.history, []).append(id)
+                elif (creator := self._creator(under)) and creator.temporary and creator.id != id:
+                    basis.assumed[creator.id or ""] = id
+        return basis
+
+    def _creator(self, under: Covered) -> StoredCall | None:
+        place, index = under.set_by.get("id", (None, 0))
+        return write.calls[index] if (write := self._records.write_at(place)) else None
+
+    def _lay(self, write: StoredWrite, index: int) -> None:
+        call = write.calls[index]
+        if call.feed is None or call.id is None:
             return
-        self._file.database.execute(
-            "insert or ignore into _wakeline_covered values (?, ?, ?)",
-            [call.feed, id, json_of(row)],
-        )
-        if call.method == "DELETE":
-            table.delete(id)
+        if not (table := self._tables.get(call.feed)):
+            self._records.cover(call.feed, call.id, Covered(None, {}))  # So that later writes can name it.
+            return
+        layout, id = table.layout, self._id_in(table, call.id)
+        values = with_keys(call.show | (call.body or {}), layout, self._outbox.find_key)
+        result = next(iter((write.results or [])[index:]), None)
+        stored = {k: v for k, v in result.items() if k not in layout.nested} if type(result) is dict else {}
+        if call.method == "POST":
+            id = str(stored.get("id", id))
+            values = {layout.key_property: id} | values | stored
         else:
-            key = {} if row else {table.layout.key_property: id}
-            values = with_keys(call.show | call.body, self._outbox.resolve)
-            table.put(table.layout.stored(key | values | {"id": id}))
+            values |= {name: stored[name] for name in values.keys() & stored.keys()}
+        values = values | layout.spelled(values) | {"id": id}
 
-    def _id(self, call: StoredCall) -> str:
-        return str(resolved(call.id, self._outbox.resolve))
+        entry = table.entry(id)
+        before = read_json(entry) if entry else None
+        edit = Edit(
+            layout.entity, id, before, None if call.method == "DELETE" else values, call.method == "POST"
+        )
+        if before or edit.creates:
+            after = edit.after
+            if after:
+                fill_relations(after, layout.nested, values, self._tables, is_new=edit.creates)
+            changed = layout.properties if edit.creates else values.keys() - {"id"}
+            self._show(table, id, after, dict.fromkeys(changed, (write.place, index)))
+        for parent_table, parent_id, parent in parents_of(edit, self._tables):
+            self._show(parent_table, parent_id, parent, {})
+
+    def _show(
+        self, table: FeedTable, id: str, entry: dict[str, Any] | None, set_by: dict[str, CallPlace]
+    ) -> None:
+        under = self._records.covered(table.name, id) or Covered(table.entry(id), {})
+        self._records.cover(table.name, id, Covered(under.synced, under.set_by | set_by))
+        table.put(id, json_of(entry) if entry else None)
+
+    def _stored_id(self, table: FeedTable, id: str) -> str:
+        """For a key that the application gave. A temporary id stays as it is."""
+        spelled = table.layout.spelled_id(id)
+        known = (
+            None if table.entry(spelled) else self._records.new_key(self._outbox.user, spelled, table.name)
+        )
+        return known.id if known else spelled
+
+    def _id_in(self, table: FeedTable, id: str) -> str:
+        known = self._outbox.find_key(id) if TEMPORARY.fullmatch(id) else None
+        return known.id if known else table.layout.spelled_id(id)
+
+
+@contextmanager
+def lifted(records: Records) -> Iterator[None]:
+    """Inside it, the tables hold only synced rows, and their columns and their user may change."""
+    Overlays(records).lift()
+    yield
+    Overlays(records).lay()
+
+
+def refresh(records: Records) -> None:
+    """Doing this after each answer would make a long queue cost the square of its length."""
+    if records.session().overlays_outdated:
+        with lifted(records):
+            pass

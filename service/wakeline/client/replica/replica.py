@@ -1,50 +1,65 @@
-"""A replica as the application uses it."""
+"""A replica as the application uses it, and its round: send the outbox, then read the feeds."""
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
 from functools import partial
 from typing import Any, Self
 
-from wakeline.client.bookmark import Bookmark
-from wakeline.client.errors import ConnectionLost
-from wakeline.client.follower import Follower, Outcome
-from wakeline.client.replica.draft import Draft, drafting
-from wakeline.client.replica.feed import ReplicaFeed
-from wakeline.client.replica.layout import Layout
-from wakeline.client.replica.receiver import Receiver, resume
-from wakeline.client.replica.sender import Sender
-from wakeline.client.replica.store import Store
-from wakeline.client.replica.writes import Write
-from wakeline.client.source import Source
+import msgspec
+
+from wakeline.client.errors import AskAgain, ConnectionLost, status_behind
+from wakeline.client.feed import EntryReader
+from wakeline.client.follower import RoundResult, SyncLoop
+from wakeline.client.replica.draft import Draft, drafting, redrafted
+from wakeline.client.replica.outbox import public_write
+from wakeline.client.replica.overlays import Overlays, refresh
+from wakeline.client.replica.receiver import Receiver
+from wakeline.client.replica.sender import Sender, is_unknown_field
+from wakeline.client.replica.store import ReplicaStore
+from wakeline.client.replica.writes import HANDED_BACK, UNSENT, QueuedCall, Write
+from wakeline.client.retry import is_expiry, is_passing
+from wakeline.client.source import WAIT_SECONDS, Bookmark, Source
 from wakeline.client.transport import Transport
-from wakeline.protocol import JSON, NDJSON, Rejection, SetupError, Unauthenticated
+from wakeline.client.users import NOBODY, Credential
+from wakeline.protocol import JSON, NDJSON, Rejection, SetupError
 
 
-class Replica(Follower):
+class Replica(SyncLoop):
     """Several feeds in one SQLite file, and the writes that wait to be sent. `Client.replica` makes one.
 
     `sync` and `follow` send the writes too. They take turns at one round: send, then read.
     """
 
     def __init__(
-        self, transport: Transport, file: str, feeds: Mapping[str, str], writes: Mapping[str, str]
+        self,
+        transport: Transport,
+        file: str,
+        feeds: Mapping[str, str | Mapping[str, Any]],
+        writes: Mapping[str, str],
+        shared: Collection[str],
     ) -> None:
         super().__init__()
         if not feeds:
             raise SetupError("A replica needs at least one feed.")
-        for path in (*feeds.values(), *writes.values()):
-            transport.url(path)
         self._transport = transport
-        self._sources = {name: Source(path, {}) for name, path in feeds.items()}
+        self._sources = {name: _source_of(name, feed) for name, feed in feeds.items()}
         self._paths = {self._named(name): path for name, path in writes.items()}
-        self._store = Store(file, self._sources)
+        for path in (*(source.address for source in self._sources.values()), *writes.values()):
+            transport.url(path)
+        shared = set(map(self._named, [shared] if isinstance(shared, str) else shared))
+        self._store = ReplicaStore(file, self._sources, shared, transport.sign_in.user())
         self._sender = Sender(transport, self._store)
         self._turn = asyncio.Lock()
         self._urgent_rounds = 0
-        self._reachable = False
         self._holdup: Rejection | None = None
+        self._refused: dict[str, Rejection] = {}
+        """The feeds that the service refuses for good."""
+        self._left_out: set[str] = set()
+        """Those of them that requests go without, since one refusal keeps a reply from being consistent."""
+        self._left_out_until = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -57,17 +72,15 @@ class Replica(Follower):
 
     @property
     def complete(self) -> bool:
-        """False until every feed has been read to its end."""
+        """False until every feed that is not refused has been read to its end."""
         return self.synced_at is not None
 
-    def feed(self, name: str) -> ReplicaFeed:
-        source = self._sources[self._named(name)]
-        return ReplicaFeed(
-            self._store, name, source, lambda top: self._read(partial(self._step, tops={name: top}))
-        )
+    def feed(self, name: str) -> "ReplicaFeed":
+        return ReplicaFeed(self, self._named(name))
 
     def query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[sqlite3.Row]:
         """Runs one statement, such as a join or `create index`. Its mistakes raise `sqlite3.Error`."""
+        self._notice(self._transport.sign_in.user())
         file = self._store.file
         with file.turn, file.database:
             cursor = file.database.cursor()
@@ -80,87 +93,247 @@ class Replica(Follower):
         with drafting(self._paths, self._key_of) as (draft, calls):
             yield draft
         if calls:
-            with self._changing_outbox():
-                self._store.overlays().queue(draft.key, calls)
+            with self._changing() as store:
+                Overlays(store.records).queue(draft.key, calls)
 
     def writes(self) -> list[Write]:
-        """Those that the feeds do not show yet, and those that were handed back. Oldest first."""
-        with self._store.file.transaction():
-            return self._store.outbox.writes()
+        """The user's that the feeds do not show yet, and those that were handed back. Oldest first."""
+        with self._reading() as store:
+            return store.outbox().shown()
 
     def dismiss(self, key: str) -> None:
-        """Forgets a write. One that is still queued is undone here, but may already be on its way."""
-        with self._changing_outbox(), self._store.without_overlays():
-            self._store.outbox.dismiss(key)
+        """Removes a write from the outbox and the tables. If it was sent, the service may still apply it."""
+        with self._changing() as store:
+            outbox = store.outbox()
+            if write := store.records.write_of(outbox.user, key):
+                outbox.apply(write, "dismiss")
+                outbox.sweep()
 
-    @contextmanager
-    def _changing_outbox(self) -> Iterator[None]:
-        with self._store.file.transaction(writing=True):
-            yield
-        self._interrupt()
-        self._notify()
+    def retry(self, key: str, edit: Callable[[list[QueuedCall]], Iterable[QueuedCall]] = list) -> str:
+        """Queues a write that was handed back again, as `edit` returns its calls. It keeps its key."""
+        with self._reading() as store:
+            write = store.records.write_of(store.outbox().user, key)
+        if not write or write.state not in HANDED_BACK:
+            raise SetupError(f"Only a refused or uncertain write can be tried again, and {key} is neither.")
+        if not (calls := redrafted(edit(public_write(write).calls) or (), write.calls)):
+            raise SetupError("edit returned no calls. Return those to send, or dismiss the write.")
+        with self._changing() as store:
+            outbox = store.outbox()
+            if store.records.write_of(outbox.user, key) == write:
+                outbox.make_room_for_retry(write)
+                Overlays(store.records).queue(key, calls)
+        return key
+
+    def sign_out(self, *, discard: bool = False) -> int:
+        """Erases the user's rows, and returns the number of their unsent writes.
+
+        Those wait until the user signs in again, unless `discard` erases them too.
+        """
+        user = self._transport.sign_in.user()
+        with self._store.file.erasing():
+            self._store.show(user)
+            unsent = self._store.sign_out(discard=discard)
+        self._transport.sign_in.forget()
+        self._user_changed()
+        return unsent
+
+    async def sync(self) -> None:
+        """Reads until it has caught up, and every write has reached the tables or was handed back."""
+        self._left_out.clear()
+        await super().sync()
 
     async def _step(
         self, wait: bool, advanced: Callable[[], None], *, tops: Mapping[str, int] | None = None
-    ) -> Outcome:
+    ) -> RoundResult:
         if urgent := not wait:
             self._urgent_rounds += 1
             self._interrupt()
         try:
             async with self._turn:
-                self._holdup = await self._sender.send_all(advanced, reachable=self._reachable)
-                wait = wait and not self._urgent_rounds and not self._has_writes()
-                consistent, empty = await self._receive(tops or {}, advanced, wait=wait)
+                self._holdup = await self._sender.send_all(advanced)
+                wait = wait and not self._urgent_rounds
+                try:
+                    receiver = await self._receive(tops or {}, advanced, wait=wait)
+                except Rejection as error:
+                    # Whatever is wrong with a feed does not hold up the outbox.
+                    if not is_expiry(error) and not self._holdup:
+                        await self._sender.send_all(advanced)
+                    raise
                 writing = self._has_writes()
-                if self._holdup and consistent and writing:
+                if self._holdup and writing and receiver.is_caught_up:
                     raise self._holdup
-                return Outcome(consistent and not writing, empty)
+                done = not writing and (receiver.is_shown or self._left_out == self._sources.keys())
+                if done and (refusal := self._reason_to_fail()):
+                    self._left_out.clear()
+                    raise refusal
+                return RoundResult(done, receiver.empty)
         except ConnectionLost:
-            self._reachable = False
+            self._sender.answered.clear()
             raise
         finally:
             self._urgent_rounds -= urgent
 
     async def _receive(
-        self, tops: Mapping[str, int], advanced: Callable[[], None], *, wait: bool, renewed: bool = False
-    ) -> Outcome:
+        self, tops: Mapping[str, int], advanced: Callable[[], None], *, wait: bool, renew: bool = False
+    ) -> Receiver:
+        credential = await self._transport.sign_in.credential(renew=renew)
+        self._notice(credential.user)
+        if wait and time.monotonic() > self._left_out_until:
+            self._left_out.clear()
+        sources = {name: source for name, source in self._sources.items() if name not in self._left_out}
+        with Receiver(self._store, sources, tops, credential, held_up=bool(self._holdup)) as receiver:
+            await self._request(receiver, credential, advanced, wait=wait and not self._has_writes())
+            await receiver.finish()
+        self._sender.answered = {receiver.user}
+        refusals = receiver.refusals
+        # A feed's 401 comes inside a reply of 200, unseen by the transport.
+        if credential.renewable and any(status_behind(error) == 401 for error in refusals.values()):
+            return await self._receive(tops, advanced, wait=False, renew=True)
+        lasting = {name: error for name, error in refusals.items() if _lasts(error, receiver.user)}
+        self._refused = {name: e for name, e in self._refused.items() if name not in sources} | lasting
+        if lasting:
+            self._left_out |= lasting.keys()
+            self._left_out_until = time.monotonic() + WAIT_SECONDS
+        if passing := [error for name, error in refusals.items() if name not in lasting]:
+            raise min(passing, key=is_expiry)
+        return receiver
+
+    async def _request(
+        self, receiver: Receiver, credential: Credential, advanced: Callable[[], None], *, wait: bool
+    ) -> None:
         url, headers = self._transport.url("/_wakeline/feeds"), {"accept": NDJSON, "content-type": JSON}
-        with Receiver(self._store, self._sources, tops, held_up=bool(self._holdup)) as receiver:
-            body = receiver.request(wait=wait)
-            try:
-                async with (
-                    self._interruptible(wait),
-                    self._transport.send("POST", url, headers, body, patient=False, renewed=renewed) as reply,
-                    aclosing(self._parts(reply, "Each path of a replica")) as parts,
-                ):
-                    await receiver.take(parts, advanced)
-            except ConnectionLost:
-                await receiver.salvage()
+        asked = receiver.request(wait=wait)
+        body = msgspec.json.encode(asked)
+        try:
+            async with (
+                self._interruptible(wait),
+                self._transport.send(
+                    "POST", url, headers, body, patient=False, credential=credential
+                ) as reply,
+                aclosing(self._parts(reply, "Each path of a replica")) as parts,
+            ):
+                await receiver.take(parts, advanced)
+        except ConnectionLost:
+            await receiver.salvage()
+            raise
+        except Rejection as error:
+            if "writes" not in asked or not is_unknown_field(error):
                 raise
-            self._reachable = True
-            try:
-                return Outcome(await receiver.finish(), receiver.empty)
-            except Unauthenticated:  # A feed's 401 comes inside a reply of 200, unseen by the transport.
-                if renewed:
-                    raise
-        return await self._receive(tops, advanced, wait=False, renewed=True)
+            await self._store.file.write(partial(self._store.records.set_session, checks=False))
+            raise AskAgain from None
+
+    def _reason_to_fail(self) -> Rejection | None:
+        """Once the other feeds have caught up: a feed that needs a credential, or the refusal of all."""
+        errors = list(self._refused.values())
+        signed_out = [error for error in errors if status_behind(error) == 401]
+        return next(iter(signed_out or (errors if len(errors) == len(self._sources) else ())), None)
 
     def _outlasts(self, error: Exception) -> bool:
-        return error is self._holdup or super()._outlasts(error)
+        return error is self._holdup or status_behind(error) == 401 or super()._outlasts(error)
 
     def _has_writes(self) -> bool:
         with self._store.file.transaction():
-            return any(self._store.outbox.pending(state, limit=1) for state in ("queued", "applied"))
+            return bool(self._store.records.outermost(self._store.outbox().user, *UNSENT, "applied"))
 
     def _bookmarks(self) -> list[Bookmark]:
+        with self._reading() as store:
+            stored = store.bookmarks()
+        return [store.resumed(name, each) for name, each in stored.items() if name not in self._refused]
+
+    @contextmanager
+    def _reading(self) -> Iterator[ReplicaStore]:
+        """A transaction, in which the tables are those of the user who is signed in (G17)."""
+        self._notice(self._transport.sign_in.user())
         with self._store.file.transaction():
-            return [resume(self._store.bookmark(name), source) for name, source in self._sources.items()]
+            yield self._store
+
+    @contextmanager
+    def _changing(self) -> Iterator[ReplicaStore]:
+        user = self._transport.sign_in.user()
+        self._notice(user)
+        with self._store.file.transaction(writing=True):
+            self._store.show(user)  # Another process may have turned the file to its own user just now.
+            refresh(self._store.records)
+            yield self._store
+            refresh(self._store.records)
+        self._interrupt()
+        self._notify()
+
+    def _notice(self, signed_in: str | None) -> None:
+        store = self._store
+        with store.file.transaction():
+            if store.user_for(signed_in) == store.records.session().user:
+                return
+        with store.file.transaction(writing=True):
+            store.show(signed_in)
+        self._user_changed()
+
+    def _user_changed(self) -> None:
+        self._refused.clear()
+        self._left_out.clear()
+        self._interrupt()
+        self._notify()
 
     def _key_of(self, name: str) -> str:
         with self._store.file.transaction():
-            return self._store.layouts().get(self._named(name), Layout()).key_property
+            table = self._store.records.tables().get(self._named(name))
+        return table.layout.key_property if table else "id"
 
     def _named(self, name: str) -> str:
         if name not in self._sources:
             raise SetupError(f"The replica has no feed named {name}. It has: {', '.join(self._sources)}.")
         return name
+
+
+class ReplicaFeed(EntryReader):
+    """`Replica.feed` makes one. Queued writes show in it, and `get` takes a temporary id."""
+
+    def __init__(self, replica: Replica, name: str) -> None:
+        self._replica = replica
+        self._name = name
+        self._source = replica._sources[name]
+
+    @property
+    def error(self) -> Rejection | None:
+        """Why the service refuses this feed, while the replica goes on without it."""
+        return self._replica._refused.get(self._name)
+
+    def count(self) -> int:
+        with self._replica._reading() as store:
+            return table.count() if (table := store.records.tables().get(self._name)) else 0
+
+    def _bookmark(self) -> Bookmark:
+        with self._replica._reading() as store:
+            return store.resumed(self._name, store.bookmarks()[self._name])
+
+    def _entries(self) -> dict[str, str]:
+        with self._replica._reading() as store:
+            return dict(table.entries()) if (table := store.records.tables().get(self._name)) else {}
+
+    def _entry(self, id: str) -> str | None:
+        with self._replica._reading() as store:
+            return Overlays(store.records).entry(self._name, str(id))
+
+    async def _read_list(self, least: int) -> None:
+        self._replica._left_out.clear()
+        await self._replica._read(partial(self._replica._step, tops={self._name: least}))
+        if self.error:
+            self._replica._left_out.clear()
+            raise self.error
+
+
+def _source_of(name: str, feed: str | Mapping[str, Any]) -> Source:
+    options = {"path": feed} if isinstance(feed, str) else dict(feed)
+    if not isinstance(path := options.pop("path", None), str):
+        raise SetupError(f'The feed {name} needs a path, as in {{"path": "/{name}/", "top": 50}}.')
+    return Source(path, options)
+
+
+def _lasts(error: Rejection, user: str | None) -> bool:
+    """Whether a feed's refusal is one that the other feeds do not wait for.
+
+    A user's credential will be renewed, and all their tables then move together. Nobody has none to renew.
+    """
+    if status_behind(error) == 401:
+        return user == NOBODY
+    return not is_expiry(error) and not is_passing(error)

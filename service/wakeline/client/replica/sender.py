@@ -2,94 +2,112 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from wakeline.client.errors import ConnectionLost
-from wakeline.client.replica.batches import (
-    batch_of,
-    is_unanswered,
-    keys_in,
-    never_ran,
-    results_in,
-    verdict_of,
-)
-from wakeline.client.replica.outbox import Pending, uncertain
-from wakeline.client.replica.overlays import UNRESOLVED
-from wakeline.client.replica.store import Store
-from wakeline.client.replica.writes import unresolved
+import msgspec
+
+from wakeline.client.errors import AskAgain, ConnectionLost, is_from_proxy, status_behind
+from wakeline.client.replica.batches import results_in
+from wakeline.client.replica.outbox import Outbox
+from wakeline.client.replica.overlays import refresh
+from wakeline.client.replica.store import ReplicaStore
+from wakeline.client.replica.writes import WriteEvent, event_of
 from wakeline.client.transport import Transport
 from wakeline.protocol import JSON, Rejection
 
 
+class _Attempt(NamedTuple):
+    user: str | None
+    key: str
+    batch: dict[str, Any]
+
+
 class Sender:
-    def __init__(self, transport: Transport, store: Store) -> None:
+    def __init__(self, transport: Transport, store: ReplicaStore) -> None:
         self._transport = transport
         self._store = store
-        self._outbox = store.outbox
+        self.answered: set[str | None] = set()
+        """The users for whom the service is known to be there, since it answered their last read.
 
-    async def send_all(self, advanced: Callable[[], None], *, reachable: bool) -> Rejection | None:
-        """Returns what holds up the queue, if reading may go on meanwhile.
-
-        It raises if a write got no answer, since a read might then show its entity beside its overlay.
-        Unless the service is known to be `reachable`, no write is sent for the first time: that would
-        start the days after which it is uncertain.
+        For any other, no write is sent for the first time. That would start the days after which it is
+        uncertain, and the service may not have said yet what it calls the user.
         """
-        settled = False
+
+    async def send_all(self, advanced: Callable[[], None]) -> Rejection | None:
+        """Returns what holds up the queue, if reading may go on meanwhile. With no answer at all, it raises."""
+        sent = False
         try:
-            while (write := self._first()) and (reachable or write.sent_at):
-                await self._send(write)
-                settled = reachable = True
+            while self._is_due():
+                await self._send()
+                sent = True
         except Rejection as error:
-            if is_unanswered(error):
+            if is_from_proxy(error) and (status_behind(error) or 0) >= 500:
                 raise
             return error
         finally:
-            if settled:
-                await self._store.file.write(lambda: self._store.overlays().refresh())
+            if sent:
+                await self._store.file.write(lambda: refresh(self._store.records))
                 advanced()
         return None
 
-    def _first(self) -> Pending | None:
+    def _is_due(self) -> bool:
         with self._store.file.transaction():
-            return next(iter(self._outbox.pending("queued", limit=1)), None)
+            write = self._store.outbox().first_unsent()
+        return write is not None and (write.state != "queued" or write.user in self.answered)
 
-    async def _send(self, write: Pending) -> None:
-        store = self._store.file.write
-        if not (batch := await store(partial(self._prepare, write))):
+    async def _send(self) -> None:
+        store, credential = self._store.file.write, await self._transport.sign_in.credential()
+        if not (attempt := await store(partial(self._begin, credential.user))):
             return
-        headers = {"accept": JSON, "content-type": JSON, "idempotency-key": write.key}
-        url = self._transport.url("/_wakeline/batch")
+        url, body = self._transport.url("/_wakeline/batch"), msgspec.json.encode(attempt.batch)
+        headers = {"accept": JSON, "content-type": JSON, "idempotency-key": attempt.key}
         try:
-            async with self._transport.send("POST", url, headers, batch.encode(), patient=False) as response:
+            sending = self._transport.send("POST", url, headers, body, patient=False, credential=credential)
+            async with sending as response:
                 results = results_in(await response.read())
-        except (Rejection, ConnectionLost) as error:
-            if isinstance(error, Rejection) and (
-                verdict := verdict_of(error, sent_before=bool(write.sent_at))
-            ):
-                reason = error if verdict == "refused" else uncertain(f"Asking again was refused: {error}")
-                await store(partial(self._outbox.hand_back, write, verdict, reason))
-                return
-            if not write.sent_at and never_ran(error):
-                await store(partial(self._outbox.note_sent, write.key, None))
+        except AskAgain:  # After a 401, the new credential is another user's.
+            await store(partial(self._end, attempt, "not_run"))
             raise
-        await store(partial(self._acknowledge, write, results))
+        except (Rejection, ConnectionLost) as error:
+            rejection = error if isinstance(error, Rejection) else None
+            if rejection and attempt.batch.keys() & {"after", "seen"} and is_unknown_field(rejection):
+                await store(partial(self._store.records.set_session, checks=False))
+                await store(partial(self._end, attempt, "not_run"))
+                return
+            event = event_of(error)
+            await store(partial(self._end, attempt, event, rejection))
+            if event in ("not_run", "no_answer"):
+                raise
+            if event == "postponed":  # More may have been lost, which the next read finds out.
+                self.answered.clear()
+                return
+        else:
+            await store(partial(self._end, attempt, "acknowledged", results=results))
+        self.answered.add(attempt.user)
 
-    def _prepare(self, write: Pending) -> str | None:
-        """The batch, noted as sent. `None` if the write is handed back, or has changed since it was read."""
-        outbox = self._outbox
-        if outbox.pending("queued", limit=1) != [write]:
+    def _begin(self, signed_in: str | None) -> _Attempt | None:
+        """`None` if the first write is handed back, or is no longer the one to send."""
+        outbox = Outbox(self._store.records, self._store.show(signed_in))
+        write = outbox.first_unsent()
+        if not write or (write.state == "queued" and write.user not in self.answered):
             return None
-        if outbox.is_forgotten(write):
-            outbox.hand_back(write, "uncertain", uncertain("That was longer ago than the server remembers."))
-            return None
-        if write.batch:
-            return write.batch
-        if unresolved(write.calls, outbox.resolve):
-            outbox.hand_back(write, "refused", UNRESOLVED)
-            return None
-        batch = batch_of(write.calls, outbox.caller, self._store.layouts(), outbox.resolve).decode()
-        outbox.note_sent(write.key, batch)
-        return batch
+        return _Attempt(write.user, write.key, batch) if (batch := outbox.begin_attempt(write)) else None
 
-    def _acknowledge(self, write: Pending, results: list[Any]) -> None:
-        self._outbox.acknowledge(write.key, keys_in(results, write.calls, self._store.layouts()))
+    def _end(
+        self, attempt: _Attempt, event: WriteEvent, error: Rejection | None = None, results: Any = None
+    ) -> None:
+        """The write is its user's, even if another has signed in meanwhile."""
+        outbox = Outbox(self._store.records, attempt.user)
+        if not (write := self._store.records.write_of(attempt.user, attempt.key)):
+            return
+        if event == "acknowledged":
+            outbox.acknowledge(write, results)
+        else:
+            outbox.apply(write, event, error)
+        if event == "postponed" and error:
+            outbox.lose(error.details.get("keys", ()))
+
+
+def is_unknown_field(error: Rejection) -> bool:
+    """How a server of 0.2, beside newer ones, answers a request that asks it to check earlier writes."""
+    return status_behind(error) == 400 and not error.details and not is_from_proxy(error)

@@ -1,138 +1,234 @@
-"""A replica's file: a table for each feed, which readers see move only from one instant to the next.
+"""What a replica's tables hold: the rows of one user, which move only from one instant to the next.
 
 Until a reply says that all feeds have reached one instant, their changes wait in `_wakeline_incoming`,
 stored with their tokens as ever. A feed's first read has no earlier state to keep, and goes straight in.
+When another user signs in, the last one's rows are put aside with their tokens, until that user returns.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
-from wakeline.client.bookmark import Bookmark
-from wakeline.client.errors import AskAgain
-from wakeline.client.file import Format, SqliteFile
+from wakeline.client.errors import AskAgain, HttpStatus
+from wakeline.client.file import SqliteFile
 from wakeline.client.parts import Change, Mark
-from wakeline.client.replica import outbox, overlays
-from wakeline.client.replica.layout import Layout
-from wakeline.client.replica.table import Table
-from wakeline.client.replica.writes import json_of
-from wakeline.protocol import SetupError
-
-_SCHEMA = (
-    "create table _wakeline_feeds (name text primary key, bookmark text not null, layout text not null)",
-    "create table _wakeline_incoming (feed text not null, id text not null, data text)",
-    "create index _wakeline_incoming_by_feed on _wakeline_incoming (feed)",
-    *outbox.SCHEMA,
-    *overlays.SCHEMA,
-)
-# A reply can be downloaded again, but a queued write must outlast a power cut (G15).
-_FORMAT = Format("replica", 1, _SCHEMA, synchronous="full")
-
-_bookmark = msgspec.json.Decoder(Bookmark).decode
-_layout = msgspec.json.Decoder(Layout).decode
+from wakeline.client.replica.outbox import Outbox
+from wakeline.client.replica.overlays import lifted, refresh
+from wakeline.client.replica.records import FORMAT, Records, StoredFeed
+from wakeline.client.replica.table import FeedTable
+from wakeline.client.replica.writes import UNSENT
+from wakeline.client.source import Bookmark, Source
+from wakeline.client.users import NOBODY
+from wakeline.protocol import Rejection, SetupError, Unauthenticated
 
 
 class Move(NamedTuple):
-    """What a reply does to one feed. A 410 has no `heading`."""
+    """What a reply does to one feed. A 410 has no `heading`, and a 403 no bookmark `after` it either."""
 
     name: str
     stored: Bookmark | None
     before: Bookmark
-    after: Bookmark
-    heading: Mark | None
-    changes: Iterable[Change]
+    after: Bookmark | None
+    heading: Mark | None = None
+    changes: Iterable[Change] = ()
 
 
-class Store:
+class ReplicaStore:
     """Its methods run inside a transaction of `file`."""
 
-    def __init__(self, path: str, names: Collection[str]) -> None:
-        self.file = SqliteFile(path, _FORMAT)
-        self.outbox = outbox.Outbox(self.file)
+    def __init__(
+        self, path: str, sources: Mapping[str, Source], shared: Collection[str], user: str | None
+    ) -> None:
+        self.file = SqliteFile(path, FORMAT)
+        self.records = Records(self.file)
+        self._sources = sources
+        self._shared = shared
         try:
             with self.file.transaction(writing=True):
-                self._check_names(names)
-                self.overlays().refresh()  # The last program may have ended before undoing a refusal.
+                self._check_names()
+                for name, feed in self.records.feeds().items():
+                    if name in sources and feed.shared != (name in shared):
+                        self.records.put_feed(name, feed._replace(shared=name in shared))
+                self._turn_to(self.user_for(user))
         except BaseException:
             self.file.close()
             raise
 
-    def bookmark(self, name: str) -> Bookmark | None:
-        stored = self.file.value("select bookmark from _wakeline_feeds where name = ?", name)
-        return _bookmark(stored) if stored else None
+    def outbox(self) -> Outbox:
+        return Outbox(self.records, self.records.session().user)
 
-    def layouts(self) -> dict[str, Layout]:
-        """Of the feeds that have a table."""
-        stored = self.file.database.execute("select name, layout from _wakeline_feeds")
-        return {name: layout for name, text in stored if (layout := _layout(text)).properties}
+    def bookmarks(self) -> dict[str, Bookmark | None]:
+        feeds = self.records.feeds()
+        return {name: feeds.get(name, StoredFeed()).bookmark for name in self._sources}
 
-    def tables(self) -> dict[str, Table]:
-        return {name: Table(self.file.database, name, layout) for name, layout in self.layouts().items()}
+    def resumed(self, name: str, stored: Bookmark | None) -> Bookmark:
+        """Under another query, the old rows stay on show until the new are whole, as after a 410."""
+        source = self._sources[name].name
+        if stored and stored.source != source:
+            return Bookmark(source, replacing=True, listing=stored.listing, history=stored.history)
+        return stored or Bookmark(source)
 
-    def overlays(self) -> overlays.Overlays:
-        return overlays.Overlays(self.file, self.outbox, self.tables())
+    def user_for(self, signed_in: str | None) -> str | None:
+        """Whom the tables are to show, given what can be told on the device."""
+        session = self.records.session()
+        if signed_in is None:  # There is a credential, so it is not nobody.
+            return session.user or None
+        if signed_in == NOBODY and session.implicit:
+            return session.user
+        if signed_in == NOBODY and session.user is None and self.records.outermost(None, *UNSENT, "refused"):
+            return None  # Those writes wait for the first user who is known.
+        return signed_in
 
-    @contextmanager
-    def without_overlays(self) -> Iterator[None]:
-        self.overlays().lift()
-        yield
-        self.overlays().lay()
+    def show(self, signed_in: str | None) -> str | None:
+        """Makes the tables those of that user, and gives the user."""
+        if (user := self.user_for(signed_in)) != self.records.session().user:
+            self._turn_to(user)
+        return user
 
-    def commit(self, moves: Sequence[Move], ending: Mark | None, applied: Sequence[str]) -> None:
-        """`ending` is the reply's last part, once it has come.
+    def meet(self, signed_in: str | None, caller: str, *, with_credential: bool) -> str | None:
+        """Takes in whom the service has recognized. Gives the user whose reply it is."""
+        user, session = self.show(signed_in), self.records.session()
+        if user and session.callers.get(user) == caller:
+            return user
+        if signed_in and signed_in in session.callers:
+            error = Unauthenticated(f"The credential is not the one of {user}, who is signed in.")
+            raise error from HttpStatus(401)
+        if signed_in:
+            # An outbox that was kept under the service's name for this user, as those of format 1 were.
+            heirs = caller if session.callers.get(caller) == caller else None
+        else:
+            # The user was only assumed. On a device that never had one, the first made the writes.
+            heirs = NOBODY if user == NOBODY and not session.callers else None
+            user = next((name for name, known in session.callers.items() if known == caller), caller)
+        self.records.set_session(callers=session.callers | {user: caller})
+        if heirs is not None and user:
+            self._hand_over(heirs, user)
+        self._turn_to(user)
+        self.records.set_session(implicit=not signed_in and not with_credential)
+        return user
 
-        `applied` are the writes that were acknowledged before the request began, which a consistent
-        reply therefore holds (G2).
-        """
+    def sign_out(self, *, discard: bool) -> int:
+        user = self.records.session().user
+        unsent = len(self.records.writes(user, *UNSENT))
+        with lifted(self.records):
+            for name, feed in self.records.feeds().items():
+                if user != NOBODY:
+                    self.records.drop_aside(user, name)
+                    if feed.bookmark and feed.bookmark.user == user and not feed.shared:
+                        self._empty(name, feed)
+            if discard:
+                self.records.drop_writes(user)
+            elif not unsent:
+                self.records.drop_writes(user, kept_until=2**62)
+            callers = self.records.session().callers
+            if not self.records.outermost(user, *UNSENT, "applied"):
+                callers.pop(user or NOBODY, None)
+            self.records.set_session(user=None, implicit=False, callers=callers)
+        return unsent
+
+    def commit(self, moves: Sequence[Move], *, consistent: bool) -> None:
+        feeds = self.records.feeds()
         for move in moves:
-            if (found := self.bookmark(move.name)) != move.stored:
-                if found and found.source != move.after.source:
+            if (found := feeds.get(move.name, StoredFeed()).bookmark) != move.stored:
+                if found and found.source != move.before.source:
                     raise SetupError(
                         f"{move.name} is in use for {found.source}. Give each feed its own name."
                     )
                 raise AskAgain
-        consistent = bool(ending and ending.consistent)
-        with self.without_overlays():
-            layouts = self.layouts()
+        with lifted(self.records):
             for move in moves:
-                table = Table(self.file.database, move.name, layouts.get(move.name, Layout()))
-                self._move(move, table, consistent)
-            if ending:
-                self.outbox.meet(ending.caller, ending.idempotency_days)
-            if consistent:
-                self.outbox.retire(applied)
+                feed = feeds.get(move.name, StoredFeed(shared=move.name in self._shared))
+                if move.after:
+                    self._move(move, feed, move.after, consistent=consistent)
+                else:
+                    self._empty(move.name, feed)
 
-    def _move(self, move: Move, table: Table, consistent: bool) -> None:
-        database, name = self.file.database, move.name
+    def _move(self, move: Move, feed: StoredFeed, after: Bookmark, *, consistent: bool) -> None:
+        name, table = move.name, FeedTable(self.file.database, move.name, feed.layout)
         if move.before.token is None:
-            database.execute("delete from _wakeline_incoming where feed = ?", [name])
+            self.records.drop_incoming(name)
         if move.heading and (consistent or move.before.in_first_read):
-            table.reshape(move.heading.properties or {}, move.heading.key, emptied=move.before.replacing)
-            incoming = database.execute(
-                "select id, null, data from _wakeline_incoming where feed = ? order by rowid", [name]
-            )
-            table.apply(chain(incoming, move.changes))
-            database.execute("delete from _wakeline_incoming where feed = ?", [name])
+            if move.before.replacing and feed.layout.columns:
+                table.clear()
+            table.reshape(move.heading)
+            table.apply(chain(self.records.incoming(name), move.changes))
+            self.records.drop_incoming(name)
         else:
-            rows = ((name, id, data) for id, _, data in move.changes)
-            database.executemany("insert into _wakeline_incoming values (?, ?, ?)", rows)
-        database.execute(
-            "insert or replace into _wakeline_feeds values (?, ?, ?)",
-            [name, json_of(move.after), json_of(table.layout)],
-        )
+            self.records.add_incoming(name, move.changes)
+        self.records.put_feed(name, StoredFeed(after, table.layout, feed.shared))
 
-    def _check_names(self, names: Collection[str]) -> None:
+    def _turn_to(self, user: str | None) -> None:
+        """G17. Each feed that is not shared gets the user's rows, or else those read with no credential."""
+        session = self.records.session()
+        if user == session.user and all(
+            self._fits(name, feed, user) for name, feed in self.records.feeds().items()
+        ):
+            refresh(self.records)  # The last program may have ended before it could.
+            return
+        with lifted(self.records):
+            if session.user is None and user:
+                self._hand_over(None, user)
+            for name, feed in self.records.feeds().items():
+                if not self._fits(name, feed, user):
+                    self._swap(name, feed, user)
+            self.records.set_session(user=user, implicit=session.implicit and user == session.user)
+
+    def _fits(self, name: str, feed: StoredFeed, user: str | None) -> bool:
+        """Whether the rows in a feed's table are the ones to show."""
+        if feed.bookmark and not self._has_path(name, feed.bookmark):
+            return False
+        if feed.bookmark and (feed.shared or feed.bookmark.user == user):
+            return True
+        if feed.bookmark:
+            return feed.bookmark.user == NOBODY and not self.records.aside(user, name)
+        return not (self.records.aside(user, name) or self.records.aside(NOBODY, name))
+
+    def _swap(self, name: str, feed: StoredFeed, user: str | None) -> None:
+        records, table = self.records, FeedTable(self.file.database, name, feed.layout)
+        if feed.bookmark and feed.bookmark.user is not None and self._has_path(name, feed.bookmark):
+            records.put_aside(feed.bookmark.user, name, feed, table.entries() if feed.layout.columns else ())
+        self._empty(name, feed)
+        owner = user if records.aside(user, name) else NOBODY
+        if (kept := records.aside(owner, name)) and kept.bookmark and self._has_path(name, kept.bookmark):
+            if kept.layout.columns:
+                table.reshape(kept.layout.heading())
+                table.apply(records.aside_rows(owner, name, incoming=False))
+            records.add_incoming(name, records.aside_rows(owner, name, incoming=True))
+            records.put_feed(name, StoredFeed(kept.bookmark, table.layout, feed.shared))
+        records.drop_aside(owner, name)
+
+    def _has_path(self, name: str, bookmark: Bookmark) -> bool:
+        """Rows from another path are of something else, and are not shown for a moment."""
+        return name not in self._sources or self._sources[name].has_path_of(bookmark)
+
+    def _hand_over(self, earlier: str | None, user: str) -> None:
+        """Gives a user the writes, and the rows, that were kept under another name."""
+        if not earlier:
+            for write in self.records.writes(earlier, "sending", "unanswered"):
+                # Each caller has keys of their own, so sending it again could apply it twice.
+                Outbox(self.records, earlier).apply(
+                    write, "unverifiable", Rejection("That was before signing in.")
+                )
+        self.records.move_writes(earlier, user)
+        self.records.set_session(overlays_outdated=True)
+        for name, feed in self.records.feeds().items():
+            if earlier != NOBODY and feed.bookmark and feed.bookmark.user == earlier:
+                self.records.put_feed(name, feed._replace(bookmark=replace(feed.bookmark, user=user)))
+
+    def _empty(self, name: str, feed: StoredFeed) -> None:
+        if feed.layout.columns:
+            FeedTable(self.file.database, name, feed.layout).clear()
+        self.records.drop_incoming(name)
+        self.records.put_feed(name, feed._replace(bookmark=None))
+
+    def _check_names(self) -> None:
         """A feed whose table was dropped is forgotten, and read again if it is still named."""
-        database = self.file.database
-        present = {name.lower() for (name,) in database.execute("select name from sqlite_master")}
-        for dropped in [name for name in self.layouts() if name.lower() not in present]:
-            database.execute("delete from _wakeline_feeds where name = ?", [dropped])
-            database.execute("delete from _wakeline_incoming where feed = ?", [dropped])
-            database.execute("delete from _wakeline_covered where feed = ?", [dropped])
-        for name in names - self.layouts().keys():
+        present = {name.lower() for (name,) in self.file.database.execute("select name from sqlite_master")}
+        for dropped in [name for name in self.records.tables() if name.lower() not in present]:
+            self.records.drop_feed(dropped)
+        for name in self._sources.keys() - self.records.tables().keys():
             if not name or not name.isprintable() or name.lower().startswith(("_wakeline", "sqlite_")):
                 raise SetupError(f"A feed cannot be named {name!r}. Choose another name for its table.")
             if name.lower() in present:

@@ -1,25 +1,87 @@
-"""A write and its calls. Nothing here does I/O.
+"""A queued write, and the states that it goes through (G15). Nothing here does I/O.
 
-An entity whose key the server chooses has a temporary id until then. The id stays in the stored calls,
-and is resolved each time they are shown, and when they are first sent.
+The browser client has the same table, and the tests of both replay `tests/client/write-states.json`.
 """
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Literal, TypeAlias
-from uuid import uuid4
 
+import aiohttp
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
+from wakeline.client.errors import is_from_proxy, status_behind
+from wakeline.client.retry import is_missing_route, is_passing
 from wakeline.protocol import Rejection
 
-State: TypeAlias = Literal["queued", "applied", "refused", "uncertain"]
-Resolve: TypeAlias = Callable[[str], str | int | None]
-"""Gives the key that the server chose for a temporary id, if that is known."""
+WriteState: TypeAlias = Literal[
+    "queued", "sending", "unanswered", "applied", "settled", "refused", "uncertain", "dismissed"
+]
+WriteEvent: TypeAlias = Literal[
+    "send",
+    "acknowledged",
+    "not_run",
+    "no_answer",
+    "refused",
+    "turned_away",
+    "key_taken",
+    "postponed",
+    "unverifiable",
+    "orphaned",
+    "shown",
+    "lost",
+    "dismiss",
+]
 
-_TEMPORARY = re.compile(r"new:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ONCE_SENT: dict[WriteEvent, WriteState] = {
+    "acknowledged": "applied",
+    "refused": "refused",
+    "key_taken": "uncertain",
+    "postponed": "queued",
+    "unverifiable": "uncertain",
+    "dismiss": "dismissed",
+}
+NEXT_STATE: dict[WriteState, dict[WriteEvent, WriteState]] = {
+    # It cannot have taken effect.
+    "queued": {"send": "sending", "acknowledged": "applied", "orphaned": "refused", "dismiss": "dismissed"},
+    # Its first attempt is under way.
+    "sending": _ONCE_SENT
+    | {"send": "unanswered", "not_run": "queued", "no_answer": "unanswered", "turned_away": "refused"},
+    # An attempt may have taken effect.
+    "unanswered": _ONCE_SENT | {"turned_away": "uncertain"},
+    "applied": {"shown": "settled", "lost": "queued", "dismiss": "settled"},
+    # The feeds show it. It is kept for the writes that build on it.
+    "settled": {"lost": "queued"},
+    "refused": {"dismiss": "dismissed"},
+    "uncertain": {"acknowledged": "applied", "dismiss": "dismissed"},
+    "dismissed": {},
+}
+"""An event that a state does not list leaves it as it is."""
+
+UNSENT: tuple[WriteState, ...] = ("queued", "sending", "unanswered")
+"""The application sees all three as `queued`."""
+HANDED_BACK: tuple[WriteState, ...] = ("refused", "uncertain")
+
+
+def event_of(error: Exception) -> WriteEvent:
+    """What a failed attempt says of its write."""
+    status = status_behind(error)
+    if not isinstance(error, Rejection):
+        unconnected = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+        return "not_run" if isinstance(error.__cause__, unconnected) else "no_answer"
+    if status in (401, 429):
+        return "not_run"
+    if is_passing(error):
+        return "no_answer"
+    if status != 413 and "call" not in error.details and (is_missing_route(error) or is_from_proxy(error)):
+        return "not_run"
+    if error.code == "WRITE_LOST":
+        return "postponed"
+    if error.code == "IDEMPOTENCY_MISMATCH" or error.details.get("applied"):
+        return "key_taken"
+    # These three come only from running the calls, which a stored key would have prevented.
+    return "refused" if status in (409, 412, 422) or "applied" in error.details else "turned_away"
 
 
 class QueuedCall(Struct, frozen=True, omit_defaults=True):
@@ -29,74 +91,69 @@ class QueuedCall(Struct, frozen=True, omit_defaults=True):
     feed: str | None = None
     """With `id`, the entity that the call creates, updates or deletes."""
     id: str | None = None
+    expect: dict[str, Any] | None = None
+    show: dict[str, Any] = {}
 
 
 class Write(Struct, frozen=True):
     """Calls that take effect together and once, or not at all."""
 
     key: str
-    state: State
+    state: Literal["queued", "applied", "refused", "uncertain"]
     calls: list[QueuedCall]
     error: Rejection | None
     """Why it is refused or uncertain."""
     queued_at: datetime
 
 
+CallPlace: TypeAlias = tuple[int, int]
+"""A write's place in the outbox, and the index of one of its calls."""
+
+
 class StoredCall(QueuedCall, frozen=True):
     temporary: bool = False
     """Whether `id` stands for the key that this call is to bring."""
-    show: dict[str, Any] = {}
-    expect: dict[str, Any] | None = None
-    seen: dict[str, Raw] = {}
+    seen: dict[str, Any] = {}
     """What was on show for the properties that an update sets. It is expected, unless `expect` is given."""
+    seen_from: dict[str, CallPlace] = {}
+    """Where that was the value of an earlier call, whose outcome was not known yet."""
 
     @property
     def expected(self) -> dict[str, Any]:
-        if self.expect is not None:
-            return self.expect
-        # Only a string can be a temporary id. The others stay text, and so keep their digits.
-        return {name: msgspec.json.decode(v) if bytes(v)[:1] == b'"' else v for name, v in self.seen.items()}
-
-    def references(self) -> Iterator[str]:
-        yield from temporary_ids_in(self.path)
-        for values in (self.body, self.expected):
-            yield from filter(is_temporary, values.values() if isinstance(values, dict) else ())
+        return self.seen if self.expect is None else self.expect
 
 
-decode_calls = msgspec.json.Decoder(list[StoredCall]).decode
+class Basis(Struct, frozen=True, omit_defaults=True):
+    """The rows that a write mentions by their real ids, which a restore could give to other rows."""
+
+    seen: dict[str, list[str]] = {}
+    """The ids of synced rows, by the history that their feed was read from."""
+    assumed: dict[str, str] = {}
+    """For a row that an earlier write created, and that no feed had brought: its id, by its temporary id."""
+
+
+class StoredWrite(Struct):
+    place: int
+    key: str
+    user: str | None
+    state: WriteState
+    calls: list[StoredCall]
+    basis: Basis
+    queued_at: int
+    sent_at: int | None = None
+    batch: str | None = None
+    """The JSON of its calls as they were first sent. The service takes other calls under its key amiss."""
+    results: list[Any] | None = None
+    """The body of each call's answer."""
+    error: dict[str, Any] | None = None
+    keep_until: int | None = None
+    """Once it is settled or dismissed."""
+
+
+# A number with a fraction is read as a Decimal, so that it is sent back with every digit.
+read_json = msgspec.json.Decoder(float_hook=Decimal).decode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def json_of(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
-def temporary_id() -> str:
-    return f"new:{uuid4()}"
-
-
-def is_temporary(value: object) -> bool:
-    return isinstance(value, str) and bool(_TEMPORARY.fullmatch(value))
-
-
-def temporary_ids_in(path: str) -> list[str]:
-    return _TEMPORARY.findall(path)
-
-
-def created_by(calls: Sequence[StoredCall]) -> dict[str, int]:
-    """The index of the call behind each temporary id."""
-    return {call.id: index for index, call in enumerate(calls) if call.temporary and call.id}
-
-
-def unresolved(calls: Sequence[StoredCall], resolve: Resolve) -> set[str]:
-    """The temporary ids of other writes that these calls cannot do without."""
-    named = {id for call in calls for id in call.references()}
-    return {id for id in named - created_by(calls).keys() if resolve(id) is None}
-
-
-def resolved(value: Any, resolve: Resolve) -> Any:
-    key = resolve(value) if is_temporary(value) else None
-    return value if key is None else key
-
-
-def with_keys(values: Mapping[str, Any], resolve: Resolve) -> dict[str, Any]:
-    return {name: resolved(value, resolve) for name, value in values.items()}
+    return _encode(value).decode()
