@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Protocol, Self
 
 import msgspec
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 from wakeline.client.download import Download
 from wakeline.client.file import FileFormat, SqliteFile
@@ -181,8 +181,8 @@ class SqliteCopy:
             else None
             for table in _SIDE_TABLES
         )
-        fields = (bool(windows_read), bool(replacing), synced_at, *(_list_state(listed) if listed else ()))
-        return replace(Bookmark(source, token, *fields), user=user)
+        lists = _list_state(listed) if listed else (Listing(), Listing(), None)
+        return Bookmark(source, token, bool(windows_read), bool(replacing), synced_at, *lists, user)
 
     def _write_bookmark(self, bookmark: Bookmark) -> None:
         execute, fields = self._file.database.execute, astuple(bookmark)

@@ -13,7 +13,7 @@ _OPERATORS = {"eq": "==", "ne": "!="} | {
     name: f"={name}=" for name in ("lt", "le", "gt", "ge", "in", "out", "contains")
 }
 _NAME = re.compile(r"""[^\s"'();,=!<>]+""")
-_LISTS = list | tuple | AbstractSet
+_LISTS = (list, tuple, AbstractSet)
 
 
 def criteria_text(criteria: Mapping[str, Any]) -> str:
@@ -44,7 +44,7 @@ def _condition(name: str, operator: str, value: Any) -> str:
 
 
 def _literal(name: str, value: Any) -> str:
-    if isinstance(value, Mapping | _LISTS):
+    if isinstance(value, (Mapping, *_LISTS)):
         raise SetupError(f"The criteria of {name} need a single value in place of {value!r}.")
     match plain := msgspec.to_builtins(value):
         case str():

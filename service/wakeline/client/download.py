@@ -70,7 +70,7 @@ class Download:
         return self.phase == "changes" and self.is_short()
 
     def moved(self, *, ended: bool, whole: bool) -> Bookmark:
-        """The bookmark at the last token. A copy is `whole` once it has caught up; in a replica, once all have."""
+        """The bookmark at the last token. It is `whole` once caught up; in a replica, once all feeds are."""
         if not self.token:
             raise ConnectionLost("The reply was cut before its token.")
         before = self.bookmark

@@ -63,7 +63,7 @@ class SqliteFile:
             database.execute("pragma secure_delete = on")
             yield
         with self._explained(), self.turn:
-            # Another program's read would hold up the checkpoint. The log is then overwritten as it is reused.
+            # It does not wait for another program's read. The log is then overwritten as it is reused.
             self.database.execute("pragma busy_timeout = 0")
             self.database.execute("pragma wal_checkpoint(truncate)")
             self.database.execute(f"pragma busy_timeout = {_BUSY_SECONDS * 1000}")

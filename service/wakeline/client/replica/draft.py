@@ -115,7 +115,7 @@ def drafting(
 
 
 def redrafted(calls: Iterable[QueuedCall], before: Sequence[StoredCall]) -> list[StoredCall]:
-    """The calls that a retry's `edit` returned. A creation keeps its temporary id, which other writes may name."""
+    """What a retry's `edit` returned. A creation keeps its temporary id, which other writes may name."""
     temporary = created_by(before)
     with drafting({}, str) as (draft, stored):
         for call in calls:

@@ -70,8 +70,9 @@ class Overlays:
 
     def entry(self, feed: str, id: str) -> str | None:
         """`id` may be temporary, or spelled as it was given to `create`."""
-        table = self._tables.get(feed)
-        return table and (table.entry(id) or table.entry(self._id_in(table, self._stored_id(table, id))))
+        if not (table := self._tables.get(feed)):
+            return None
+        return table.entry(id) or table.entry(self._id_in(table, self._stored_id(table, id)))
 
     def _noted(self, call: StoredCall) -> StoredCall:
         """The call with the id that its entity is stored under, and the values that an update sees."""

@@ -34,7 +34,7 @@ _SCHEMA = (
     "create table _wakeline_incoming (feed text not null, id text not null, data text)",
     "create index _wakeline_incoming_by_feed on _wakeline_incoming (feed)",
     "create table _wakeline_covered (feed text, id text, synced text, set_by text, primary key (id, feed))",
-    "create table _wakeline_aside (user text, feed text, bookmark text, layout text, primary key (user, feed))",
+    "create table _wakeline_aside (user text, feed text, bookmark text, layout text, unique (user, feed))",
     "create table _wakeline_aside_rows (user text, feed text, incoming int, id text, data text)",
     "create index _wakeline_aside_rows_by_feed on _wakeline_aside_rows (user, feed, incoming)",
     """create table _wakeline_outbox (
@@ -227,14 +227,7 @@ class Records:
 
     def _writes(self, condition: str, *parameters: object) -> list[StoredWrite]:
         rows = self._execute(f"select * from _wakeline_outbox where {condition} order by place", parameters)
-        return [
-            StoredWrite(
-                *row[:4],
-                *(_calls(row[4]), _basis(row[5]), *row[6:9]),
-                *(row[9] and read_json(row[9]), row[10] and msgspec.json.decode(row[10]), row[11]),
-            )
-            for row in rows
-        ]
+        return list(map(_write_of, rows))
 
     # The keys of new entities, by temporary id, or by their feed and the key that was given for them
 
@@ -248,6 +241,14 @@ class Records:
 
     def drop_new_keys(self, place: int) -> None:
         self._execute("delete from _wakeline_ids where place = ?", [place])
+
+
+def _write_of(row: tuple[Any, ...]) -> StoredWrite:
+    place, key, user, state, calls, basis, queued_at, sent_at, batch, results, error, keep_until = row
+    write = StoredWrite(place, key, user, state, _calls(calls), _basis(basis), queued_at, sent_at, batch)
+    write.results, write.error = results and read_json(results), error and msgspec.json.decode(error)
+    write.keep_until = keep_until
+    return write
 
 
 def _upgrade(file: SqliteFile) -> None:

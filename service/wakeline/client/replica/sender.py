@@ -34,7 +34,7 @@ class Sender:
         """
 
     async def send_all(self, advanced: Callable[[], None]) -> Rejection | None:
-        """Returns what holds up the queue, if reading may go on meanwhile. With no answer at all, it raises."""
+        """Returns what holds up the queue, if reading may go on meanwhile. With no answer, it raises."""
         sent = False
         try:
             while self._is_due():
