@@ -63,8 +63,8 @@ async def test_a_write_queued_while_others_are_being_sent_builds_on_their_outcom
             write.update("notes", id, {"price": "3"})
             write.update("notes", 1, {"price": "2"})
         assert list(map(tuple, replica.query("select id, price from notes order by id"))) == [
-            (1, "2"),
-            (7, "3"),
+            (1, 2),
+            (7, 3),
         ]
     server.script = [APPLIED, APPLIED, several(notes=(NOTE,))]
     await replica.sync()
@@ -142,9 +142,9 @@ async def test_sql_shows_a_queued_write_to_other_programs_whatever_its_values(re
     with replica.write() as write:
         assert write.create("notes", {"id": 5, "price": 10**30, "open": ["no"]}, show={"doc": "new"}) == 5
         write.delete("notes", 1)
-    with Client(server.url).replica(tmp_path / "r.db", {"notes": "/feed/"}) as other:
+    with Client(server.url, user="ann").replica(tmp_path / "r.db", {"notes": "/feed/"}) as other:
         assert list(map(tuple, other.query("select * from notes"))) == [
-            (5, None, str(10**30), '"new"', '["no"]')
+            (5, None, 1e30, '"new"', '["no"]', str(10**30))
         ]
         (queued,) = other.writes()
         other.dismiss(queued.key)
@@ -153,7 +153,7 @@ async def test_sql_shows_a_queued_write_to_other_programs_whatever_its_values(re
         ("POST", "notes", "5"),
         ("DELETE", "notes", "1"),
     ]
-    assert replica.query("select price from notes where id = ?", [1])[0]["price"] == "1.10"
+    assert replica.query("select price from notes where id = ?", [1])[0]["price"] == 1.1
 
 
 async def test_a_write_that_names_a_dismissed_entity_is_handed_back_at_once(replica):

@@ -1,8 +1,9 @@
 """G15. The browser client replays the same file.
 
 Each scenario is of a replica with FEEDS and WRITES, and no credential. An exchange is a read, with the
-`tokens` that it must send, or a `batch` under a `key`. `$key1` and `$new1` stand for what the client makes
-up. After a step, `shown` holds each feed's entries, in any order and without their nulls.
+`tokens` that it must send and the `writes` that it must ask about, or a `batch` under a `key`. `$key1` and
+`$new1` stand for what the client makes up. After a step, `shown` holds each feed's entries, in any order and
+without their nulls, and `errors` the code of each feed's own error.
 """
 
 import json
@@ -56,16 +57,17 @@ async def test_a_replica_plays_its_side_of_each_exchange(scenario, scripted, tmp
 
 async def sync(replica, server, step):
     server.requests.clear()
-    server.script = list(map(answer_to, step["exchanges"]))
+    answers = list(map(answer_to, step["exchanges"]))
+    server.script = lambda _: answers.pop(0) if answers else value({"code": "NOT_IN_THE_SCRIPT"}, 400)
     raised = None
     try:
         await replica.sync()
     except (Rejection, ConnectionLost) as error:
         raised = getattr(error, "code", "ConnectionLost")
 
-    assert raised == step.get("raises")
-    asked = [{k: x[k] for k in ("tokens", "key", "batch") if k in x} for x in step["exchanges"]]
+    asked = [{k: x[k] for k in ("tokens", "writes", "key", "batch") if k in x} for x in step["exchanges"]]
     assert list(map(as_recorded, server.requests)) == asked
+    assert raised == step.get("raises")
 
 
 def answer_to(exchange):
@@ -80,7 +82,8 @@ def as_recorded(request):
     if "calls" in body:
         return {"key": request.headers["idempotency-key"], "batch": body}
     queries = {name: parse_qs(urlsplit(path).query) for name, path in body["feeds"].items()}
-    return {"tokens": {name: query.get("token", [None])[0] for name, query in queries.items()}}
+    tokens = {name: query.get("token", [None])[0] for name, query in queries.items()}
+    return {"tokens": tokens} | ({"writes": body["writes"]} if "writes" in body else {})
 
 
 def check(replica, step):
@@ -94,5 +97,7 @@ def check(replica, step):
     if "writes" in step:
         states = {w.key: f"{w.state} {w.error.code}" if w.error else w.state for w in replica.writes()}
         assert states == step["writes"]
+    for name, code in step.get("errors", {}).items():
+        assert getattr(replica.feed(name).error, "code", None) == code
     if "complete" in step:
         assert replica.complete == step["complete"]

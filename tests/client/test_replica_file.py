@@ -48,10 +48,10 @@ async def test_each_kind_of_value_has_a_type_and_loses_no_digit(sync, file):
 
     assert await sync(answer) == [values, odd]
     assert run(file, "select * from notes order by id") == [
-        (2, None, None, None, "NaN", None, None, '"text"', None),
+        (2, None, None, None, "NaN", None, None, '"text"', None, None),
         (
-            *(9007199254740993, 1, -9223372036854775807, "12345678901234567890.10", 0.1, 1, "007"),
-            *('{"a":0.50000000000000000001}', '["1", null]'),
+            *(9007199254740993, 1, -9223372036854775807, 12345678901234567890.10, 0.1, 1, "007"),
+            *('{"a":0.50000000000000000001}', '["1", null]', "12345678901234567890.10"),
         ),
     ]
 
@@ -109,15 +109,19 @@ async def test_a_property_that_has_gone_leaves_no_stale_value(sync, file):
     assert run(file, "select text from notes") == [(None,)]
 
 
-async def test_a_replica_is_resumed_at_another_host_and_read_again_under_another_path(sync, scripted, file):
+async def test_a_replica_resumes_at_another_host_and_keeps_its_rows_for_another_query_but_not_another_path(
+    sync, scripted, file
+):
     await sync(several(notes=(NOTE, entry("1"))))
     moved = await scripted([several(notes=(NOTE, entry("2")))])
     with moved.client.replica(file, {"notes": "/feed/"}) as replica:
         assert (replica.complete, replica.feed("notes").count()) == (True, 1)
         await replica.sync()
         assert replica.feed("notes").count() == 2
-    with moved.client.replica(file, {"notes": "/other/"}) as replica:
+    with moved.client.replica(file, {"notes": {"path": "/feed/", "criteria": {"text": "a"}}}) as replica:
         assert (replica.complete, replica.feed("notes").count()) == (False, 2)
+    with moved.client.replica(file, {"notes": "/other/"}) as replica:
+        assert (replica.complete, replica.query("select * from notes")) == (False, [])
 
     assert [note["id"] for note in await sync(several(notes=(NOTE, entry("3"))), path="/other/")] == ["3"]
     assert json.loads(sync.server.requests[-1].body)["feeds"] == {"notes": "/other/?limit=all"}
