@@ -32,6 +32,7 @@ def run_shell(page, name, folder, **variables):
     ("name", "printed"),
     [
         ("sync", "acme\n"),
+        ("criteria", "1\n"),
         ("follow", "Quay Café\n100 True True\n"),
         ("calls", "2026-01\n2026-02\n1\nSTALE_VERSION\n"),
     ],
@@ -68,3 +69,6 @@ async def test_the_replicas_page_places_an_order_and_mirrors_it(
     with closing(sqlite3.connect(tmp_path / "reports.db")) as mirror:
         mirror.executescript(example(REPLICA_PAGE, "view"))
         assert mirror.execute("select * from sales").fetchall() == [("Kettle", 49.0), ("Mug", 4.0)]
+
+    await run_python(REPLICA_PAGE, "retry", **names)
+    assert capsys.readouterr().out == "STALE_VALUE {'price': '24.50'}\n22.00\n"

@@ -37,7 +37,7 @@ COMPONENTS = "".join(_COMPONENT.format(*each) for each in _INPUTS.items())
 SELECTS = (
     "select id, note from invoices",
     "select invoice_id, n, amount from items",
-    "select id, name, cast(price as text) from goods",
+    "select id, name, cast(price as double precision) from goods",
     "select id, write from stubs",
 )
 _PATHS = {table: f"/{table}/" for table in TRACKED}

@@ -1,13 +1,13 @@
 """`wakeline mirror`"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import rich_click as click
 
 from wakeline.cli.progress import counted
 from wakeline.cli.syncing import follow_option, keep, run_client, split
-from wakeline.client import Client, Replica
+from wakeline.client import Client, ReplicaFeed
 from wakeline.protocol import Rejection, SetupError
 
 _NO_ROUTE = ("NOT_FOUND", "METHOD_NOT_ALLOWED", "HTTP_404", "HTTP_405")
@@ -25,13 +25,16 @@ def command(file: Path, feeds: Sequence[str], prefix: str, follow: bool) -> None
     the next. Other programs may read them meanwhile, and add indexes and views. The command may be
     interrupted at any moment.
 
-    A URL may hold criteria, sort, limit and top. A credential is read from WAKELINE_BEARER.
+    A URL may hold criteria, search, sort, limit, top and offset. A credential is read from WAKELINE_BEARER.
     """
     service, paths = _paths_of(feeds, f"/{prefix.strip('/')}".rstrip("/"))
 
     async def mirror(client: Client) -> None:
         with client.replica(file, paths) as replica:
-            await keep(replica, lambda: f"{file} holds {_holdings(replica, list(paths))}", follow=follow)
+            tables = {name: replica.feed(name) for name in paths}
+            await keep(
+                replica, lambda: f"{file} holds {_holdings(tables)}", follow=follow, feeds=[*tables.values()]
+            )
 
     try:
         run_client(service, mirror)
@@ -64,5 +67,5 @@ def _paths_of(feeds: Sequence[str], prefix: str) -> tuple[str, dict[str, str]]:
     return services.pop(), paths
 
 
-def _holdings(replica: Replica, names: Sequence[str]) -> str:
-    return ", ".join(f"{counted(replica.feed(name).count(), 'row')} in {name}" for name in names)
+def _holdings(tables: Mapping[str, ReplicaFeed]) -> str:
+    return ", ".join(f"{counted(feed.count(), 'row')} in {name}" for name, feed in tables.items())

@@ -21,7 +21,8 @@ def command(url: str, file: Path, follow: bool) -> None:
     read it meanwhile, and the command may be interrupted at any moment. A copy of another URL is replaced.
     For several feeds in one file, or a column for each property, use "wakeline mirror".
 
-    URL may hold criteria, sort, limit, stop and top. A credential is read from WAKELINE_BEARER.
+    URL may hold criteria, search, sort, limit, stop, top and offset. A credential is read from
+    WAKELINE_BEARER.
     """
     parts = split(url)
 

@@ -4,14 +4,14 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from urllib.parse import SplitResult, urlsplit
 
 import rich_click as click
 
 from wakeline.cli.progress import counted
-from wakeline.client import Client, ConnectionLost, Feed, Replica
+from wakeline.client import Client, ConnectionLost, Feed, Replica, ReplicaFeed
 from wakeline.protocol import Forbidden, SetupError, Unauthenticated
 
 _CLEAR_LINE = "\r\x1b[K"
@@ -44,11 +44,22 @@ def run_client(url: str, work: Callable[[Client], Coroutine[None, None, None]]) 
         raise click.Abort from None
 
 
-async def keep(reader: Feed | Replica, holdings: Callable[[], str], *, follow: bool) -> None:
-    """`holdings` says what the file holds, as the start of a line."""
+async def keep(
+    reader: Feed | Replica, holdings: Callable[[], str], *, follow: bool, feeds: Sequence[ReplicaFeed] = ()
+) -> None:
+    """`holdings` says what the file holds, as the start of a line. `feeds` are those of a replica."""
+
+    def refusal() -> Exception | None:
+        """A replica would go on, but a command gets no new credential, and must not pass over a feed."""
+        errors = (
+            reader.error if isinstance(reader.error, Unauthenticated) else None,
+            *(f.error for f in feeds),
+        )
+        return next(filter(None, errors), None)
+
     report = _Report(reader, holdings)
-    reader.subscribe(report.notice)
     reading = asyncio.create_task(reader.follow() if follow else reader.sync())
+    reader.subscribe(lambda: reading.cancel() if refusal() else report.notice())
     progress = asyncio.create_task(report.show_progress())
     for number in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):  # Windows has no such handlers.
@@ -60,6 +71,8 @@ async def keep(reader: Feed | Replica, holdings: Callable[[], str], *, follow: b
     finally:
         progress.cancel()
         _draw("")
+        if error := refusal():
+            raise error
     if not follow:
         report.summarize()
 
