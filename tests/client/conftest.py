@@ -3,8 +3,12 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from tests.client.deployment import PATHS, TABLES, deployed
 from tests.client.scripted import Scripted
+from tests.support.postgres import run_tool
+from wakeline.admin import track
 from wakeline.client import Client, MemoryCopy, SqliteCopy
+from wakeline.database import Database
 
 
 @pytest.fixture
@@ -20,6 +24,16 @@ async def scripted():
             return server
 
         yield start
+
+
+@pytest.fixture
+async def deployment(postgres_url, database_url, tmp_path):
+    run_tool("psql", "--set=ON_ERROR_STOP=1", database_url, input=TABLES)
+    async with Database(database_url) as database:
+        for table in PATHS:
+            await track(database, table)
+    async with deployed(tmp_path, postgres_url, database_url) as running:
+        yield running
 
 
 @pytest.fixture(params=["memory", "sqlite"])

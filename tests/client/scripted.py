@@ -104,7 +104,7 @@ def changes(parts, token, **more):
     return Answer(lines([*parts, {"token": token}]) + DONE, headers=feed_headers("changes"), **more)
 
 
-def several(consistent=True, **feeds):
+def several(consistent=True, caller="ann", **feeds):
     """A reply of several feeds. Each is given as its properties and parts, or as a refusal's status."""
     parts = []
     for name, said in feeds.items():
@@ -119,7 +119,9 @@ def several(consistent=True, **feeds):
         else:
             heading = {"feed": name, "phase": "changes", "properties": said[0], "key": ["id"]}
             parts += [heading, *said[1:], {"token": str(next(_tokens))}]
-    return Answer(lines([*parts, {"consistent": consistent, "caller": "ann", "idempotency_days": 30}]) + DONE)
+    return Answer(
+        lines([*parts, {"consistent": consistent, "caller": caller, "idempotency_days": 30}]) + DONE
+    )
 
 
 def value(body, status=200, headers=()):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.client.scripted import DONE, Answer, lines, refusal, value
-from wakeline.client import ConnectionLost, Rejection
+from wakeline.client import Client, ConnectionLost, Rejection
 
 
 async def test_a_call_sends_its_body_version_and_key_and_gives_the_value(scripted):
@@ -80,3 +80,44 @@ async def test_an_upload_that_cannot_be_read_again_is_not_sent_again(scripted):
         await server.client.upload("/imports/", chunks(), type="text/csv")
 
     assert [request.body for request in server.requests] == [b"id\n1\n"]
+
+
+@pytest.mark.parametrize(("status", "to_itself"), [(301, True), (302, True), (303, True), (308, False)])
+async def test_a_redirect_that_would_change_a_writes_method_or_origin_is_an_error(
+    scripted, status, to_itself
+):
+    server, other = await scripted([]), await scripted([value({})])
+    location = f"{(server if to_itself else other).url}/moved/"
+    server.script = [Answer(status=status, headers={"location": location}), value({})]
+    with pytest.raises(Rejection, match=f"redirects to {location}"):
+        await server.client.call("POST", "/orders/", body={})
+
+    assert (len(server.requests), other.requests) == (1, [])
+
+
+async def test_a_write_follows_a_redirect_that_keeps_both(scripted):
+    server = await scripted([Answer(status=307, headers={"location": "/moved/"}), value(1)], credential=str)
+
+    assert await server.client.call("POST", "/orders/", body={"a": 1}) == 1
+    sent = server.requests[1]
+    assert (sent.method, sent.body, sent.headers["authorization"]) == ("POST", b'{"a":1}', "Bearer False")
+
+
+async def test_the_environments_proxies_are_used(scripted, monkeypatch):
+    proxy, service = (
+        await scripted([value("by proxy"), Answer(status=407)]),
+        await scripted([value("direct")]),
+    )
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+    monkeypatch.setenv("NO_PROXY", "")
+    async with Client(service.url) as client:
+        assert await client.call("GET", "/") == "by proxy"
+    async with Client(service.url.replace("http:", "https:")) as client:
+        with pytest.raises(ConnectionLost, match="the proxy answered with status 407"):
+            await client.call("GET", "/")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    async with Client(service.url) as client:
+        assert await client.call("GET", "/") == "direct"
+
+    assert [request.method for request in proxy.requests] == ["GET", "CONNECT"]

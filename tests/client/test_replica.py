@@ -234,3 +234,16 @@ async def test_other_mistakes_are_named(replica, server, tmp_path):
     unwritable = server.client.replica(tmp_path / "r.db", {"notes": "/feed/"})
     with unwritable, pytest.raises(SetupError, match="Where is notes written"), unwritable.write() as write:
         write.delete("notes", 1)
+
+
+async def test_a_full_disk_is_named_and_loses_nothing_that_was_queued(replica, server):
+    with replica.write() as kept:
+        kept.create("notes", {})
+    replica.query("pragma max_page_count = 1")
+    with pytest.raises(SetupError, match="There is no room for"), replica.write() as write:
+        write.create("notes", {"doc": "x" * 100_000})
+    assert ([each.key for each in replica.writes()], replica.feed("notes").count()) == ([kept.key], 2)
+
+    server.script = [APPLIED, several(notes=(NOTE, entry("7")))]
+    await replica.sync()
+    assert replica.writes() == []

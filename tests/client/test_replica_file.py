@@ -178,3 +178,23 @@ async def test_a_copy_and_a_replica_do_not_open_each_others_files(sync, file):
     await sync(several(notes=(NOTE,)))
     with pytest.raises(SetupError, match="is a replica. Name a new file for the copy"):
         SqliteCopy(file)
+
+
+async def test_a_numeric_is_a_number_and_has_a_text_only_if_it_may_need_one(sync, file):
+    kinds = {"id": "integer", "price": "decimal", "wide": "decimal", "wide_text": "text"}
+    prices = {"1": "9.00", "2": "24.50", "3": "100.00", "4": "NaN", "5": "-9999999999999.99"}
+    entries = [{"id": id, "price": price, "wide": price, "wide_text": "mine"} for id, price in prices.items()]
+
+    def reply(type, *entries):
+        types = {"price": type, "wide": "numeric(16,2)"}
+        answer = several(notes=(kinds, *({"entry": each} for each in entries)))
+        answer.body = answer.body.replace('"phase"', f'"types": {json.dumps(types)}, "phase"')
+        return answer
+
+    assert await sync(reply("numeric(15,2)", *entries)) == entries
+    assert run(file, "select * from notes where price > 20 and price < 999 order by price") == [
+        (2, 24.5, 24.5, "mine", "24.50"),
+        (3, 100, 100, "mine", "100.00"),
+    ]
+    assert await sync(reply("numeric(30,2)")) == entries
+    assert run(file, "select price_text from notes order by id") == [(each,) for each in prices.values()]

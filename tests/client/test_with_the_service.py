@@ -134,7 +134,7 @@ async def test_live_lists_refill_and_grow_alone_and_in_a_replica(trade, sql, tmp
                 await until(lambda: all_show("97654312", False, 8))
 
             assert feed.entries() == lists[1].entries()
-            first = replica.query("select total, json_extract(customer, '$.name') from largest where id = 9")
+            first = replica.query("select total_text, customer ->> 'name' from largest where id = 9")
             assert tuple(first[0]) == ("9.000000000000000000001", "Bea")
 
 

@@ -16,7 +16,7 @@ from wakeline.calls.stored_replies import IdempotencyKey, stored_keys
 from wakeline.database import Transaction
 from wakeline.entities import EntityPlan, Preconditions
 from wakeline.manifest import Route
-from wakeline.protocol import Rejection, SchemaViolation, WriteLost
+from wakeline.protocol import Rejection, RowReplaced, SchemaViolation, WriteLost
 
 _canonical = msgspec.json.Encoder(order="sorted", decimal_format="number")
 
@@ -71,6 +71,8 @@ class Batch(Struct, frozen=True):
     key: IdempotencyKey | None
     after: Sequence[str] = ()
     """The keys of the caller's earlier writes that this builds on."""
+    replaced: Sequence[str] = ()
+    """The ids that it mentions, and that no longer name the rows which its sender saw."""
     is_single_write: bool = False
     """A refusal then names no call."""
 
@@ -93,6 +95,12 @@ async def run_batch(runner: Runner, batch: Batch) -> list[CallResult]:
                 return msgspec.json.decode(stored.results, type=list[CallResult])
             if batch.after:
                 await _require_earlier_writes(batch, transaction)
+            if batch.replaced:
+                raise RowReplaced(
+                    f"This write mentions the id {batch.replaced[0]}, whose row is no longer the one that "
+                    "was on show, as after a restore of the database. Check the write against today's rows.",
+                    details={"ids": batch.replaced},
+                )
             has_begun = True
             for transaction.call, call in enumerate(calls):
                 check_input(call.target.route, call.body)

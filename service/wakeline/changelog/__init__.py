@@ -11,6 +11,7 @@ from wakeline.changelog.heads import (
     unsealed_versions,
 )
 from wakeline.changelog.pruning import forget, prune
+from wakeline.changelog.restores import history_of, replaced_ids
 from wakeline.changelog.schema import changes, lookups, metadata, seals
 from wakeline.changelog.stalls import Stall
 from wakeline.changelog.tracked import (
@@ -38,12 +39,14 @@ __all__ = [
     "changes",
     "find_tracked",
     "forget",
+    "history_of",
     "index_advice",
     "index_by",
     "leading_columns",
     "lookups",
     "metadata",
     "prune",
+    "replaced_ids",
     "seals",
     "tracked_tables",
     "unsealed_ids",

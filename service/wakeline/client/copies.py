@@ -181,8 +181,9 @@ class SqliteCopy:
             else None
             for table in _SIDE_TABLES
         )
-        lists = _list_state(listed) if listed else (Listing(), Listing(), None)
-        return Bookmark(source, token, bool(windows_read), bool(replacing), synced_at, *lists, user)
+        shown, newest, grown = _list_state(listed) if listed else (Listing(), Listing(), None)
+        progress = token, bool(windows_read), bool(replacing), synced_at
+        return Bookmark(source, *progress, shown, newest, grown, user)
 
     def _write_bookmark(self, bookmark: Bookmark) -> None:
         execute, fields = self._file.database.execute, astuple(bookmark)

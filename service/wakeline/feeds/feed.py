@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from wakeline.changelog import Changelog, Cut
+from wakeline.changelog import Changelog, Cut, history_of
 from wakeline.feeds.deployment import Deployment
 from wakeline.feeds.description import describe_groups, describe_output
 from wakeline.feeds.plain import PlainAlgorithm
@@ -90,7 +90,8 @@ class Feed:
         route = await self._resolver.at(self._changelog.database, cut)
         if grouping := self.declaration.grouping:
             return describe_groups(entry_columns(grouping, route.root), route.root)
-        return describe_output(route.root, route.output)
+        head = next(each for each in cut.heads if each.table.id == route.root.shape.table.id)
+        return describe_output(route.root, route.output) | {"history": history_of(head)}
 
     async def select(self, query: FeedQuery) -> Selection:
         """For a read with no token, such as an export. Postgres has checked the client's values."""

@@ -92,6 +92,12 @@ class DuplicateKey(Rejection):
     code = "DUPLICATE_KEY"
 
 
+class RowReplaced(Rejection):
+    """The write mentions a row that a restore has taken away. Its id may be another row's now."""
+
+    code = "ROW_REPLACED"
+
+
 class WriteLost(Rejection):
     """An earlier write that this one builds on is not in the database. Send that one again first."""
 
@@ -168,6 +174,7 @@ _STATUSES: dict[type[Rejection], int] = {
     MethodNotAllowed: 405,
     NotAcceptable: 406,
     DuplicateKey: 409,
+    RowReplaced: 409,
     WriteLost: 409,
     TokenExpired: 410,
     StaleVersion: 412,

@@ -31,7 +31,7 @@ from wakeline.client.replica.writes import (
     WriteState,
     json_of,
 )
-from wakeline.protocol import Refusal, Rejection, error_body, rejection_from
+from wakeline.protocol import Refusal, Rejection, RowReplaced, error_body, rejection_from
 
 _DAY_MILLISECONDS = 86_400_000
 _UNRESOLVED = Refusal(
@@ -39,8 +39,7 @@ _UNRESOLVED = Refusal(
     "This write refers to a new entity whose id is not known. Its creation was refused or dismissed, "
     "or its route has no id in io:output.",
 )
-_RENUMBERED = Refusal(
-    "ROW_REPLACED",
+_RENUMBERED = RowReplaced(
     "This write mentions the id of a new entity. The database has since been restored, and the entity "
     "has another id now.",
 )

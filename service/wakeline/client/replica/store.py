@@ -213,8 +213,9 @@ class ReplicaStore:
                 )
         self.records.move_writes(earlier, user)
         self.records.set_session(overlays_outdated=True)
-        for name, feed in self.records.feeds().items():
-            if earlier != NOBODY and feed.bookmark and feed.bookmark.user == earlier:
+        for name, feed in self.records.feeds().items() if earlier != NOBODY else ():
+            self.records.drop_aside(earlier, name)
+            if feed.bookmark and feed.bookmark.user == earlier:
                 self.records.put_feed(name, feed._replace(bookmark=replace(feed.bookmark, user=user)))
 
     def _empty(self, name: str, feed: StoredFeed) -> None:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from wakeline.calls import Batch, CallResult, RouteCall, run_batch
+from wakeline.changelog import replaced_ids
 from wakeline.entities import Preconditions
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.entities import EntityEndpoint
@@ -28,6 +29,8 @@ from wakeline.protocol import (
 T = TypeVar("T")
 
 _MAX_CALLS = 1000
+_MAX_HISTORIES = 50
+_Id: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 _Reference: TypeAlias = tuple[Annotated[int, Meta(ge=0)], str]
 _Marks: TypeAlias = Annotated[
     dict[Annotated[str, Meta(min_length=1)], _Reference], Meta(max_length=2 * _MAX_CALLS)
@@ -49,6 +52,7 @@ class _AskedBatch(Struct, frozen=True, forbid_unknown_fields=True):
     caller: str | UnsetType | None = UNSET
     """Who the client believes that it is, so that one user's queue is never sent as another."""
     after: list[str] = []
+    seen: Annotated[dict[str, list[_Id]], Meta(max_length=_MAX_HISTORIES)] = {}
 
 
 class BatchEndpoint(Endpoint):
@@ -86,7 +90,8 @@ class BatchEndpoint(Endpoint):
             # Its key belongs to its caller, whom `authenticate` may have failed to name at first (G14).
             request.identity = request.identity or calls[-1].identity
             await asyncio.sleep(0)  # Admitting need never wait, and a thousand would hold up other requests.
-        return Batch(calls, request.identity, request.idempotency_key(), asked.after)
+        replaced = await replaced_ids(self._runtime.changelog, asked.seen) if asked.seen else []
+        return Batch(calls, request.identity, request.idempotency_key(), asked.after, replaced)
 
     async def _admit(self, whole: Request, asked: _AskedCall, index: int) -> RouteCall:
         for name, (source, _) in (*asked.use.items(), *asked.substitute.items()):

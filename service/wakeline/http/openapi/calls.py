@@ -191,19 +191,21 @@ def describe_batch() -> RouteDescription:
         "expect": {**OBJECT, "description": "Properties that must still have these values."},
     }
     after = {**list_of(STRING), "description": "The idempotency keys of earlier writes that this builds on."}
+    seen = {**map_of(list_of(STRING)), "description": "The ids that it mentions, by their feed's history."}
+    beside = {"caller": CALLER, "after": after, "seen": seen}
     result = object_of({"status": INTEGER, "body": {}}, ("status",))
     return RouteDescription(
         summary="Run several calls in one transaction",
         text="Each has its route's access, scope, input and output. A refusal names it in details.call.",
         parameters=[IDEMPOTENCY_KEY],
         body=object_of(
-            {"calls": list_of(object_of(call, ("method", "path"))), "caller": CALLER, "after": after},
+            {"calls": list_of(object_of(call, ("method", "path")))} | beside,
             ("calls",),
         ),
         value=object_of({"results": list_of(result)}),
         headers={"wakeline-idempotency-days": "For how long an idempotency-key is kept."},
         statuses={
-            409: "Another row has this key or unique value, or a write that after names is not stored.",
+            409: "Another row has this key or unique value, or a restore has undone what it needs.",
             412: "An entity does not have the version or the values that its call expects.",
             422: "A call was refused, or the idempotency-key was sent with another request.",
         },

@@ -116,6 +116,10 @@ def describe_several_feeds(limits: Limits) -> RouteDescription:
         "limit": {"type": ["integer", "null"]},
         "properties": map_of(STRING),
         "key": list_of(STRING),
+        "types": map_of(STRING),
+        "entity": STRING,
+        "nested": map_of(OBJECT),
+        "history": STRING,
         "caller": CALLER,
     }
     last = {"consistent": BOOLEAN, "caller": CALLER, "idempotency_days": INTEGER, "writes": list_of(STRING)}
