@@ -108,7 +108,7 @@ async def run_batch(runner: Runner, batch: Batch) -> list[CallResult]:
                 if call.use or call.substitute:
                     bodies = [each.body for each in results]
                     outputs = EarlierOutputs(bodies, call.target.exact_numbers, runner.limits.max_body_bytes)
-                    call = _with_outputs(call, plan, outputs)
+                    call = _with_outputs(call, plan, outputs, _ids_in_json(call, calls, plans))
                 results.append(await call.target.run(call, plan, transaction))
             if key:
                 await key.store(
@@ -161,7 +161,23 @@ async def _require_earlier_writes(batch: Batch, transaction: Transaction) -> Non
         )
 
 
-def _with_outputs(call: RouteCall, plan: Any, outputs: EarlierOutputs) -> RouteCall:
+def _ids_in_json(
+    call: RouteCall, calls: Sequence[RouteCall], plans: Mapping[CallableRoute, EntityPlan | None]
+) -> dict[str, set[str]]:
+    """An id is a string in any output. A JSON column has no type to turn it back into an integer key."""
+
+    def is_numbered(source: int) -> bool:
+        plan = plans[calls[source].target]
+        return bool(plan and [each.kind for each in plan.shape.key] in (["integer"], ["bigint"]))
+
+    marks = {mark for mark, (source, name) in call.substitute.items() if name == "id" and is_numbered(source)}
+    columns = plan.shape.columns if (plan := plans[call.target]) else {}
+    return {name: marks for name, each in columns.items() if (each.element or each.kind) == "json"}
+
+
+def _with_outputs(
+    call: RouteCall, plan: Any, outputs: EarlierOutputs, numbers: Mapping[str, set[str]]
+) -> RouteCall:
     def fitted(properties: Mapping[str, Any], filled: Mapping[str, Any]) -> dict[str, Any]:
         return {**properties, **{name: call.target.fit(name, value, plan) for name, value in filled.items()}}
 
@@ -169,8 +185,9 @@ def _with_outputs(call: RouteCall, plan: Any, outputs: EarlierOutputs) -> RouteC
     used = {name: outputs.value(reference) for name, reference in call.use.items()}
     return replace(
         call,
-        body=fitted(body, outputs.substituted(body, call.substitute) | used),
+        body=fitted(body, outputs.substituted(body, call.substitute, numbers) | used),
         preconditions=replace(
-            call.preconditions, expected=fitted(expected, outputs.substituted(expected, call.substitute))
+            call.preconditions,
+            expected=fitted(expected, outputs.substituted(expected, call.substitute, numbers)),
         ),
     )

@@ -1,7 +1,7 @@
 """Values that a call of a batch takes from the outputs of the calls before it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -24,10 +24,13 @@ class EarlierOutputs:
     def value(self, reference: Reference) -> Any:
         return self._decoder.decode(self._json(reference))
 
-    def substituted(self, properties: Mapping[str, Any], marks: Mapping[str, Reference]) -> dict[str, Any]:
+    def substituted(
+        self, properties: Mapping[str, Any], marks: Mapping[str, Reference], numbers: Mapping[str, Set[str]]
+    ) -> dict[str, Any]:
         """Those of the properties that hold a mark, with the outputs in the marks' places.
 
         A string that is a mark becomes the value. In a longer string or an object's key, it becomes its text.
+        `numbers` has, by property, the marks that stand for an id which is to be a number there.
         """
         if not marks:
             return {}
@@ -38,17 +41,22 @@ class EarlierOutputs:
             value = self._decoder.decode(json)
             return value if isinstance(value, str) else bytes(json).decode()
 
-        def filled(value: Any) -> Any:
+        def filled(value: Any, as_number: Set[str]) -> Any:
             match value:
+                case str() if value in as_number:
+                    return int(self.value(marks[value]))
                 case str():
                     return self.value(marks[value]) if value in marks else any_mark.sub(text_of, value)
                 case list():
-                    return list(map(filled, value))
+                    return [filled(item, as_number) for item in value]
                 case dict():
-                    return {any_mark.sub(text_of, key): filled(item) for key, item in value.items()}
+                    return {
+                        any_mark.sub(text_of, key): filled(item, as_number) for key, item in value.items()
+                    }
             return value
 
-        return {name: new for name, old in properties.items() if (new := filled(old)) != old}
+        after = {name: filled(old, numbers.get(name, set())) for name, old in properties.items()}
+        return {name: new for name, new in after.items() if new != properties[name]}
 
     def _json(self, reference: Reference) -> Raw:
         index, name = reference
