@@ -189,7 +189,7 @@ async def test_a_mark_stands_for_an_earlier_output_at_any_depth(serve_orders):
 
     _, changed, _, line = (each["body"] for each in reply["results"])
     assert (status, changed["note"], line["order_id"]) == (200, "3", 3)
-    assert changed["doc"] == {"3": ["3", {"v": 1}], "link": "/orders/3?v=1", "n": 1}
+    assert changed["doc"] == {"3": [3, {"v": 1}], "link": "/orders/3?v=1", "n": 1}
     for substitute, expected in (
         ({"x": [1, "id"]}, 400),
         ({"x": [0, "none"]}, 400),
