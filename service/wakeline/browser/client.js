@@ -1,9 +1,8 @@
 /** One service, and the ways to call it. */
 
 import { loneFeed } from "./feed.js";
-import { NDJSON, partsOf } from "./ndjson.js";
 import { Replica } from "./replica.js";
-import { JSON_TYPE, Transport, chunksOf, overNetwork } from "./transport.js";
+import { JSON_TYPE, NDJSON, Transport, isStream, overNetwork, partsOf, textOf } from "./transport.js";
 
 /** @import * as declared from "./types/index.js" */
 
@@ -13,10 +12,10 @@ export class Client {
 
   /**
    * @param {string | URL} url
-   * @param {{credential?: declared.CredentialSource}} [options]
+   * @param {declared.ClientOptions} [options]
    */
-  constructor(url, { credential } = {}) {
-    this.#transport = new Transport(url, credential);
+  constructor(url, options = {}) {
+    this.#transport = new Transport(url, options);
   }
 
   /** @type {declared.Client["feed"]} */
@@ -25,8 +24,8 @@ export class Client {
   }
 
   /** @type {declared.Client["replica"]} */
-  replica(copy, feeds, { writes } = {}) {
-    return new Replica(this.#transport, copy, feeds, writes ?? {});
+  replica(copy, feeds, { writes = {}, shared = [] } = {}) {
+    return /** @type {any} */ (new Replica(this.#transport, copy, feeds, writes, shared));
   }
 
   /** @type {declared.Client["call"]} */
@@ -34,24 +33,39 @@ export class Client {
     const request = valueRequest(method, body, JSON_TYPE, signal);
     if (version !== undefined) request.headers["if-match"] = `"${version}"`;
     if (idempotencyKey !== undefined) request.headers["idempotency-key"] = idempotencyKey;
-    return valueOf(await this.#transport.send(this.#transport.url(path), request), signal);
+    return this.#valueOf(path, request);
   }
 
   /** @type {declared.Client["stream"]} */
   async *stream(method, path, { body, signal } = {}) {
     const request = valueRequest(method, body, NDJSON, signal);
-    const response = await this.#transport.send(this.#transport.url(path), request);
-    if (response.status !== 204) yield* partsOf(chunksOf(response, signal));
+    const url = this.#transport.url(path);
+    const response = await this.#transport.send(url, request);
+    if (response.status === 204) return;
+    for await (const parts of partsOf(textOf(url, response, signal))) yield* parts;
   }
 
   /** @type {declared.Client["upload"]} */
   async upload(path, body, { type, accept = "*/*", signal }) {
     // Chromium sends a stream only over HTTP/2, and other browsers send its name in place of its bytes.
-    if (body instanceof ReadableStream && globalThis.location) {
+    if (isStream(body) && globalThis.location) {
       body = await new Response(body.pipeThrough(new TransformStream(), { signal })).blob();
     }
     const request = { method: "POST", headers: { "content-type": type, accept }, body, signal };
-    return valueOf(await this.#transport.send(this.#transport.url(path), request), signal);
+    return this.#valueOf(path, request);
+  }
+
+  /**
+   * @param {string} path
+   * @param {import("./transport.js").Outgoing} request
+   * @returns {Promise<any>} The value of a JSON reply, a Blob of any other, and undefined for 204.
+   */
+  async #valueOf(path, request) {
+    const url = this.#transport.url(path);
+    const response = await this.#transport.send(url, request);
+    if (response.status === 204) return undefined;
+    const isJson = response.headers.get("content-type")?.startsWith(JSON_TYPE);
+    return overNetwork(isJson ? response.json() : response.blob(), url, request.signal);
   }
 }
 
@@ -63,17 +77,9 @@ export class Client {
  * @returns {import("./transport.js").Outgoing}
  */
 function valueRequest(method, body, accept, signal) {
+  method = method.toUpperCase();
   if (body === undefined) return { method, headers: { accept }, signal };
+  if (method === "GET" || method === "HEAD")
+    throw new TypeError(`A ${method} has no body. Put it in the query.`);
   return { method, headers: { accept, "content-type": JSON_TYPE }, body: JSON.stringify(body), signal };
-}
-
-/**
- * @param {Response} response
- * @param {AbortSignal} [signal]
- * @returns {Promise<any>} The value of a JSON reply, a Blob of any other, and undefined for 204.
- */
-async function valueOf(response, signal) {
-  if (response.status === 204) return undefined;
-  const isJson = response.headers.get("content-type")?.startsWith(JSON_TYPE);
-  return overNetwork(isJson ? response.json() : response.blob(), response.url, signal);
 }

@@ -1,5 +1,7 @@
 /** What can go wrong: the service says no, or its answer does not arrive whole. */
 
+import { parsed } from "./json.js";
+
 /** The service refused a request, or reported a failure in the middle of a stream. */
 export class Rejection extends Error {
   /** @override */
@@ -25,6 +27,9 @@ export class ConnectionLost extends Error {
   name = "ConnectionLost";
 }
 
+/** Another tab, feed or user has changed the copy since a request began. The loop drops it and asks again. */
+export class Overtaken extends Error {}
+
 /** @typedef {{message: string, code?: string, details?: Record<string, unknown>, status?: number}} ErrorRecord */
 
 /**
@@ -44,17 +49,17 @@ export function errorOf({ message, code, details, status }) {
 }
 
 /**
+ * @param {string} url
  * @param {Response} response A reply whose status is not a success.
- * @param {Blob} content
+ * @param {string} text Its body.
  */
-export async function rejectionOf(response, content) {
-  const { status, headers } = response;
-  const body = await new Response(content).json().catch(() => null);
+export function rejectionOf(url, { status, headers }, text) {
+  const body = parsed(text);
   const more = { status, retryAfterMs: millisecondsOf(headers.get("retry-after") ?? "") };
-  if (typeof body?.code === "string") {
+  if (typeof body.code === "string") {
     return new Rejection(body.code, body.message, { ...more, details: body.details });
   }
-  return new Rejection(`HTTP_${status}`, `${response.url} answered with status ${status}.`, more);
+  return new Rejection(`HTTP_${status}`, `${url} answered with status ${status}.`, more);
 }
 
 /** @param {string} retryAfter Seconds, or a date. */

@@ -1,19 +1,20 @@
 /** One feed, as an application sees it: alone with its copy, or as part of a replica. */
 
 import { ONLY } from "./bookmark.js";
-import { MemoryCopy } from "./copy.js";
-import { Rejection } from "./errors.js";
-import { isSynced } from "./goals.js";
-import { Listeners } from "./listeners.js";
-import { Reader } from "./reader.js";
+import { Copy, MemoryCopy } from "./copy.js";
+import { errorOf } from "./errors.js";
+import { Keeper } from "./keeper.js";
+import { Reader, isSynced } from "./reader.js";
 import { readFeed } from "./reply.js";
 import { isExpiry } from "./retry.js";
 import { Round } from "./round.js";
 import { Source, requireCount } from "./source.js";
-import { NO_DIFFERENCE, View } from "./view.js";
+import { Listeners, NO_DIFFERENCE, View } from "./view.js";
 
-/** @import { Outcome } from "./goals.js" */
+/** @import { Store } from "./copy.js" */
+/** @import { Outcome } from "./reader.js" */
 /** @import { Plan } from "./round.js" */
+/** @import { Range } from "./source.js" */
 /** @import { Transport } from "./transport.js" */
 /** @import { Abortable, Difference, FeedOptions, Snapshot } from "./types/index.js" */
 
@@ -21,7 +22,7 @@ export class Feed {
   #reader;
   #view;
   /** @type {Listeners<Snapshot<any>, Difference<any>>} */
-  #listeners;
+  #listeners = new Listeners(() => this.#snapshot());
 
   /**
    * @param {Reader} reader
@@ -30,21 +31,21 @@ export class Feed {
   constructor(reader, view) {
     this.#reader = reader;
     this.#view = view;
-    this.#listeners = new Listeners(() => {
-      const { more = false, count: total = null } = view.bookmark?.shownList ?? {};
-      return { ...reader.progress, entries: view.entries, more, total };
-    });
-    reader.copy.watch(() => this.#listeners.tell(view.difference));
+    reader.keeper.watch(() => this.#listeners.tell(view.difference));
     reader.watch(() => this.#listeners.tell(NO_DIFFERENCE));
   }
 
   /** @param {(difference: Difference<any>) => void} listener */
-  subscribe = (listener) => this.#listeners.add(listener);
+  subscribe = (listener) => (this.#reader.loadOnce(), this.#listeners.add(listener));
 
-  getSnapshot = () => this.#listeners.snapshot;
+  getSnapshot = () => (this.#reader.loadOnce(), this.#listeners.snapshot);
 
-  /** @type {(id: string) => any} */
-  get = (id) => this.#view.get(id);
+  /** @type {(id: string | number) => any} */
+  get = (id) => (this.#reader.loadOnce(), this.#view.get(id));
+
+  async load() {
+    await this.#reader.load();
+  }
 
   /** @param {Abortable} [options] */
   async sync({ signal } = {}) {
@@ -62,8 +63,7 @@ export class Feed {
    * @param {Abortable} [options]
    */
   async nextWindow({ signal } = {}) {
-    const until = () => this.#view.bookmark?.shown === this.#view.bookmark?.filling;
-    await this.#reader.reach({ until, oneWindow: true }, signal);
+    await this.#reader.reach({ until: () => !this.#view.bookmark?.isReplacing, oneWindow: true }, signal);
     return !this.#view.bookmark?.windowsRead;
   }
 
@@ -73,13 +73,69 @@ export class Feed {
    */
   async loadMore(count, { signal } = {}) {
     const { source } = this.#view;
-    if (!source.top) throw new TypeError("Only a list can load more. Give the feed a top.");
-    const further = requireCount("count", count ?? source.top);
-    await this.#reader.copy.load();
-    const top = source.grownTop(this.#view.bookmark) + further;
-    await this.#reader.reach({ until: ({ consistent }) => consistent, top: [source.feed, top] }, signal);
+    if (!source.isList) throw new TypeError("Only a list can load more. Give the feed a top.");
+    const further = requireCount("count", count ?? source.top, 1);
+    await this.#reader.load();
+    await this.#show({ top: source.rangeOf(this.#view.bookmark).top + further }, signal);
     return this.getSnapshot().more;
   }
+
+  /**
+   * @param {number} offset
+   * @param {Abortable} [options]
+   */
+  async turnTo(offset, { signal } = {}) {
+    if (!this.#view.source.isList) throw new TypeError("Only a list has pages. Give the feed a top.");
+    await this.#show({ offset: requireCount("offset", offset, 0) }, signal);
+  }
+
+  /** @param {{discard?: boolean}} [options] */
+  signOut({ discard = false } = {}) {
+    return this.#reader.signOut(discard);
+  }
+
+  /**
+   * @param {Range} range
+   * @param {AbortSignal} [signal]
+   */
+  async #show(range, signal) {
+    await this.#reader.reach(
+      { until: ({ consistent }) => consistent, range: [this.#view.source.feed, range] },
+      signal,
+    );
+  }
+
+  /** @returns {Snapshot<any>} */
+  #snapshot() {
+    const view = this.#view;
+    const { bookmark, source } = view;
+    const { more = false, count: total = null, offset = source.offset } = bookmark?.shownList ?? {};
+    const progress = this.#reader.progressOf(this.#reader.keeper.sources);
+    // The stored page may be another than the one that the application has asked for now.
+    const complete = progress.complete && offset === source.rangeOf(bookmark).offset;
+    const refused = bookmark?.refusal && {
+      status: /** @type {const} */ ("failed"),
+      error: errorOf(bookmark.refusal),
+      complete: false,
+    };
+    const entries = view.holdsAll ? view.entries : undefined;
+    return {
+      ...progress,
+      ...{ complete, more, total, offset, expiry: bookmark?.expiry ?? null, ...refused },
+      get entries() {
+        return entries ?? view.entries;
+      },
+    };
+  }
+}
+
+/**
+ * @param {unknown} copy
+ * @returns {Store}
+ */
+export function requireCopy(copy) {
+  if (copy instanceof Copy) return /** @type {Store} */ (copy);
+  throw new TypeError("A copy must be a SqliteCopy, an IndexedDbCopy or a MemoryCopy.");
 }
 
 /**
@@ -88,35 +144,25 @@ export class Feed {
  * @param {FeedOptions} options
  */
 export function loneFeed(transport, path, { copy = new MemoryCopy(), ...query }) {
-  if (!(copy instanceof MemoryCopy)) throw new TypeError("copy must be an IndexedDbCopy or a MemoryCopy.");
-  const url = transport.url(path);
-  const source = new Source(ONLY, url, query);
-  const reader = new Reader(copy, [source], url.origin, (plan) => readAlone(transport, copy, source, plan));
-  return new Feed(reader, new View(copy, source));
+  const source = new Source(ONLY, transport.url(path), query);
+  const keeper = new Keeper(transport, requireCopy(copy), [source]);
+  return new Feed(new Reader(keeper, (plan) => readAlone(keeper, plan)), new View(keeper, source));
 }
 
 /**
- * @param {Transport} transport
- * @param {MemoryCopy} copy
- * @param {Source} source
+ * @param {Keeper} keeper
  * @param {Plan} plan
  * @returns {Promise<Outcome>}
  */
-async function readAlone(transport, copy, source, plan) {
-  const round = new Round(copy, [source], plan);
-  const url = new URL(round.urlOf(source));
-  const reading = { ...plan, signal: plan.wait ? plan.woken : plan.signal };
-  try {
-    return await round.read((onPages) =>
-      readFeed(transport, url, { ...reading, onPages }).catch((error) => {
-        if (!isExpiry(error)) throw error;
-        return { pages: [], failures: new Map([[ONLY, error]]), consistent: false };
-      }),
-    );
-  } catch (error) {
-    // A service of release 0.1 does not know `limit=all`.
-    if (!(source.takesAll && error instanceof Rejection && error.details.parameter === "limit")) throw error;
-    source.takesAll = false;
-    return { consistent: false, isEmpty: true };
-  }
+async function readAlone(keeper, plan) {
+  const round = new Round(keeper, keeper.sources, plan);
+  const [{ url }] = round.requests.values();
+  const { reply, isShown, isEmpty } = await round.read((reading) =>
+    readFeed(keeper.transport, url, reading).catch((error) => {
+      if (!isExpiry(error)) throw error;
+      return { pages: [], failures: new Map([[ONLY, error]]), consistent: false };
+    }),
+  );
+  if (reply.failures.size) throw reply.failures.get(ONLY);
+  return { consistent: isShown, isEmpty };
 }

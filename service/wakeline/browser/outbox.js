@@ -1,91 +1,347 @@
-/** The writes that a copy holds, and what they show over its feeds. Nothing here does I/O. */
-
-import { NEW_KEYS, WRITES } from "./copy.js";
-import { isTemporary } from "./ids.js";
-import { NO_TABLE } from "./view.js";
-import { resolved } from "./write.js";
-
-/** @import { Contents } from "./copy.js" */
-/** @import { ErrorRecord } from "./errors.js" */
-/** @import { Source } from "./source.js" */
-/** @import { Entry, QueuedWrite } from "./types/index.js" */
-/** @import { Overlay } from "./view.js" */
-/** @import { Call, KeyOf, Resolve } from "./write.js" */
-
 /**
- * @typedef {object} StoredWrite
- * @property {string} id Its idempotency key.
- * @property {number} number Its place in the queue.
- * @property {QueuedWrite["state"]} state
- * @property {Call[]} calls
- * @property {string | undefined} caller Whose it is, if the service has said.
- * @property {number} queuedAt
- * @property {{at: number, isRepeated: boolean, body: string}} [sent] Since when it may have taken effect.
- * @property {ErrorRecord} [error]
+ * What each event does to the queued writes, within one change of the copy. Nothing here does I/O.
+ *
+ * A write is sent under its own key, so it takes effect once (G14). It also tells the service what it builds
+ * on: the earlier writes whose outcome it uses, and the synced rows that it mentions. After a restore the
+ * service says which of those are gone, and the write then waits for them to be sent again, or is handed back.
  */
 
-/** @param {StoredWrite} write */
-export const isOnItsWay = ({ state }) => state === "queued" || state === "applied";
+import { batchOf, borrowedIds, createdBy, keyIn, retargeted } from "./batch.js";
+import { IDS, WRITES } from "./copy.js";
+import { Rejection, recordOf } from "./errors.js";
+import { Overlays, aliasOf } from "./overlays.js";
+import { randomId } from "./platform.js";
+import { callerOf, isOwn } from "./users.js";
+import { NEXT_STATE, isDone, isOnItsWay, isUnsent } from "./write.js";
 
-/** @template {Contents} [C=Contents] */
+/** @import { Draft, State } from "./copy.js" */
+/** @import { Queue } from "./queue.js" */
+/** @import { StoredCall, StoredWrite, WriteEvent } from "./write.js" */
+
+const DAY_MS = 24 * 60 * 60 * 1000;
+const UNRESOLVED =
+  "It refers to a new entity whose creation was refused or dismissed, or did not answer its id.";
+const RENUMBERED =
+  "It mentions the id of a new entity, which has another id since the database was restored.";
+
+/** @type {(state: State, write: StoredWrite) => number} From then on the service would apply the write again. */
+function forgottenAt({ idempotencyDays = 1e6 }, { sentAt = Infinity }) {
+  return sentAt + idempotencyDays * DAY_MS;
+}
+
+/** @type {(state: State, write: StoredWrite) => boolean} */
+export const isForgotten = (state, write) => forgottenAt(state, write) < Date.now();
+
 export class Outbox {
-  #sources;
+  #draft;
+  #queue;
+  /** @type {Map<string, StoredWrite | null>} What the queue does not know yet. */
+  #changed = new Map();
 
   /**
-   * @param {C} copy
-   * @param {Source[]} sources
+   * @param {Draft} draft
+   * @param {Queue} queue As it was before the draft.
    */
-  constructor(copy, sources) {
-    this.copy = copy;
-    this.#sources = sources;
+  constructor(draft, queue) {
+    this.#draft = draft;
+    this.#queue = queue;
+    this.overlays = new Overlays(draft);
   }
-
-  /** @returns {StoredWrite[]} Those of the present caller, oldest first. Another's wait until they return. */
-  get writes() {
-    const own = this.copy.rows(WRITES).filter(({ caller }) => caller === this.copy.state.caller);
-    return own.sort((a, b) => a.number - b.number);
-  }
-
-  /** @type {KeyOf} */
-  keyOf = (feed) => (feed === undefined ? undefined : this.copy.state.bookmarks[feed]?.key);
-
-  /** @type {Resolve} */
-  resolve = (value) => (isTemporary(value) ? (this.copy.get(NEW_KEYS, value)?.key ?? value) : value);
 
   /**
-   * @param {string} feed
-   * @param {string} id
-   * @returns {Entry | undefined}
+   * @param {number | string} place
+   * @returns {StoredWrite | undefined}
    */
-  synced(feed, id) {
-    const bookmark = this.#sources
-      .find((source) => source.feed === feed)
-      ?.bookmarkIn(this.copy.state.bookmarks);
-    return this.copy.get(bookmark?.shown ?? NO_TABLE, id);
+  at(place) {
+    return this.#draft.get(WRITES, String(place));
   }
 
-  /** @param {string} feed */
-  overlay(feed) {
-    /** @type {Overlay} */
-    const overlay = new Map();
-    for (const { calls } of this.writes.filter(isOnItsWay)) {
-      for (const call of calls) if (call.feed === feed) this.lay(call, feed, overlay);
+  /** @param {string} key Finds only the present user's. */
+  withKey(key) {
+    const id = this.#queue.isFor(this.#draft.state) ? this.#queue.idOf(key) : undefined;
+    return id ? this.at(id) : this.#own().find((write) => write.key === key);
+  }
+
+  /**
+   * @param {string} key
+   * @param {StoredCall[]} made
+   */
+  add(key, made) {
+    const { overlays } = this;
+    this.#layIfLifted();
+    const place = this.#draft.state.lastPlace + 1;
+    this.#draft.state = { ...this.#draft.state, lastPlace: place };
+    const [id, { user }, basis] = [String(place), this.#draft.state, overlays.basisOf(made)];
+    /** @type {StoredWrite} */
+    const write = { id, place, key, user, state: "queued", calls: [...made], basis, queuedAt: Date.now() };
+    if (this.#refuseOrphan(write, (id) => overlays.isLaid(id))) return;
+    for (const [index, call] of made.entries()) {
+      write.calls[index] = overlays.withSeen(call);
+      overlays.lay(write, index);
     }
-    return overlay;
+    this.#put(write);
   }
 
   /**
-   * @param {Call} call
-   * @param {string} feed
-   * @param {Overlay} overlay
+   * Moves a write by the table. The caller lifts the overlays if what they show is to follow.
+   *
+   * @param {StoredWrite} write
+   * @param {WriteEvent} event
+   * @param {Error} [reason] Should it be handed back.
    */
-  lay(call, feed, overlay) {
-    const key = this.resolve(call.id);
-    const id = String(key);
-    const under = overlay.has(id) ? overlay.get(id) : this.synced(feed, id);
-    const body = resolved(call.body, this.resolve);
-    if (call.method === "DELETE") overlay.set(id, null);
-    else if (call.method === "PATCH") overlay.set(id, under ? { ...under, ...body, id } : null);
-    else overlay.set(id, under ?? { [this.keyOf(feed)?.property ?? "id"]: key, ...call.show, ...body, id });
+  apply(write, event, reason) {
+    const state = NEXT_STATE[write.state][event];
+    if (!state) return write;
+    const next = { ...write, state };
+    if (state === "queued") {
+      this.#dropKeys(write);
+      next.sentAt = next.batch = next.results = next.keepUntil = undefined;
+    } else if (state === "applied") next.error = undefined;
+    else if (state === "refused" && reason) next.error = recordOf(reason);
+    else if (state === "uncertain") {
+      const message = `This write was sent, and may or may not have been applied. ${reason?.message}`;
+      next.error = { code: "UNCERTAIN", message };
+    } else if (isDone(next)) {
+      // For as long as the service can say whether it still has the write, its ids stay good.
+      const madeIds = state === "settled" && write.calls.some(({ method, id }) => method === "POST" && id);
+      next.keepUntil = madeIds ? Math.min(forgottenAt(this.#draft.state, write), Number.MAX_SAFE_INTEGER) : 0;
+    }
+    this.#put(next);
+    return next;
+  }
+
+  /**
+   * Notes that a write is about to be sent. Its calls are fixed from then on, as its key demands.
+   *
+   * @param {StoredWrite} write
+   * @param {number} [previous] The place of the last applied write, which this one must not overtake.
+   * @returns {{body: string, hasChecks: boolean} | undefined} Nothing if it is handed back instead.
+   */
+  beginAttempt(write, previous) {
+    const { state } = this.#draft;
+    if (isForgotten(state, write)) {
+      return void this.apply(write, "unverifiable", new Error("The service keeps its key no longer."));
+    }
+    const earlier = write.calls.flatMap(({ seenFrom = {} }) =>
+      Object.values(seenFrom).map(([place]) => place),
+    );
+    if (write.state === "queued") {
+      const calls = write.calls.map((call) => (call.seenFrom ? this.#withOutcomes(write, call) : call));
+      if (this.#refuseOrphan({ ...write, calls }, () => false)) return undefined;
+      const batch = batchOf(calls, this.overlays.layoutOf, this.#findKey);
+      write = { ...write, calls, sentAt: Date.now(), batch };
+    }
+    this.apply(write, "send");
+    const creators = [...borrowedIds(write.calls), ...Object.keys(write.basis.assumed)].map(this.#findKey);
+    const after = [...new Set([...earlier, ...creators.map((key) => key?.place), previous])]
+      .flatMap((place) => this.at(place ?? 0) ?? [])
+      .filter((each) => (each.state === "applied" || each.state === "settled") && !isForgotten(state, each))
+      .map(({ key }) => key);
+    const checks = Object.entries({ after: after.sort(), seen: write.basis.seen }).filter(
+      ([, value]) => state.checks && Object.keys(value).length,
+    );
+    // The service answers 401 unless the credential is `caller`'s, so no write is sent as another (G17).
+    const around = JSON.stringify({ caller: callerOf(state), ...Object.fromEntries(checks) });
+    return { body: `${around.slice(0, -1)},"calls":${write.batch}}`, hasChecks: checks.length > 0 };
+  }
+
+  /**
+   * @param {StoredWrite} write
+   * @param {any[]} results
+   */
+  acknowledge(write, results) {
+    if (this.apply({ ...write, results }, "acknowledged").state === write.state) return;
+    for (const [index, { method, feed, id, temporary }] of write.calls.entries()) {
+      const stored = keyIn(results[index], this.overlays.layoutOf(feed));
+      if (method !== "POST" || feed === undefined || !id || !stored) continue;
+      if (!temporary && (stored.realId === id || this.#findKey(id))) continue;
+      const name = temporary ? id : aliasOf(feed, id);
+      this.#draft.set(IDS, name, { id: name, place: write.place, user: write.user, ...stored });
+    }
+  }
+
+  /** @param {string[]} keys Of writes that the service acknowledged, and no longer has. They are queued again. */
+  lose(keys) {
+    const lost = keys.flatMap((key) => this.withKey(key) ?? []);
+    for (const write of lost) this.apply(write, "lost");
+    if (lost.length) this.overlays.lift();
+    return lost.length;
+  }
+
+  /** @param {StoredWrite} write A settled one. Its temporary ids end with the next sweep. */
+  letGo(write) {
+    this.#put({ ...write, keepUntil: 0 });
+  }
+
+  /** @param {StoredWrite} write */
+  dismiss(write) {
+    if (isOnItsWay(write)) this.overlays.lift();
+    this.apply(write, "dismiss");
+    this.sweep();
+  }
+
+  /**
+   * The new write takes the key, so one that was applied after all is not applied again.
+   *
+   * @param {StoredWrite} write
+   * @param {StoredCall[]} calls
+   */
+  retry(write, calls) {
+    this.apply({ ...write, key: randomId() }, "dismiss");
+    this.add(write.key, calls);
+  }
+
+  /** Deletes the settled and dismissed writes that no other can need any more. */
+  sweep(until = Date.now()) {
+    const isWaiting = (/** @type {StoredWrite} */ write) => isUnsent(write) && !this.#changed.has(write.id);
+    if (this.#queue.isFor(this.#draft.state) && this.#queue.open.findLast(isWaiting)) return;
+    if (this.#open().some(isUnsent)) return;
+    for (const write of this.#own(({ keepUntil = Infinity }) => keepUntil <= until)) this.#delete(write);
+  }
+
+  /**
+   * @param {boolean} discard
+   * @returns {number} How many of the user's writes were unsent.
+   */
+  leave(discard) {
+    const unsent = this.#open().filter(isUnsent).length;
+    if (discard) for (const write of this.#own()) this.#delete(write);
+    else this.sweep(Number.MAX_SAFE_INTEGER);
+    const { state } = this.#draft;
+    // Their name on this device may go to another caller now.
+    if (state.user && !this.#open().some(isOnItsWay)) {
+      this.#draft.state = { ...state, callers: { ...state.callers, [state.user]: null } };
+    }
+    return unsent;
+  }
+
+  /**
+   * Gives `user` the writes that were kept under another name.
+   *
+   * @param {string | null} earlier
+   * @param {string} user
+   */
+  handOver(earlier, user) {
+    for (const write of [...this.#draft.rows(WRITES)].filter((write) => write.user === earlier)) {
+      this.overlays.lift();
+      this.#put({ ...write, user });
+      // Each caller has keys of their own, so sending it again could apply it twice.
+      if (!earlier) this.apply({ ...write, user }, "unverifiable", new Error("That was before signing in."));
+    }
+  }
+
+  /** Ends the change. */
+  finish() {
+    this.#layIfLifted();
+  }
+
+  /** A write that refers to an entity that will never be is refused here, so no orphan shows. */
+  #layIfLifted() {
+    if (!this.overlays.isLifted) return;
+    this.overlays.isLifted = false;
+    const coming = new Set();
+    for (const write of this.#open().filter(isOnItsWay)) {
+      if (this.#refuseOrphan(write, (id) => coming.has(id))) continue;
+      if (isUnsent(write)) for (const id of createdBy(write.calls)) coming.add(id);
+      for (const index of write.calls.keys()) this.overlays.lay(write, index);
+    }
+  }
+
+  /**
+   * Hands back a write that names an entity which neither has a key nor is yet to get one.
+   *
+   * @param {StoredWrite} write
+   * @param {(temporary: string) => boolean} isComing
+   */
+  #refuseOrphan(write, isComing) {
+    if (write.state !== "queued") return false;
+    const unresolved = borrowedIds(write.calls).find((id) => !isComing(id) && !this.#findKey(id));
+    const renumbered = Object.entries(write.basis.assumed).some(
+      ([temporary, id]) => !isComing(temporary) && this.#findKey(temporary)?.realId !== id,
+    );
+    if (unresolved) {
+      this.apply(
+        write,
+        "orphaned",
+        new Rejection("UNRESOLVED_ID", UNRESOLVED, { details: { id: unresolved } }),
+      );
+    } else if (renumbered) this.apply(write, "orphaned", new Rejection("ROW_REPLACED", RENUMBERED));
+    return Boolean(unresolved) || renumbered;
+  }
+
+  /**
+   * An update as it is sent, now that the calls whose values it saw have their outcomes.
+   *
+   * One that was applied has stored its value in a spelling of the service's, and maybe under another id.
+   * One that was undone never will, so the update expects what that call saw in its turn.
+   *
+   * @param {StoredWrite} write
+   * @param {StoredCall} call
+   * @returns {StoredCall}
+   */
+  #withOutcomes(write, call) {
+    const seen = { ...call.seen };
+    for (const name of Object.keys(call.seenFrom ?? {})) {
+      for (let from = call.seenFrom?.[name]; from && from[0] !== write.place;) {
+        const [setter, index] = [this.at(from[0]), from[1]];
+        if (!setter) break;
+        const isUndone = setter.state === "refused" || setter.state === "dismissed";
+        const values = isUndone ? setter.calls[index].seen : setter.results?.[index];
+        if (values && Object.hasOwn(values, name)) seen[name] = values[name];
+        from = isUndone ? setter.calls[index].seenFrom?.[name] : undefined;
+      }
+    }
+    const id = this.overlays.storedId(`${call.feed}`, `${call.id}`);
+    return { ...retargeted(call, id), seen, seenFrom: undefined };
+  }
+
+  /** @type {(temporary: string) => (import("./batch.js").NewKey & {place: number}) | undefined} */
+  #findKey = (temporary) => this.#draft.get(IDS, temporary);
+
+  /** @returns {StoredWrite[]} The present user's that the application sees, oldest first. */
+  #open() {
+    return this.#current(this.#queue.open, (write) => !isDone(write));
+  }
+
+  /** @param {(write: StoredWrite) => boolean} [isWanted] */
+  #own(isWanted = () => true) {
+    return this.#current([...this.#queue.open, ...this.#queue.done.values()].filter(isWanted), isWanted);
+  }
+
+  /**
+   * @param {StoredWrite[]} queued All that the queue has of those that are wanted.
+   * @param {(write: StoredWrite) => boolean} isWanted
+   * @returns {StoredWrite[]}
+   */
+  #current(queued, isWanted) {
+    const { state } = this.#draft;
+    const writes = this.#queue.isFor(state)
+      ? [...queued.filter(({ id }) => !this.#changed.has(id)), ...this.#changed.values()]
+      : [...this.#draft.rows(WRITES)];
+    return writes
+      .filter((write) => write && isOwn(state, write) && isWanted(write))
+      .sort((a, b) => a.place - b.place);
+  }
+
+  /** @param {StoredWrite} write */
+  #put(write) {
+    this.#draft.set(WRITES, write.id, write);
+    this.#changed.set(write.id, write);
+  }
+
+  /** @param {StoredWrite} write */
+  #delete(write) {
+    this.#dropKeys(write);
+    this.#draft.set(WRITES, write.id, null);
+    this.#changed.set(write.id, null);
+  }
+
+  /** @param {StoredWrite} write */
+  #dropKeys({ calls, place }) {
+    for (const { method, feed, id, temporary } of calls) {
+      if (method !== "POST" || feed === undefined || !id) continue;
+      const name = temporary ? id : aliasOf(feed, id);
+      if ([place, 0].includes(this.#draft.get(IDS, name)?.place)) this.#draft.set(IDS, name, null);
+    }
   }
 }

@@ -2,15 +2,14 @@
 
 import { ONLY } from "./bookmark.js";
 import { ConnectionLost, Rejection } from "./errors.js";
-import { NDJSON, partsOf } from "./ndjson.js";
-import { JSON_TYPE, chunksOf, unlessSilent } from "./transport.js";
+import { parseExact } from "./json.js";
+import { JSON_TYPE, NDJSON, partsOf, textOf, unlessSilent } from "./transport.js";
 
-/** @import { Key, List } from "./bookmark.js" */
+/** @import { Layout, List } from "./bookmark.js" */
+/** @import { Change } from "./copy.js" */
 /** @import { Outgoing, Transport } from "./transport.js" */
-/** @import { Entry } from "./types/index.js" */
 
-/** @typedef {{entry: Entry} | {removed: string}} Change */
-/** @typedef {{feed: string, phase: "window" | "changes", limit: number | null, key?: Key}} Heading */
+/** @typedef {{feed: string, phase: "window" | "changes", limit: number | null, layout?: Layout, caller?: string | null}} Heading */
 
 /**
  * A token, and the parts of its feed since the one before. `short` says that the phase ends with it (G10).
@@ -25,37 +24,43 @@ import { JSON_TYPE, chunksOf, unlessSilent } from "./transport.js";
  * @property {boolean} consistent Every feed has caught up, and to the same instant.
  * @property {string | null} [caller]
  * @property {number} [idempotencyDays]
+ * @property {string[]} [writes] Of the keys that it was asked about, those that the service has.
  */
 
 /**
  * @typedef {object} Reading
  * @property {boolean} wait
  * @property {AbortSignal} signal
+ * @property {boolean} [renew]
+ * @property {Outgoing["vet"]} vet
  * @property {(count: number) => void} onBytes
  * @property {(pages: Page[]) => Promise<void>} onPages Stores the start of a reply that goes on.
  */
 
-const WAIT_SECONDS = 25;
+export const WAIT_SECONDS = 25;
 
 /**
  * @param {Transport} transport
- * @param {URL} url
+ * @param {string} url
  * @param {Reading} reading
  * @returns {Promise<Reply>}
  */
 export function readFeed(transport, url, reading) {
-  if (reading.wait) url.searchParams.set("wait", String(WAIT_SECONDS));
-  return withParts(transport, url, { headers: {} }, reading, async (headers, parts) => {
+  if (reading.wait) url += `${url.includes("?") ? "&" : "?"}wait=${WAIT_SECONDS}`;
+  return withParts(transport, url, { method: "GET", headers: {} }, reading, async (headers, parts) => {
     const [phase, limit] = [headers.get("wakeline-phase"), headers.get("wakeline-limit")];
     if (phase !== "window" && phase !== "changes") {
       throw new TypeError(`${url} sent no wakeline-phase header. A proxy must pass it on and expose it.`);
     }
     const pages = new Pages(reading.onPages);
-    pages.begin({ feed: ONLY, phase, limit: limit === null ? null : Number(limit) }, url.href);
-    for await (const part of parts) await pages.add(part);
+    pages.begin({ feed: ONLY, phase, limit: limit === null ? null : Number(limit) }, url);
+    for await (const some of parts)
+      for (const part of some) if (!pages.add(part)) await pages.storeAndAdd(part);
     const { short, changes, token } = pages.end();
-    if (changes.length && token === url.searchParams.get("token")) {
-      throw new ConnectionLost(`${url.origin} repeated its last reply. A cache must not ignore the query.`);
+    if (changes.length && token === new URL(url).searchParams.get("token")) {
+      throw new ConnectionLost(
+        `${transport.origin} repeated its last reply. A cache must not ignore the query.`,
+      );
     }
     // Windows are read at different moments, so only a short reply of changes makes a copy whole (G3).
     return { pages: pages.unstored, failures: new Map(), consistent: phase === "changes" && short };
@@ -65,11 +70,13 @@ export function readFeed(transport, url, reading) {
 /**
  * @param {Transport} transport
  * @param {Record<string, string>} feeds Paths by name.
- * @param {Reading & {renew: boolean}} reading
+ * @param {string[]} keys Of the writes to ask about.
+ * @param {Reading} reading
  * @returns {Promise<Reply>}
  */
-export function readFeeds(transport, feeds, reading) {
-  const body = JSON.stringify({ feeds, describe: true, wait: reading.wait ? WAIT_SECONDS : undefined });
+export function readFeeds(transport, feeds, keys, reading) {
+  const [wait, writes] = [reading.wait ? WAIT_SECONDS : undefined, keys.length ? keys : undefined];
+  const body = JSON.stringify({ feeds, describe: true, wait, writes });
   const request = { method: "POST", headers: { "content-type": JSON_TYPE }, body };
   return withParts(transport, transport.url("/_wakeline/feeds"), request, reading, async (_, parts) => {
     const pages = new Pages(reading.onPages);
@@ -84,7 +91,7 @@ export function readFeeds(transport, feeds, reading) {
 }
 
 /**
- * @param {AsyncIterable<any>} parts
+ * @param {AsyncIterable<any[]>} parts
  * @param {Record<string, string>} paths
  * @param {Pages} pages
  * @returns {Promise<Reply>}
@@ -93,52 +100,47 @@ async function collectFeeds(parts, paths, pages) {
   const failures = new Map();
   let isOpen = false;
   let ending;
-  for await (const part of parts) {
-    if (!("feed" in part || "consistent" in part)) {
-      await pages.add(part);
-      continue;
+  for await (const some of parts) {
+    for (const part of some) {
+      if (!("feed" in part || "consistent" in part)) {
+        if (!pages.add(part)) await pages.storeAndAdd(part);
+        continue;
+      }
+      const { feed, phase, limit, status, error, caller } = part;
+      if (isOpen && !(error && feed === pages.feed)) pages.end();
+      isOpen = phase !== undefined;
+      if (error)
+        failures.set(feed, new Rejection(error.code, error.message, { details: error.details, status }));
+      else if (isOpen) pages.begin({ feed, phase, limit, layout: layoutOf(part), caller }, paths[feed]);
+      else ending = part;
     }
-    const { feed, phase, limit, status, error } = part;
-    if (isOpen && !(error && feed === pages.feed)) pages.end();
-    isOpen = phase !== undefined;
-    if (error)
-      failures.set(feed, new Rejection(error.code, error.message, { details: error.details, status }));
-    else if (isOpen) pages.begin({ feed, phase, limit, key: keyOf(part) }, paths[feed]);
-    else ending = part;
   }
   if (!ending) throw new ConnectionLost("The reply was cut before its end.");
-  const { consistent, caller, idempotency_days: idempotencyDays } = ending;
-  return { pages: pages.unstored, failures, consistent, caller, idempotencyDays };
+  const { consistent, caller, idempotency_days: idempotencyDays, writes } = ending;
+  return { pages: pages.unstored, failures, consistent, caller, idempotencyDays, writes };
 }
 
 /**
- * @param {{key?: string[], properties?: Record<string, string>}} heading
- * @returns {Key | undefined}
+ * @param {any} heading
+ * @returns {Layout}
  */
-function keyOf({ key, properties }) {
-  return key?.length === 1 ? { property: key[0], kind: properties?.id } : undefined;
+function layoutOf({ properties = {}, key = [], types, entity, nested, history }) {
+  return { properties, key, types, entity, nested, history };
 }
 
 /**
  * @param {Transport} transport
- * @param {URL} url
+ * @param {string} url
  * @param {Outgoing} request
- * @param {Reading & {renew?: boolean}} reading
- * @param {(headers: Headers, parts: AsyncIterable<any>) => Promise<Reply>} collect
+ * @param {Reading} reading
+ * @param {(headers: Headers, parts: AsyncIterable<any[]>) => Promise<Reply>} collect
  */
-function withParts(transport, url, request, { signal, onBytes, renew }, collect) {
+function withParts(transport, url, request, { signal, onBytes, renew, vet }, collect) {
   return unlessSilent(url, signal, async (signal, heard) => {
     const headers = { ...request.headers, accept: NDJSON };
-    const response = await transport.send(url, { ...request, headers, signal }, renew);
-    const chunks = chunksOf(response, signal);
-    async function* counted() {
-      for await (const chunk of chunks) {
-        heard();
-        onBytes(chunk.length);
-        yield chunk;
-      }
-    }
-    return collect(response.headers, partsOf(counted()));
+    const response = await transport.send(url, { ...request, headers, signal, renew, vet });
+    const text = textOf(url, response, signal, (count) => (heard(), onBytes(count)));
+    return collect(response.headers, partsOf(text, parseExact));
   });
 }
 
@@ -171,11 +173,23 @@ class Pages {
     [this.#heading, this.#path, this.#count, this.#open] = [heading, path, 0, { changes: [] }];
   }
 
-  /** @param {any} part */
-  async add(part) {
-    // The last page of a reply is held back, to be stored in one step with all that its end decides.
-    if (!this.#open) await this.#store(this.unstored.splice(0));
-    this.#open ??= { changes: [] };
+  /**
+   * A page is stored only once a part follows it. So the last is stored in one step with all that the end decides.
+   *
+   * @param {any} part
+   */
+  async storeAndAdd(part) {
+    await this.#store(this.unstored.splice(0));
+    this.#open = { changes: [] };
+    this.add(part);
+  }
+
+  /**
+   * @param {any} part
+   * @returns {boolean} False if a page has to be stored first.
+   */
+  add(part) {
+    if (!this.#open) return false;
     if (typeof part?.token === "string") {
       this.#count += this.#open.changes.length;
       this.unstored.push({ ...this.#heading, ...this.#open, token: part.token, short: false });
@@ -183,6 +197,7 @@ class Pages {
     } else if (typeof (part?.removed ?? part?.entry?.id) === "string") this.#open.changes.push(part);
     else if (part?.list) this.#open.list = part.list;
     else throw new TypeError(`${this.#path.split("?")[0]} must be a feed with id in its io:output.`);
+    return true;
   }
 
   /** Returns the feed's last page. */

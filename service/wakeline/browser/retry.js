@@ -39,6 +39,16 @@ export function isMissingRoute(error) {
   return error.status === 404 || error.status === 405 || isFromProxy(error);
 }
 
+/** @param {unknown} error */
+export function isUnauthenticated(error) {
+  return error instanceof Rejection && error.status === 401;
+}
+
+/** @param {Rejection} error Whether a feed is refused until its route, its query or the user's rights change. */
+export function isLasting(error) {
+  return !(isExpiry(error) || isPassing(error) || isUnauthenticated(error));
+}
+
 /**
  * Doubles with each failure. The jitter keeps clients that failed together from returning together.
  *

@@ -1,171 +1,208 @@
 /**
  * One request's way into a copy.
  *
- * A page is stored only if the copy is still where the request was sent from. So the entries and the
- * tokens always come from one unbroken chain of replies, whichever tabs asked for them.
+ * A page is stored only if the copy is still where the request was sent from, and still the same user's. So
+ * the entries and the tokens always come from one unbroken chain of replies, whichever tabs asked for them.
  */
 
-import { afterCatchingUp, afterExpiry, afterPage, resume } from "./bookmark.js";
-import { stagedFor } from "./copy.js";
+import { emptyFeed, restartFeed, setBookmark } from "./bookmark.js";
+import { incomingOf, shownOf, stagedOf } from "./copy.js";
+import { Overtaken, recordOf } from "./errors.js";
+import { isSame } from "./json.js";
 import { isExpiry } from "./retry.js";
 
-/** @import { Bookmark, Bookmarks } from "./bookmark.js" */
-/** @import { Contents, Draft, MemoryCopy } from "./copy.js" */
-/** @import { Change, Page, Reply } from "./reply.js" */
-/** @import { Source } from "./source.js" */
+/** @import { Bookmark } from "./bookmark.js" */
+/** @import { Change, Draft, State } from "./copy.js" */
+/** @import { Rejection } from "./errors.js" */
+/** @import { Keeper } from "./keeper.js" */
+/** @import { Outbox } from "./outbox.js" */
+/** @import { Page, Reading, Reply } from "./reply.js" */
+/** @import { Range, Source } from "./source.js" */
 
 /**
  * @typedef {object} Plan
  * @property {boolean} wait
  * @property {boolean} oneWindow
- * @property {Map<string, number>} tops By feed, for the lists that are to grow.
+ * @property {boolean} isAskedFor The application has asked for something since the last round.
+ * @property {Map<string, Range>} ranges By feed, for the lists that are to grow or turn.
  * @property {AbortSignal} signal Nobody needs the outcome any more.
  * @property {AbortSignal} woken There is something better to do than to wait.
  * @property {(count: number) => void} onBytes
  * @property {() => void} onProgress The start of a long reply was stored.
  */
 
-/** Another tab or feed changed the copy first, so the reply is dropped. */
-export class Overtaken extends Error {}
-
-/** @param {Contents} copy */
-export function inUse({ state }) {
-  const sources = Object.values(state.bookmarks).map(({ source }) => source);
-  return new TypeError(
-    `This copy is in use for ${sources.join(", ")}. Give each feed or replica a copy of its own.`,
-  );
-}
-
 /**
- * @param {Contents} copy
- * @param {Source[]} sources
+ * @typedef {object} Rules What a replica adds to the reading of a lone feed.
+ * @property {(bookmark: Bookmark) => boolean} holdsBack Whether changes show only once a reply is consistent.
+ * @property {(error: Rejection) => boolean} goesOnWithout Whether a feed that is so refused has its own error.
+ * @property {(outbox: Outbox, draft: Draft, reply: Reply) => boolean} also Is part of each step that is stored.
+ *   Returns whether the tables may move to the reply's instant.
  */
-export function isOfOthers({ state: { bookmarks } }, sources) {
-  const count = Object.keys(bookmarks).length;
-  return count > 0 && (count !== sources.length || !sources.every((source) => source.bookmarkIn(bookmarks)));
-}
+
+/** @type {Rules} */
+const ALONE = {
+  holdsBack: () => false,
+  goesOnWithout: () => false,
+  also: (_, __, reply) => reply.consistent,
+};
 
 export class Round {
-  #copy;
+  #keeper;
   #sources;
   #plan;
+  #turn;
   #position;
-  /** @type {Bookmarks} */
-  #bookmarks;
+  /** @type {Map<string, {url: string, range: Required<Range>}>} By feed. */
+  requests = new Map();
 
   /**
-   * @param {MemoryCopy} copy
-   * @param {Source[]} sources
+   * @param {Keeper} keeper
+   * @param {Source[]} sources Those to ask for.
    * @param {Plan} plan
    */
-  constructor(copy, sources, plan) {
-    this.#copy = copy;
+  constructor(keeper, sources, plan) {
+    const { state } = keeper.copy;
+    this.#keeper = keeper;
     this.#sources = sources;
     this.#plan = plan;
-    this.#position = positionOf(copy);
-    this.#bookmarks = resume(copy.state.bookmarks, sources);
+    this.#turn = keeper.turn;
+    this.#position = positionOf(state);
     for (const source of sources) {
-      const [bookmark, now] = [this.#bookmarks[source.feed], plan.tops.get(source.feed) ?? 0];
-      if (source.top && now > source.grownTop(bookmark)) {
-        this.#bookmarks[source.feed] = { ...bookmark, top: { first: source.top, now } };
-      }
-    }
-  }
-
-  /** @param {Source} source */
-  urlOf(source) {
-    return source.next(this.#bookmarks[source.feed], this.#plan.oneWindow);
-  }
-
-  /**
-   * Stores what `request` reads, and throws if a feed was refused.
-   *
-   * @param {(onPages: (pages: Page[]) => Promise<void>) => Promise<Reply>} request
-   * @param {object} [options]
-   * @param {boolean} [options.staged] Show the changes only once a reply is consistent.
-   * @param {(draft: Draft, reply: Reply) => void} [options.also] Is part of each step that is stored.
-   */
-  async read(request, { staged = false, also } = {}) {
-    const store = async (/** @type {Reply} */ reply) => {
-      this.#position = await this.#copy.change((draft) => {
-        if (positionOf(draft) !== this.#position)
-          throw isOfOthers(draft, this.#sources) ? inUse(draft) : new Overtaken();
-        also?.(draft, reply);
-        this.#apply(draft, reply, staged);
-        return positionOf(draft);
+      const bookmark = source.bookmarkIn(state);
+      const range = source.rangeOf(bookmark, plan.ranges.get(source.feed));
+      this.requests.set(source.feed, {
+        url: source.next(bookmark?.token ?? null, range, plan.oneWindow),
+        range,
       });
-    };
-    const reply = await request(async (pages) => {
-      await store({ pages, failures: new Map(), consistent: false });
-      if (pages.some(({ changes }) => changes.length)) this.#plan.onProgress();
-    });
-    await store(reply);
-
-    const failures = [...reply.failures.values()];
-    const failure = failures.find((error) => !isExpiry(error)) ?? failures[0];
-    if (failure) throw failure;
-    return {
-      consistent: reply.consistent,
-      isEmpty: reply.pages.every(({ changes, list }) => !changes.length && !list),
-    };
+    }
   }
 
   /**
-   * @param {Draft} draft
-   * @param {Reply} reply
-   * @param {boolean} staged
+   * Stores what `request` reads.
+   *
+   * @param {(reading: Reading) => Promise<Reply>} request
+   * @param {Rules} [rules]
    */
-  #apply(draft, { pages, failures, consistent }, staged) {
-    const bookmarks = resume(draft.state.bookmarks, this.#sources);
-    for (const { feed, stop } of this.#sources) {
-      let bookmark = bookmarks[feed];
-      const isShown = bookmark.filling === bookmark.shown;
-      const holdsBack = staged && !consistent && isShown && bookmark.syncedAt !== null;
-      if (consistent) applyStaged(draft, bookmark);
-      for (const page of pages.filter((page) => page.feed === feed)) {
-        bookmark = { ...afterPage(bookmark, page, stop), top: this.#bookmarks[feed].top };
-        for (const change of page.changes) (holdsBack ? stageChange : applyChange)(draft, bookmark, change);
-        if (isShown && !holdsBack) bookmark.shownList = bookmark.list;
+  async read(request, rules = ALONE) {
+    const { wait, woken, signal, onBytes, onProgress } = this.#plan;
+    const reply = await request({
+      wait,
+      signal: wait ? woken : signal,
+      onBytes,
+      vet: (credential) => this.#keeper.vet(this.#turn, credential),
+      onPages: async (pages) => {
+        await this.#store({ pages, failures: new Map(), consistent: false, caller: pages[0]?.caller }, rules);
+        if (pages.some(({ changes }) => changes.length)) onProgress();
+      },
+    });
+    const isShown = await this.#store(reply, rules);
+    return { reply, isShown, isEmpty: reply.pages.every(({ changes, list }) => !changes.length && !list) };
+  }
+
+  /**
+   * @param {Reply} reply
+   * @param {Rules} rules
+   */
+  async #store(reply, rules) {
+    const keeper = this.#keeper;
+    await keeper.recognize(this.#turn, reply.caller);
+    const { position, isShown } = await keeper.change((outbox, draft) => {
+      const isOurs = this.#turn === keeper.turn && !keeper.standsBy;
+      if (!isOurs || positionOf(draft.state) !== this.#position) throw new Overtaken();
+      const isShown = rules.also(outbox, draft, reply);
+      for (const source of this.#sources) {
+        const pages = reply.pages.filter(({ feed }) => feed === source.feed);
+        const holdsBack = !isShown && rules.holdsBack(draft.state.bookmarks[source.feed]);
+        this.#move(outbox, draft, source, pages, { isShown, holdsBack });
+        const error = reply.failures.get(source.feed);
+        if (error) fail(outbox, draft, source.feed, error, rules);
       }
-      bookmarks[feed] = consistent ? afterCatchingUp(bookmark, Date.now()) : bookmark;
-      if (isExpiry(failures.get(feed))) bookmarks[feed] = afterExpiry(bookmarks, feed);
+      return { position: positionOf(draft.state), isShown };
+    });
+    this.#position = position;
+    return isShown;
+  }
+
+  /**
+   * @param {Outbox} outbox
+   * @param {Draft} draft
+   * @param {Source} source
+   * @param {Page[]} pages
+   * @param {{isShown: boolean, holdsBack: boolean}} circumstances
+   */
+  #move({ overlays }, draft, source, pages, { isShown, holdsBack }) {
+    if (!pages.length) return;
+    const { feed } = source;
+    let bookmark = draft.state.bookmarks[feed];
+    for (const page of pages) bookmark = this.#afterPage(source, bookmark, page);
+    bookmark = { ...bookmark, owner: draft.state.user, refusal: undefined };
+    const changes = pages.flatMap(({ changes }) => changes);
+
+    if (bookmark.isReplacing) draft.apply(incomingOf(feed), changes);
+    else if (holdsBack) for (const change of changes) stage(draft, feed, change);
+    if (bookmark.isReplacing ? isShown : !holdsBack) {
+      const isMoved = bookmark.isReplacing || changes.length || hasAny(draft.rows(stagedOf(feed)));
+      if (isMoved || !isSame(bookmark.layout, bookmark.shownLayout)) {
+        overlays.lift();
+        draft.describe(feed, bookmark.layout);
+        if (bookmark.isReplacing) draft.move(incomingOf(feed), shownOf(feed));
+        else showStaged(draft, feed, changes);
+      }
+      bookmark = { ...bookmark, isReplacing: false, shownList: bookmark.list, shownLayout: bookmark.layout };
     }
-    draft.state = { ...draft.state, bookmarks };
+    setBookmark(draft, feed, isShown ? { ...bookmark, syncedAt: Date.now() } : bookmark);
+  }
+
+  /** @type {(source: Source, bookmark: Bookmark, page: Page) => Bookmark} */
+  #afterPage(source, bookmark, { token, phase, short, list = bookmark.list, layout }) {
+    const moved = { ...bookmark, token, layout, windowsRead: phase === "changes" || short || source.stop };
+    const range = this.requests.get(source.feed)?.range;
+    if (!source.isList || !range) return moved;
+    const [top, offset] = [
+      { first: source.top, now: range.top },
+      { first: source.offset, now: range.offset },
+    ];
+    return { ...moved, top, offset, list: list && { ...list, offset: range.offset } };
   }
 }
 
-/** @param {Contents} copy */
-function positionOf({ state }) {
+/** @param {State} state */
+function positionOf({ bookmarks }) {
   return JSON.stringify(
-    Object.values(state.bookmarks).map(({ source, filling, token }) => [source, filling, token]),
+    Object.values(bookmarks).map(({ source, isReplacing, token }) => [source, isReplacing, token]),
   );
 }
 
-/**
- * @param {Draft} draft
- * @param {Bookmark} bookmark
- * @param {Change} change
- */
-function applyChange(draft, { filling }, change) {
-  if ("removed" in change) return draft.set(filling, change.removed, null);
-  const { id, VERSION = Infinity } = change.entry;
-  if (VERSION >= (draft.get(filling, id)?.VERSION ?? 0)) draft.set(filling, id, change.entry);
-}
-
-/** @type {typeof applyChange} */
-function stageChange(draft, { filling }, change) {
-  const id = "removed" in change ? change.removed : change.entry.id;
-  draft.set(stagedFor(filling), id, { id, change });
-}
-
-/**
- * @param {Draft} draft
- * @param {Bookmark} bookmark
- */
-function applyStaged(draft, bookmark) {
-  const table = stagedFor(bookmark.filling);
-  for (const { id, change } of draft.rows(table)) {
-    applyChange(draft, bookmark, change);
-    draft.set(table, id, null);
+/** @type {(outbox: Outbox, draft: Draft, feed: string, error: Rejection, rules: Rules) => void} */
+function fail({ overlays }, draft, feed, error, { goesOnWithout }) {
+  if (isExpiry(error))
+    return restartFeed(draft, feed, { expiry: /** @type {string} */ (error.details.cause) });
+  if (!goesOnWithout(error)) return;
+  if (error.status === 403) {
+    overlays.lift();
+    emptyFeed(draft, feed);
   }
+  setBookmark(draft, feed, { ...draft.state.bookmarks[feed], refusal: recordOf(error) });
+}
+
+/** @type {(draft: Draft, feed: string, change: Change) => void} */
+function stage(draft, feed, change) {
+  const id = "removed" in change ? change.removed : change.entry.id;
+  draft.set(stagedOf(feed), id, { id, change });
+}
+
+/** @type {(draft: Draft, feed: string, later: Change[]) => void} */
+function showStaged(draft, feed, later) {
+  function* changes() {
+    for (const { change } of draft.rows(stagedOf(feed))) yield change;
+    yield* later;
+  }
+  draft.apply(shownOf(feed), changes());
+  draft.clear(stagedOf(feed));
+}
+
+/** @param {Iterable<unknown>} rows */
+function hasAny(rows) {
+  const [first] = rows;
+  return first !== undefined;
 }

@@ -1,71 +1,173 @@
 /** Sending the outbox: in order, each write as one batch under its own key (G14). */
 
-import { ConnectionLost, Rejection } from "./errors.js";
-import { OutboxDraft } from "./outbox-draft.js";
-import { Outbox } from "./outbox.js";
-import { isFromProxy, isMissingRoute, isPassing } from "./retry.js";
+import { ConnectionLost, Overtaken, Rejection } from "./errors.js";
+import { parseExact, parsed } from "./json.js";
+import { throwIfAborted } from "./platform.js";
+import { isFromProxy } from "./retry.js";
 import { JSON_TYPE, overNetwork, unlessSilent } from "./transport.js";
+import { eventOf, isUnsent } from "./write.js";
 
-/** @import { MemoryCopy } from "./copy.js" */
-/** @import { Source } from "./source.js" */
-/** @import { Transport } from "./transport.js" */
+/** @import { Keeper } from "./keeper.js" */
+/** @import { Outbox } from "./outbox.js" */
+/** @import { StoredWrite, WriteEvent } from "./write.js" */
 
 /**
- * Throws if a write's fate is unknown. A read would then show its entities beside their overlays.
- *
- * @param {Transport} transport
- * @param {MemoryCopy} copy
- * @param {Source[]} sources
- * @param {{isReachable: boolean, signal: AbortSignal}} circumstances
- * @returns {Promise<Rejection | undefined>} Why the next write has to wait.
+ * Laying all writes anew after each answer would make a long queue cost the square of its length. So it is
+ * done once in so many parts of the queue: after every answer, for a queue that is no longer than this.
  */
-export async function sendQueued(transport, copy, sources, { isReachable, signal }) {
-  /** @type {<T>(edit: (outbox: OutboxDraft) => T) => Promise<T>} */
-  const change = (edit) => copy.change((draft) => edit(new OutboxDraft(draft, sources)));
-  for (;;) {
-    const next = new Outbox(copy, sources).writes.find(({ state }) => state === "queued");
-    // A first sending starts the time after which the write is uncertain. Being offline must not.
-    if (!next || !(isReachable || next.sent)) return undefined;
-    signal.throwIfAborted();
-    const { id } = next;
-    const sent = await change((outbox) => outbox.markSent(id));
-    if (!sent) continue;
+const LAYINGS = 16;
+
+export class Sender {
+  #keeper;
+  /**
+   * The turn in which the service last answered a read. In any other, no write is sent for the first time.
+   * That would start the days after which it is uncertain, and the user's caller may not be known yet.
+   *
+   * @type {number | undefined}
+   */
+  answeredIn;
+  /** How many writes have an outcome that the tables do not show yet. */
+  #unshown = 0;
+
+  /** @param {Keeper} keeper */
+  constructor(keeper) {
+    this.#keeper = keeper;
+  }
+
+  /**
+   * Throws if there is no answer at all.
+   *
+   * @param {AbortSignal} signal
+   * @returns {Promise<Rejection | undefined>} Why the next write has to wait, while reading may go on.
+   */
+  async sendAll(signal) {
+    const { queue, turn } = this.#keeper;
     try {
-      const results = await post(transport, id, sent.body, signal);
-      await change((outbox) => outbox.markApplied(id, results));
+      for (let writes; (writes = queue.open.filter(isUnsent)).length;) {
+        let previous = queue.open.findLast(
+          ({ state, place }) => state === "applied" && place < writes[0].place,
+        )?.place;
+        for (const { place, state } of writes) {
+          if (state === "queued" && this.answeredIn !== turn) return undefined;
+          throwIfAborted(signal);
+          const sent = await this.#send(place, previous, turn, signal);
+          if (sent && isUnsent(sent)) break;
+          if (sent?.state === "applied") previous = place;
+        }
+      }
+      return undefined;
     } catch (error) {
       if (!(error instanceof Rejection) || (isFromProxy(error) && Number(error.status) >= 500)) throw error;
-      if (error.status === 401) await change((outbox) => outbox.unmarkSent(id));
-      if (!isRefusal(error)) return error;
-      // The service admits the caller before it looks for the reply to an earlier sending.
-      if (error.status === 403 && sent.isRepeated)
-        await change((outbox) => outbox.markUncertain(id, error.message));
-      else await change((outbox) => outbox.markRefused(id, error));
+      return error;
+    } finally {
+      if (this.#unshown) await this.#keeper.change(({ overlays }) => overlays.lift());
+      this.#unshown = 0;
     }
+  }
+
+  /**
+   * @param {number} place
+   * @param {number | undefined} previous
+   * @param {number} turn
+   * @param {AbortSignal} signal
+   * @returns {Promise<StoredWrite | undefined>} The write, as it is afterwards.
+   */
+  async #send(place, previous, turn, signal) {
+    const keeper = this.#keeper;
+    const { write, batch } = await keeper.change((outbox) => {
+      if (turn !== keeper.turn || keeper.standsBy) throw new Overtaken();
+      const write = outbox.at(place);
+      return {
+        batch: write && isUnsent(write) && outbox.beginAttempt(write, previous),
+        write: outbox.at(place),
+      };
+    });
+    if (!write || !batch) {
+      this.#unshown += 1;
+      return write;
+    }
+    const attempt = { turn, mayHaveRun: false };
+    let results;
+    try {
+      results = await this.#post(write.key, batch.body, attempt, signal);
+    } catch (error) {
+      if (batch.hasChecks && isUnknownField(error)) {
+        await keeper.change((_, draft) => void (draft.state = { ...draft.state, checks: false }));
+        return this.#end(write, "not_run");
+      }
+      return this.#fail(write, attempt.mayHaveRun ? eventOf(error) : "not_run", error);
+    }
+    const ended = await this.#end(write, "acknowledged", (outbox, write) =>
+      outbox.acknowledge(write, results),
+    );
+    this.answeredIn = turn;
+    return ended;
+  }
+
+  /**
+   * @param {StoredWrite} write
+   * @param {WriteEvent} event
+   * @param {any} error
+   */
+  async #fail(write, event, error) {
+    let lost = 0;
+    const ended = await this.#end(write, event, (outbox, write) => {
+      outbox.apply(write, event, error);
+      if (event === "postponed") lost = outbox.lose(error.details.keys ?? []);
+    });
+    if (event === "not_run" || event === "no_answer" || (event === "postponed" && !lost)) throw error;
+    // After a restore more may have been lost, which the next read finds out.
+    this.answeredIn = lost ? undefined : this.#keeper.turn;
+    return ended;
+  }
+
+  /**
+   * The write is its user's, even if another has signed in meanwhile.
+   *
+   * @param {StoredWrite} sent
+   * @param {WriteEvent} event
+   * @param {(outbox: Outbox, write: StoredWrite) => void} [edit]
+   */
+  async #end({ place, key }, event, edit = (outbox, write) => outbox.apply(write, event)) {
+    const hasOutcome = event !== "not_run" && event !== "no_answer";
+    const shows = hasOutcome && (this.#unshown + 1) * LAYINGS >= this.#keeper.queue.open.length;
+    const ended = await this.#keeper.change((outbox) => {
+      const write = outbox.at(place);
+      if (write?.key === key) edit(outbox, write);
+      if (shows) outbox.overlays.lift();
+      return outbox.at(place);
+    });
+    this.#unshown = shows ? 0 : this.#unshown + Number(hasOutcome);
+    return ended;
+  }
+
+  /**
+   * @param {string} key
+   * @param {string} body
+   * @param {{turn: number, mayHaveRun: boolean}} attempt
+   * @param {AbortSignal} signal
+   * @returns {Promise<any[]>} The body of each call's answer.
+   */
+  #post(key, body, attempt, signal) {
+    const { transport } = this.#keeper;
+    const url = transport.url("/_wakeline/batch");
+    const headers = { accept: JSON_TYPE, "content-type": JSON_TYPE, "idempotency-key": key };
+    const vet = async (/** @type {import("./transport.js").Credential} */ credential) => {
+      attempt.mayHaveRun = false; // It is asked again only after a 401.
+      await this.#keeper.vet(attempt.turn, credential);
+      attempt.mayHaveRun = true;
+    };
+    return unlessSilent(url, signal, async (signal) => {
+      const response = await transport.send(url, { method: "POST", headers, body, signal, vet });
+      const { results } = parsed(await overNetwork(response.text(), url, signal), parseExact);
+      if (!Array.isArray(results)) throw new ConnectionLost(`${url} did not answer with a batch's results.`);
+      return results.map((result) => result?.body ?? null);
+    });
   }
 }
 
-/** @param {Rejection} error Whether it is about the write itself, so that sending that again cannot help. */
-function isRefusal(error) {
-  if (error.status === 401 || isPassing(error)) return false;
-  return error.status === 413 || "call" in error.details || !(isFromProxy(error) || isMissingRoute(error));
-}
-
-/**
- * @param {Transport} transport
- * @param {string} key
- * @param {string} body
- * @param {AbortSignal} signal
- * @returns {Promise<{body?: unknown}[]>}
- */
-function post(transport, key, body, signal) {
-  const url = transport.url("/_wakeline/batch");
-  const headers = { accept: JSON_TYPE, "content-type": JSON_TYPE, "idempotency-key": key };
-  return unlessSilent(url, signal, async (signal) => {
-    const response = await transport.send(url, { method: "POST", headers, body, signal });
-    const reply = await overNetwork(response.json(), url.href, signal);
-    if (!Array.isArray(reply?.results))
-      throw new ConnectionLost(`${url} did not answer with a batch's results.`);
-    return reply.results;
-  });
+/** @param {unknown} error Whether it is how a server of 0.2 answers a request that asks it to check earlier writes. */
+export function isUnknownField(error) {
+  if (!(error instanceof Rejection)) return false;
+  return error.status === 400 && !Object.keys(error.details).length && !isFromProxy(error);
 }

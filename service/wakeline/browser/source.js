@@ -1,79 +1,112 @@
 /** Which feed is meant, and the URL of its next request. Nothing here does I/O. */
 
-/** @import { Bookmark, Bookmarks } from "./bookmark.js" */
-/** @import { FeedOptions } from "./types/index.js" */
+import { rsqlOf } from "./criteria.js";
+
+/** @import { Bookmark, Moved } from "./bookmark.js" */
+/** @import { State } from "./copy.js" */
+/** @import { FeedQuery } from "./types/index.js" */
+
+/** @typedef {{top?: number, offset?: number}} Range Which part of a list is wanted. */
 
 export class Source {
-  #url;
-  #root;
+  #path;
+  #query;
+  /** Whether one reply may run to the end of its phase. */
+  #takesAll;
 
   /**
    * @param {string} feed Its name in the copy.
-   * @param {URL} url
-   * @param {Omit<FeedOptions, "copy">} options
-   * @param {string} [root] The start of the URL, which is then left out of the source's name and paths.
+   * @param {string} url Without the service's own URL, the copy outlives a move to another host.
+   * @param {FeedQuery} options
+   * @param {boolean} [isShared] Its entries are the same for all users.
    */
-  constructor(feed, url, { criteria, sort, limit, top, count, stop = false }, root = "") {
+  constructor(
+    feed,
+    url,
+    { criteria, search, sort, limit, top, offset, count, stop = false },
+    isShared = false,
+  ) {
     this.feed = feed;
-    this.#url = new URL(url);
-    this.#root = root;
-    const query = this.#url.searchParams;
-    for (const [name, value] of Object.entries({ criteria, sort, limit, top, count: count || undefined })) {
-      if (value !== undefined) query.set(name, String(value));
+    this.isShared = isShared;
+    const [, path, written] = /** @type {string[]} */ (url.match(/^([^?#]*)\??([^#]*)/));
+    const query = (this.#query = new URLSearchParams(written));
+    this.#path = path;
+    const texts = { criteria: criteria && rsqlOf(criteria), search, sort, count };
+    for (const [name, value] of Object.entries({ ...texts, limit, top, offset })) {
+      if (value || value === 0) query.set(name, String(value));
     }
     this.stop = stop || (query.get("stop") ?? "false") !== "false";
     query.delete("stop");
     const ours = ["token", "wait"].find((name) => query.has(name));
     if (ours) throw new TypeError(`Take ${ours} out of the feed's URL. The client sends it by itself.`);
-    this.top = query.has("top") ? requireCount("top", Number(query.get("top"))) : undefined;
-    /** Whether one reply may run to the end of its phase. */
-    this.takesAll = !(this.top || this.stop || query.has("limit"));
+    this.isList = query.has("top");
+    this.top = requireCount("top", Number(query.get("top") ?? 0), this.isList && !query.has("count") ? 1 : 0);
+    this.offset = requireCount("offset", Number(query.get("offset") ?? 0), 0);
+    if (query.has("offset") && !this.isList)
+      throw new TypeError("Give top beside offset, as the page's size.");
+    query.delete("offset");
+    this.#takesAll = !(this.isList || this.stop || query.has("limit"));
 
     // A token is not bound to the limit. After `stop` the copy is: the limit chose its entries.
-    const identity = new URL(this.#url);
-    identity.pathname = identity.pathname.replace(/\/$/, "");
-    if (this.stop) identity.searchParams.set("stop", "true");
-    else identity.searchParams.delete("limit");
-    if (this.top) identity.searchParams.set("top", "true");
-    identity.searchParams.delete("count");
-    identity.searchParams.sort();
-    this.name = identity.href.slice(root.length);
+    const identity = new URLSearchParams(query.toString());
+    if (this.stop) identity.set("stop", "true");
+    else identity.delete("limit");
+    if (this.isList) identity.set("top", "true");
+    identity.delete("count");
+    identity.sort();
+    this.name = withQuery(path.replace(/\/$/, ""), identity);
   }
 
-  /** @param {Bookmarks} bookmarks */
-  bookmarkIn(bookmarks) {
+  /** @param {State} state */
+  bookmarkIn({ bookmarks }) {
     const stored = bookmarks[this.feed];
     return stored?.source === this.name ? stored : undefined;
   }
 
   /**
-   * How many entities the list holds, which is 0 if this is no list.
+   * The part of the list that the copy is to hold.
    *
    * @param {Bookmark} [bookmark]
+   * @param {Range} [wanted]
    */
-  grownTop(bookmark) {
-    return (bookmark?.top?.first === this.top ? bookmark?.top?.now : this.top) ?? 0;
+  rangeOf(bookmark, wanted = {}) {
+    /** @type {(moved: Moved | undefined, first: number) => number} */
+    const now = (moved, first) => (moved?.first === first ? moved.now : first);
+    return {
+      top: Math.max(now(bookmark?.top, this.top), wanted.top ?? 0),
+      offset: wanted.offset ?? now(bookmark?.offset, this.offset),
+    };
   }
 
   /**
-   * @param {Bookmark} bookmark
+   * @param {string | null} token
+   * @param {Required<Range>} range
    * @param {boolean} oneWindow
    */
-  next(bookmark, oneWindow) {
-    const url = new URL(this.#url);
-    if (bookmark.token) url.searchParams.set("token", bookmark.token);
-    else if (this.stop) url.searchParams.set("stop", "true");
-    if (this.top) url.searchParams.set("top", String(this.grownTop(bookmark)));
-    if (this.takesAll && !oneWindow) url.searchParams.set("limit", "all");
-    return url.href.slice(this.#root.length);
+  next(token, { top, offset }, oneWindow) {
+    const query = new URLSearchParams(this.#query.toString());
+    if (token) query.set("token", token);
+    else if (this.stop) query.set("stop", "true");
+    if (this.isList) query.set("top", String(top));
+    if (offset) query.set("offset", String(offset));
+    if (this.#takesAll && !oneWindow) query.set("limit", "all");
+    return withQuery(this.#path, query);
   }
+}
+
+/** @type {(path: string, query: URLSearchParams) => string} */
+function withQuery(path, query) {
+  return query.toString() ? `${path}?${query}` : path;
 }
 
 /**
  * @param {string} name
  * @param {number} value
+ * @param {0 | 1} least
  */
-export function requireCount(name, value) {
-  if (Number.isInteger(value) && value > 0) return value;
-  throw new TypeError(`${name} must be a whole number above 0, and ${value} is not.`);
+export function requireCount(name, value, least) {
+  if (Number.isInteger(value) && value >= least) return value;
+  throw new TypeError(
+    `${name} must be a whole number ${least ? "above 0" : "from 0 on"}, and ${value} is not.`,
+  );
 }

@@ -44,9 +44,15 @@ export const replicaCollectionOptions = (replica, feed) => {
   /** @param {{transaction: {mutations: import("@tanstack/db").PendingMutation<any>[]}}} mutated */
   const queue = async ({ transaction }) => {
     await replica.write((write) => {
-      for (const { type, key, changes } of transaction.mutations) {
+      for (const { type, key, changes, original, modified } of transaction.mutations) {
+        // A property that is deleted or set to undefined is to be emptied. JSON would leave it out.
+        const emptied = Object.entries(type === "update" ? original : {})
+          .filter(
+            ([name, value]) => !name.startsWith("$") && value !== undefined && modified[name] === undefined,
+          )
+          .map(([name]) => [name, null]);
         if (type === "insert") write.create(feed, changes);
-        else if (type === "update") write.update(feed, key, changes);
+        else if (type === "update") write.update(feed, key, { ...changes, ...Object.fromEntries(emptied) });
         else write.delete(feed, key);
       }
     });

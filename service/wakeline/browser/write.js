@@ -1,192 +1,144 @@
-/** The calls of one write: as an application makes them, and as a batch carries them. Nothing here does I/O. */
+/**
+ * A queued write, and the states that it goes through (G15). Nothing here does I/O.
+ *
+ * The Python client has the same table, and the tests of both replay `tests/client/write-states.json`.
+ */
 
-import { TEMPORARY_IN_PATH, isTemporary, temporaryId } from "./ids.js";
+import { Rejection, errorOf } from "./errors.js";
+import { rounded } from "./json.js";
+import { isFromProxy, isMissingRoute, isPassing } from "./retry.js";
 
-/** @import { Key } from "./bookmark.js" */
-/** @import { ChangeOptions, Properties } from "./types/index.js" */
+/** @import { ErrorRecord } from "./errors.js" */
+/** @import { Properties, QueuedWrite } from "./types/index.js" */
+
+/** @typedef {[place: number, index: number]} CallAt One call of one write. */
 
 /**
- * @typedef {object} Call
+ * @typedef {object} StoredCall
  * @property {string} method
  * @property {string} path
- * @property {Properties} [body]
+ * @property {any} [body]
+ * @property {string} [feed] With `id`, the entity that it creates, updates or deletes.
+ * @property {string} [id]
+ * @property {boolean} [temporary] `id` stands for the key that this call is to bring.
+ * @property {Properties} [show] Shown with a new entity, and not sent.
  * @property {Properties} [expect]
  * @property {Properties} [seen] What an update's properties showed, which it expects unless it says otherwise.
- * @property {string} [feed] The one that shows it.
- * @property {string} [id] The entity's, or a temporary id.
- * @property {Properties} [show] Shown with a new entity, and not sent.
+ * @property {Record<string, CallAt>} [seenFrom] Where that was the value of an earlier call.
  */
 
-/** @typedef {(feed: string | undefined) => Key | undefined} KeyOf */
-/** @typedef {<T>(value: T) => T | string | number} Resolve Gives the key for a temporary id, once it is known. */
-
-export class Write {
-  /** @type {Call[]} */
-  calls = [];
-  #paths;
-  #keyOf;
-
-  /**
-   * @param {Map<string, string | undefined>} paths Where each of the replica's feeds is written.
-   * @param {KeyOf} keyOf
-   */
-  constructor(paths, keyOf) {
-    this.#paths = paths;
-    this.#keyOf = keyOf;
-  }
-
-  /**
-   * @param {string} feed
-   * @param {Properties} body
-   * @param {{show?: Properties, path?: string}} [options]
-   */
-  create(feed, body, { show, path } = {}) {
-    const given = body[this.#keyOf(feed)?.property ?? "id"] ?? body.id;
-    const key = typeof given === "string" || typeof given === "number" ? given : temporaryId();
-    this.#add({ method: "POST", path: this.#pathOf(feed, path), body, feed, id: String(key), show });
-    return key;
-  }
-
-  /**
-   * @param {string} feed
-   * @param {string | number} id
-   * @param {Properties} body
-   * @param {ChangeOptions} [options]
-   */
-  update(feed, id, body, { expect, path } = {}) {
-    this.#add({ method: "PATCH", ...this.#target(feed, id, path), body, expect });
-  }
-
-  /**
-   * @param {string} feed
-   * @param {string | number} id
-   * @param {ChangeOptions} [options]
-   */
-  delete(feed, id, { expect, path } = {}) {
-    this.#add({ method: "DELETE", ...this.#target(feed, id, path), expect });
-  }
-
-  /**
-   * @param {string} method
-   * @param {string} path
-   * @param {Properties} [body]
-   */
-  call(method, path, body) {
-    this.#add({ method, path, body });
-  }
-
-  /** @param {Call} call */
-  #add(call) {
-    if (!call.path.startsWith("/"))
-      throw new TypeError(`A path begins with a slash, and ${call.path} does not.`);
-    if (
-      temporaryIdsIn({ method: call.method, path: call.path }).some((id) => creatorOf(id, this.calls) >= 0)
-    ) {
-      throw new TypeError(
-        "A write cannot change an entity that it creates. Give create all of its properties.",
-      );
-    }
-    this.calls.push(JSON.parse(JSON.stringify(call, refuseNonFinite)));
-  }
-
-  /**
-   * @param {string} feed
-   * @param {string | number} id
-   * @param {string} [path]
-   */
-  #target(feed, id, path) {
-    if (typeof id !== "string" && typeof id !== "number")
-      throw new TypeError(`${id} is not the id of an entity.`);
-    return {
-      feed,
-      id: String(id),
-      path: `${this.#pathOf(feed, path).replace(/\/$/, "")}/${encodeURIComponent(id)}/`,
-    };
-  }
-
-  /**
-   * @param {string} feed
-   * @param {string} [path]
-   */
-  #pathOf(feed, path = this.#paths.get(feed)) {
-    if (!this.#paths.has(feed)) throw noSuchFeed(feed, this.#paths);
-    if (!path) throw new TypeError(`Say where ${feed} is written, as in writes: { ${feed}: "/${feed}/" }.`);
-    return path;
-  }
-}
-
 /**
- * @param {string} feed
- * @param {Map<string, unknown>} feeds
+ * @typedef {object} Basis The rows that a write mentions by their real ids, which a restore could give to others.
+ * @property {Record<string, string[]>} seen The ids of synced rows, by the history that they were read from.
+ * @property {Record<string, string>} assumed The ids of rows that earlier writes created, by their temporary ids.
  */
-export function noSuchFeed(feed, feeds) {
-  return new TypeError(`The replica has no feed named ${feed}. It has ${[...feeds.keys()].join(", ")}.`);
-}
 
 /**
- * JSON would turn them into null.
+ * @typedef {object} StoredWrite
+ * @property {string} id Its place, as text.
+ * @property {number} place In the queue.
+ * @property {string} key Its idempotency key.
+ * @property {string | null} user
+ * @property {WriteState} state
+ * @property {StoredCall[]} calls
+ * @property {Basis} basis
+ * @property {number} queuedAt
+ * @property {number} [sentAt] Since when it may have taken effect.
+ * @property {string} [batch] The JSON of its calls as they were first sent, which its key is bound to.
+ * @property {any[]} [results] The body of each call's answer.
+ * @property {ErrorRecord} [error]
+ * @property {number} [keepUntil] Once it is settled or dismissed.
+ */
+
+/**
+ * @typedef {"queued" | "sending" | "unanswered" | "applied" | "settled" | "refused" | "uncertain" | "dismissed"} WriteState
+ * @typedef {"send" | "acknowledged" | "not_run" | "no_answer" | "refused" | "turned_away" | "key_taken" | "postponed"
+ *   | "unverifiable" | "orphaned" | "shown" | "lost" | "dismiss"} WriteEvent
+ */
+
+const ONCE_SENT = /** @type {const} */ ({
+  acknowledged: "applied",
+  refused: "refused",
+  key_taken: "uncertain",
+  postponed: "queued",
+  unverifiable: "uncertain",
+  dismiss: "dismissed",
+});
+
+/**
+ * An event that a state does not list leaves it as it is.
  *
- * @param {string} name
- * @param {unknown} value
+ * @type {Record<WriteState, Partial<Record<WriteEvent, WriteState>>>}
  */
-function refuseNonFinite(name, value) {
-  if (typeof value === "number" && !Number.isFinite(value))
-    throw new TypeError(`${name} is ${value}. Give a number.`);
-  return value;
+export const NEXT_STATE = {
+  // It cannot have taken effect.
+  queued: { send: "sending", acknowledged: "applied", orphaned: "refused", dismiss: "dismissed" },
+  // Its first attempt is under way.
+  sending: {
+    ...ONCE_SENT,
+    send: "unanswered",
+    not_run: "queued",
+    no_answer: "unanswered",
+    turned_away: "refused",
+  },
+  // An attempt may have taken effect.
+  unanswered: { ...ONCE_SENT, turned_away: "uncertain" },
+  applied: { shown: "settled", lost: "queued", dismiss: "settled" },
+  // The feeds show it. It is kept for the writes that build on it.
+  settled: { lost: "queued" },
+  refused: { dismiss: "dismissed" },
+  uncertain: { acknowledged: "applied", dismiss: "dismissed" },
+  dismissed: {},
+};
+
+/** @param {StoredWrite} write The application sees all three as `queued`. */
+export const isUnsent = ({ state }) => state === "queued" || state === "sending" || state === "unanswered";
+
+/** @param {StoredWrite} write Whether it is laid into the tables. */
+export const isOnItsWay = (write) => isUnsent(write) || write.state === "applied";
+
+/** @param {StoredWrite} write Whether the application no longer sees it. */
+export const isDone = ({ state }) => state === "settled" || state === "dismissed";
+
+/**
+ * What a failed attempt says of its write.
+ *
+ * @param {unknown} error
+ * @returns {WriteEvent}
+ */
+export function eventOf(error) {
+  if (!(error instanceof Rejection)) return "no_answer";
+  const { status = 0, code, details } = error;
+  if (status === 401 || status === 429) return "not_run";
+  if (isPassing(error)) return "no_answer";
+  if (status !== 413 && !("call" in details) && (isMissingRoute(error) || isFromProxy(error)))
+    return "not_run";
+  if (code === "WRITE_LOST") return "postponed";
+  if (code === "IDEMPOTENCY_MISMATCH" || details.applied) return "key_taken";
+  // These three come only from running the calls, which a stored key would have prevented.
+  return [409, 412, 422].includes(status) || "applied" in details ? "refused" : "turned_away";
 }
 
-/** @param {Call} call Returns the temporary ids that it refers to. */
-export function temporaryIdsIn({ path, body = {}, expect = {} }) {
-  const inPath = path.match(TEMPORARY_IN_PATH)?.map(decodeURIComponent) ?? [];
-  return [...inPath, ...Object.values(body), ...Object.values(expect)].filter(isTemporary);
-}
-
-/** @param {Call} call Whether its `id` is temporary, and stands for a key that the service is to choose. */
-export function awaitsKey(call) {
-  return call.method === "POST" && isTemporary(call.id) && !temporaryIdsIn(call).includes(call.id);
+/** @param {StoredCall} call */
+export function expectedBy({ seen, expect = seen }) {
+  return expect && Object.keys(expect).length ? expect : undefined;
 }
 
 /**
- * @param {unknown} id
- * @param {Call[]} calls
+ * @param {StoredWrite} write
+ * @returns {QueuedWrite}
  */
-function creatorOf(id, calls) {
-  return isTemporary(id) ? calls.findIndex((call) => call.id === id && awaitsKey(call)) : -1;
-}
-
-/**
- * @param {Properties | undefined} properties
- * @param {Resolve} resolve
- */
-export function resolved(properties, resolve) {
-  return (
-    properties &&
-    Object.fromEntries(Object.entries(properties).map(([name, value]) => [name, resolve(value)]))
-  );
-}
-
-/**
- * @param {Call[]} calls
- * @param {Resolve} resolve
- * @param {KeyOf} keyOf
- */
-export function batchOf(calls, resolve, keyOf) {
-  return calls.map(({ method, path, body, seen = {}, expect = seen }) => {
-    const given = resolved(body, resolve);
-    /** @type {Record<string, [number, string]>} */
-    const use = {};
-    for (const [name, value] of Object.entries(given ?? {})) {
-      const creator = creatorOf(value, calls);
-      if (creator < 0) continue;
-      use[name] = [creator, keyOf(calls[creator].feed)?.property ?? "id"];
-      delete given?.[name];
-    }
-    return {
-      method,
-      path: path.replace(TEMPORARY_IN_PATH, (id) => encodeURIComponent(resolve(decodeURIComponent(id)))),
-      body: given,
-      use: Object.keys(use).length ? use : undefined,
-      expect: Object.keys(expect).length ? resolved(expect, resolve) : undefined,
-    };
+export function publicWrite(write) {
+  const calls = write.calls.map((call) => {
+    const { method, path, body, feed, id, show, expect = expectedBy(call) } = call;
+    // A copy, so that the application cannot change what is stored.
+    return rounded(JSON.parse(JSON.stringify({ method, path, body, feed, id, show, expect })));
   });
+  return {
+    key: write.key,
+    state: isUnsent(write) ? "queued" : /** @type {QueuedWrite["state"]} */ (write.state),
+    calls,
+    error: write.error ? /** @type {Rejection} */ (errorOf(write.error)) : null,
+    queuedAt: write.queuedAt,
+  };
 }

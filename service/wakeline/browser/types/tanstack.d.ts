@@ -1,7 +1,7 @@
 /** Options for `createCollection` of TanStack DB. The collection follows its feed while it is in use. */
 
 import type { CollectionConfig } from "@tanstack/db";
-import type { Entry, EntryByFeed, Feed, Replica } from "./index.js";
+import type { Entry, EntryByFeed, Feed, Replica, Shown } from "./index.js";
 
 export type CollectionOptions<T extends Entry> = CollectionConfig<T, string> & { schema?: never };
 
@@ -12,4 +12,4 @@ export function feedCollectionOptions<T extends Entry>(feed: Feed<T>): Collectio
 export function replicaCollectionOptions<
   Entries extends EntryByFeed<Entries>,
   Name extends keyof Entries & string,
->(replica: Replica<Entries>, feed: Name): CollectionOptions<Entries[Name]>;
+>(replica: Replica<Entries>, feed: Name): CollectionOptions<Shown<Entries[Name]>>;

@@ -1,0 +1,114 @@
+/**
+ * Whose rows and writes a copy shows (G17). Nothing here does I/O.
+ *
+ * A *user* is who the device says is signed in, which it can tell offline. A *caller* is who the service
+ * says has asked. Each batch names its user's caller, so the service takes it from nobody else.
+ */
+
+import { ONLY, emptyFeed, hasEntries, setBookmark, tablesOf } from "./bookmark.js";
+import { parkedOf } from "./copy.js";
+
+/** @import { Bookmark } from "./bookmark.js" */
+/** @import { Draft, State } from "./copy.js" */
+/** @import { StoredWrite } from "./write.js" */
+
+export const NOBODY = "";
+
+/**
+ * The signature is not checked. That is for the service, and whoever holds the device can read its storage.
+ *
+ * @param {string} credential
+ * @returns {string | undefined} Nothing unless it is a JSON Web Token with a subject.
+ */
+export function subjectOf(credential) {
+  try {
+    const claims = atob(credential.split(".")[1].replace(/-/g, "+").replace(/_/g, "/"));
+    const { sub } = JSON.parse(decodeURIComponent(escape(claims)));
+    return (typeof sub === "string" || typeof sub === "number") && sub !== "" ? String(sub) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** @param {State} state Returns the present user's name at the service, as far as that is known. */
+export function callerOf({ user, callers }) {
+  const known = callers[user ?? NOBODY];
+  return typeof known === "string" ? known : user || null;
+}
+
+/** @param {State} state */
+export function hasHadUser({ callers }) {
+  return Object.keys(callers).length > 0;
+}
+
+/**
+ * Writes of an unknown user are sent as nobody's for as long as there has been nobody else.
+ *
+ * @param {State} state
+ * @param {StoredWrite} write
+ */
+export function isOwn(state, { user }) {
+  return user === state.user || (user === null && state.user === NOBODY && !hasHadUser(state));
+}
+
+/** @param {Bookmark} bookmark Whether only its owner may see it. */
+function isPrivate({ isShared, owner }) {
+  return !isShared && owner !== NOBODY && owner !== undefined;
+}
+
+/**
+ * Puts other users' feeds aside, and brings back those of `user`.
+ *
+ * @param {Draft} draft With no write laid into it.
+ * @param {string | null} user
+ */
+export function switchFeeds(draft, user) {
+  for (const [feed, bookmark] of Object.entries(draft.state.bookmarks)) {
+    const { owner } = bookmark;
+    if (owner === undefined && user) setBookmark(draft, feed, { ...bookmark, owner: user });
+    else if (isPrivate(bookmark) && owner !== user) {
+      if (owner && feed !== ONLY && hasEntries(bookmark)) park(draft, owner, feed);
+      emptyFeed(draft, feed);
+    }
+  }
+  draft.state = { ...draft.state, user };
+  if (!user) return;
+  for (const [feed, bookmark] of Object.entries(parkedFor(draft.state, user))) {
+    const there = draft.state.bookmarks[feed];
+    if (!there || (there.isShared && hasEntries(there))) continue;
+    draft.describe(feed, bookmark.shownLayout);
+    for (const table of tablesOf(feed)) draft.move(parkedOf(user, table), table);
+    setBookmark(draft, feed, { ...bookmark, isShared: there.isShared });
+  }
+  eraseParked(draft, user);
+}
+
+/** @param {Draft} draft With no write laid into it. Erases what was read as its user, and has none then. */
+export function eraseUser(draft) {
+  for (const [feed, bookmark] of Object.entries(draft.state.bookmarks)) {
+    if (!bookmark.isShared && bookmark.owner !== NOBODY) emptyFeed(draft, feed);
+  }
+  draft.state = { ...draft.state, user: null, isImplicit: false };
+}
+
+/** @type {(draft: Draft, user: string) => void} */
+export function eraseParked(draft, user) {
+  for (const table of Object.keys(parkedFor(draft.state, user)).flatMap(tablesOf)) {
+    draft.clear(parkedOf(user, table));
+  }
+  const parked = Object.entries(draft.state.parked).filter(([other]) => other !== user);
+  draft.state = { ...draft.state, parked: Object.fromEntries(parked) };
+}
+
+/** @type {(draft: Draft, user: string, feed: string) => void} */
+function park(draft, user, feed) {
+  const { state } = draft;
+  for (const table of tablesOf(feed)) draft.move(table, parkedOf(user, table));
+  const theirs = { ...parkedFor(state, user), [feed]: state.bookmarks[feed] };
+  draft.state = { ...state, parked: { ...state.parked, [user]: theirs } };
+}
+
+/** @type {(state: State, user: string) => Record<string, Bookmark>} */
+function parkedFor({ parked }, user) {
+  return Object.hasOwn(parked, user) ? parked[user] : {};
+}
