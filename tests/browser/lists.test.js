@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { Client } from "../../service/wakeline/browser/index.js";
+import { Client, MemoryCopy } from "../../service/wakeline/browser/index.js";
 import { bodyOf, both, following, ids, newName, replicaOf, row, until } from "./replicas.js";
 import { DONE, begin, lines, refusal, removed, scripted } from "./scripted.js";
 
@@ -83,4 +83,31 @@ test("a list that one tab has grown is not shrunk by another", async (t) => {
   await until(other, () => other.getSnapshot().status === "live");
 
   assert.equal(bodyOf(server.requests[2]).feeds.orders, "/orders/?top=5&token=2");
+});
+
+test("turning a page keeps the token, and a stored page is not passed off as another", async (t) => {
+  const server = await scripted(t, [
+    FIRST,
+    reply([row("c"), removed("a"), removed("b"), list("c", false, 9)], "2"),
+  ]);
+  const [client, copy] = [new Client(server.url), new MemoryCopy()];
+  const feed = client.feed("/feed/", { copy, top: 2, search: "two words" });
+  await feed.sync();
+  await feed.turnTo(8);
+  assert.deepEqual([ids(feed), feed.getSnapshot().offset], [["c"], 8]);
+  assert.deepEqual(server.queries()[1], { search: "two words", top: "2", offset: "8", token: "1" });
+
+  const { offset, complete } = client
+    .feed("/feed/", { copy, top: 2, offset: 4, search: "two words" })
+    .getSnapshot();
+  assert.deepEqual([offset, complete], [8, false]);
+  assert.throws(() => client.feed("/feed/", { offset: 2 }), /Give top beside offset/);
+});
+
+test("a list of no entries is a live count", async (t) => {
+  const server = await scripted(t, [reply([list("", true, 9)], "1")]);
+  const feed = new Client(server.url).feed("/feed/", { top: 0, count: true });
+  await feed.sync();
+
+  assert.deepEqual([feed.getSnapshot().total, server.queries()], [9, [{ top: "0", count: "true" }]]);
 });

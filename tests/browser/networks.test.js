@@ -106,7 +106,7 @@ test("a refused credential is renewed, once", async (t) => {
   await new Client(server.url, { credential: async ({ renew }) => (renew ? "new" : "old") }).feed("/feed/").sync();
   const hopeless = new Client(server.url, { credential: () => "old" }).feed("/feed/");
 
-  await assert.rejects(hopeless.follow(), { code: "UNAUTHENTICATED" });
+  await assert.rejects(hopeless.sync(), { code: "UNAUTHENTICATED" });
   assert.deepEqual(server.requests.map(({ headers }) => headers.authorization.slice(7)), ["old", "new", "old", "old"]);
 });
 

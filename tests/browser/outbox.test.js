@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
+import { MemoryDraft } from "../../service/wakeline/browser/copy.js";
+import { Client, MemoryCopy } from "../../service/wakeline/browser/index.js";
 import {
   batches,
   bodyOf,
@@ -168,13 +170,20 @@ test("one user's writes are neither shown nor sent as another's, and wait for th
   const name = newName();
   const { server, replica } = await synced(
     t,
-    [both("b", { caller: "bob" }), both("c"), results({}), both("d")],
+    [
+      both("b", { caller: "bob" }),
+      both("b", { caller: "bob" }),
+      both("c"),
+      both("c"),
+      results({}),
+      both("d"),
+    ],
     name,
   );
   await annotate(replica, "ann's");
   const bobs = replicaOf(server, name);
   await bobs.sync();
-  assert.deepEqual([states(bobs), bobs.feed("orders").get("1").note, batches(server)], [[], "old", []]);
+  assert.deepEqual([states(bobs), ids(bobs.feed("orders")), batches(server)], [[], [], []]);
 
   await replicaOf(server, name).sync();
   assert.deepEqual(
@@ -226,6 +235,7 @@ test("a write that cannot be right is refused whole, with the remedy", async (t)
   for (const [build, remedy] of [
     [(write) => write.update("orders", 1, { price: Number("four") }), /price is NaN/],
     [(write) => write.update("orders", undefined, {}), /not the id/],
+    [(write) => write.update("orders", 1, { note: undefined }), /Give null to empty it/],
     [(write) => write.create("products", {}), /It has orders, lines/],
     [(write) => write.delete("orders", write.create("orders", {})), /that it creates/],
     [(write) => write.call("POST", "orders/"), /begins with a slash/],
@@ -240,11 +250,11 @@ test("a write that cannot be right is refused whole, with the remedy", async (t)
 });
 
 test("the 401 that holds up one user's writes is no trouble of the next user's", async (t) => {
-  const answers = [refusal(401, "UNAUTHENTICATED"), both("b", { caller: "bob" })];
+  const answers = [refusal(401, "UNAUTHENTICATED"), ...Array(2).fill(both("b", { caller: "bob" }))];
   const { server, replica } = await synced(t, answers);
   await annotate(replica, "ann's");
   following(t, replica);
-  await server.asked(4);
+  await server.asked(5);
 
   assert.deepEqual([states(replica), replica.getSnapshot().status], [[], "live"]);
 });
@@ -252,7 +262,7 @@ test("the 401 that holds up one user's writes is no trouble of the next user's",
 test("a write of nobody's says so, and is not sent again under the next user's keys (G14)", async (t) => {
   hasten(t);
   const paused = refusal(401, "UNAUTHENTICATED");
-  const server = await scripted(t, [both("a", { caller: null }), cut, paused, both("b")]);
+  const server = await scripted(t, [both("a", { caller: null }), cut, paused, both("b"), both("b")]);
   const replica = replicaOf(server);
   await replica.sync();
   await replica.write((write) => write.call("POST", "/ping/"));
@@ -289,4 +299,47 @@ test("a new bigint key shows as text, and is sent as a number if that loses no d
   const shown = replica.feed("lines").getSnapshot().entries;
   const sent = bodyOf(batches(server)[1]).calls.map(({ body }) => body.order_id);
   assert.deepEqual([shown.map(({ order_id }) => order_id), sent], [keys, [7, keys[1]]]);
+});
+
+test("a long queue costs as many stored rows for each write as a short one", async (t) => {
+  async function rowsSetFor(count) {
+    const server = await scripted(t, ({ path }) =>
+      path.endsWith("/batch") ? results({}, { id: `n${server.requests.length}` }) : FIRST,
+    );
+    const replica = new Client(server.url).replica(
+      new MemoryCopy(),
+      { orders: "/orders/", lines: "/lines/" },
+      { writes: { orders: "/orders/" } },
+    );
+    await replica.sync();
+    const set = t.mock.method(MemoryDraft.prototype, "set");
+    for (let price = 0; price < count; price++) {
+      await replica.write(
+        (write) => (write.update("orders", 1, { price }), write.create("orders", { price })),
+      );
+    }
+    await replica.sync();
+    set.mock.restore();
+    return set.mock.callCount() / count;
+  }
+  const [short, long] = [await rowsSetFor(40), await rowsSetFor(200)];
+  assert.ok(long < 1.25 * short, `${long} and ${short}`);
+});
+
+test("a full disk refuses a write with the cause, and loses none that was queued", async (t) => {
+  const name = newName();
+  const { server, replica } = await synced(t, [], name);
+  await annotate(replica, "kept");
+  const put = t.mock.method(IDBObjectStore.prototype, "put", () => {
+    throw new DOMException("", "QuotaExceededError");
+  });
+  await assert.rejects(annotate(replica, "refused"), {
+    name: "QuotaExceededError",
+    message: /no room on this device/,
+  });
+  put.mock.restore();
+
+  for (const each of [replica, await loaded(replicaOf(server, name))]) {
+    assert.deepEqual([states(each), each.feed("orders").get("1").note], [["queued"], "kept"]);
+  }
 });

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { partsOf } from "../../service/wakeline/browser/ndjson.js";
+import { parseExact, rounded, stringifyExact } from "../../service/wakeline/browser/json.js";
+import { partsOf, textOf } from "../../service/wakeline/browser/transport.js";
 import { DONE, lines } from "./scripted.js";
 
 const PARTS = [{ name: "Crème 🍮 \u2028" }, { name: '\n{"done":true}\n' }, { error: "a value" }, [1], null];
@@ -9,7 +10,10 @@ const encode = (text) => new TextEncoder().encode(text);
 const BODY = encode(`  ${lines(PARTS)} ${DONE}`);
 
 async function read(chunks, parts = []) {
-  for await (const part of partsOf(chunks)) parts.push(part);
+  const response = new Response(ReadableStream.from(chunks), {
+    headers: { "content-type": "application/x-ndjson" },
+  });
+  for await (const some of partsOf(textOf("http://127.0.0.1", response))) parts.push(...some);
   return parts;
 }
 
@@ -39,5 +43,16 @@ test("an error line throws its code and details, split at every byte", async () 
 test("a line that is not a part is never passed over", async () => {
   for (const line of ["<html>", "null", "7", "{}", '{"done":false}']) {
     await assert.rejects(read([encode(`${line}\n${DONE}`)]), /not a part/);
+  }
+});
+
+test("a number that JavaScript would round is written back with every digit", () => {
+  for (const text of [
+    '{"a":1234567890123456789}',
+    '[-0.12345678901234567891,{"b":[9007199254740993]},1.5,0.30000000000000004]',
+    String.raw`{"a \" :1234567890123456789":"x\\","1234567890123456789":1234567890.123456789012}`,
+  ]) {
+    assert.equal(stringifyExact(parseExact(text)), text);
+    assert.deepEqual(rounded(parseExact(text)), JSON.parse(text));
   }
 });

@@ -4,6 +4,8 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import test from "node:test";
 
+import { Client } from "../../service/wakeline/browser/index.js";
+import { NEXT_STATE, eventOf, isDone, publicWrite } from "../../service/wakeline/browser/write.js";
 import { bodyOf, cut, loaded, newName, replicaOf } from "./replicas.js";
 import { DONE, begin, hasten, lines, refusal, scripted, value } from "./scripted.js";
 
@@ -30,6 +32,7 @@ function asRecorded(request) {
   const tokenOf = (path) => new URLSearchParams(path.split("?")[1]).get("token");
   return {
     tokens: Object.fromEntries(Object.entries(body.feeds).map(([name, path]) => [name, tokenOf(path)])),
+    ...(body.writes && { writes: body.writes }),
   };
 }
 
@@ -42,6 +45,10 @@ function check(replica, step) {
   const { writes, complete } = replica.getSnapshot();
   const states = writes.map(({ key, state, error }) => [key, error ? `${state} ${error.code}` : state]);
   if (step.writes) assert.deepEqual(Object.fromEntries(states), step.writes);
+  for (const [name, code] of Object.entries(step.errors ?? {})) {
+    const { error } = replica.feed(name).getSnapshot();
+    assert.equal(error && error !== replica.getSnapshot().error ? error.code : null, code);
+  }
   if ("complete" in step) assert.equal(complete, step.complete);
 }
 
@@ -57,7 +64,9 @@ for (const { name, steps } of SCENARIOS) {
       async sync({ exchanges, raises }) {
         answers.push(...exchanges.map(answerTo));
         assert.equal(await replica.sync().catch((error) => error.code ?? error.name), raises);
-        const asked = exchanges.map(({ tokens, key, batch }) => (tokens ? { tokens } : { key, batch }));
+        const asked = exchanges.map(({ tokens, writes, key, batch }) =>
+          tokens ? { tokens, ...(writes && { writes }) } : { key, batch },
+        );
         assert.deepEqual(server.requests.splice(0).map(asRecorded), asked);
       },
       async write({ key, calls }) {
@@ -78,3 +87,21 @@ for (const { name, steps } of SCENARIOS) {
     }
   });
 }
+
+const TABLE = JSON.parse(readFileSync(new URL("../client/write-states.json", import.meta.url), "utf8"));
+
+test("a write goes through the same states as in the Python client", () => {
+  assert.deepEqual(NEXT_STATE, TABLE.next);
+  for (const [state, { shown_as: shownAs }] of Object.entries(TABLE.states)) {
+    const write = { state, calls: [] };
+    assert.equal(isDone(write) ? null : publicWrite(write).state, shownAs);
+  }
+});
+
+test("each answer to a write is the same event as in the Python client", async (t) => {
+  for (const { cut: isCut, status, code, details, event } of TABLE.answers) {
+    const answer = isCut ? cut : value(status, code ? { code, message: code, details } : "A proxy's page");
+    const client = new Client((await scripted(t, [answer])).url);
+    assert.equal(eventOf(await client.call("POST", "/").catch((error) => error)), event, `${status} ${code}`);
+  }
+});

@@ -13,10 +13,12 @@ const FEEDS = { orders: "/orders/", lines: "/lines/" };
 let copies = 0;
 
 export const newName = () => `copy ${++copies}`;
+/** Copies with one name are one stored copy. By default it is the last that `newName` gave. */
+export const newCopy = (name = `copy ${copies}`) => new IndexedDbCopy(name);
 
 /** A replica of orders and lines. Those with one `name` are tabs of one browser. */
 export function replicaOf(server, name = newName(), feeds = FEEDS, options = {}) {
-  return new Client(server.url, options).replica(new IndexedDbCopy(name), feeds, { writes: FEEDS });
+  return new Client(server.url, options).replica(newCopy(name), feeds, { writes: FEEDS });
 }
 
 export function section(feed, parts, token, phase = "changes") {
@@ -50,7 +52,7 @@ export const batches = (server) => server.requests.filter(({ path }) => path.end
 
 /** Reads the stored copy, and asks for nothing. */
 export async function loaded(replica) {
-  await replica.sync({ signal: AbortSignal.abort() }).catch(() => {});
+  await replica.load();
   return replica;
 }
 

@@ -4,26 +4,26 @@
  * It makes WRITES writes, or as many as fit until its input ends. Then it prints what the database should hold.
  */
 
-import "fake-indexeddb/auto";
-
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { Client, IndexedDbCopy } from "../../service/wakeline/browser/index.js";
+import { Client } from "../../service/wakeline/browser/index.js";
+import {
+  MortalCopy,
+  below,
+  count,
+  counts,
+  faultyFetch,
+  pick,
+  require,
+  violations,
+  weather,
+} from "./faults.js";
 
 const { SERVICE, CREDENTIAL, OTHER_CREDENTIAL, SEED, WRITES = Infinity } = process.env;
 const PATHS = { wares: "/wares/", baskets: "/baskets/", contents: "/contents/" };
-const counts = {};
-const violations = new Set();
-const count = (name) => (counts[name] = (counts[name] ?? 0) + 1);
-const require = (holds, violation) => holds || violations.add(violation);
-
-let state = Number(SEED) * 7919 + 1;
-const below = (bound) => Math.floor(((state = (state * 48271) % 2147483647) / 2147483647) * bound);
-const pick = (values) => values[below(values.length)];
 
 // The second user, whose requests are left alone.
 
-const realFetch = fetch;
 const theirBaskets = [];
 const basketOf = (mark) => [
   { method: "POST", path: "/baskets/", body: { mark, size: 2 } },
@@ -43,7 +43,7 @@ async function interfere() {
   ])();
   if (!calls.length) return;
   const headers = { authorization: `Bearer ${OTHER_CREDENTIAL}`, "content-type": "application/json" };
-  const sending = realFetch(`${SERVICE}/_wakeline/batch`, {
+  const sending = fetch(`${SERVICE}/_wakeline/batch`, {
     method: "POST",
     headers,
     body: JSON.stringify({ calls }),
@@ -53,67 +53,7 @@ async function interfere() {
   if (reply.results && calls[0].method === "POST") theirBaskets.push(reply.results[0].body.id);
 }
 
-// The faults.
-
-let isCalm = false;
-let life = new AbortController();
-
-function mayDie(of) {
-  if (!isCalm && !of.signal.aborted && below(14) === 0) {
-    count("kills");
-    of.abort();
-  }
-  of.signal.throwIfAborted();
-}
-
-class MortalCopy extends IndexedDbCopy {
-  #life = life;
-
-  async change(edit) {
-    mayDie(this.#life);
-    const result = await super.change(edit);
-    mayDie(this.#life);
-    return result;
-  }
-}
-
-/** Dealt like cards, so that each kind comes even in a short run. */
-const FAULTS = ["requests cut", "tokens spoilt", "requests doubled", "replies lost", "replies cut"];
-let deck = [];
-
-function nextFault(body) {
-  if (!deck.length) deck = [...FAULTS, ...Array(7).fill(null)];
-  const at = below(deck.length);
-  if (isCalm || (deck[at] === "tokens spoilt" && !body.includes("token="))) return null;
-  const [fault] = deck.splice(at, 1);
-  if (fault) count(fault);
-  return fault;
-}
-
-async function* cutShort(text) {
-  yield new TextEncoder().encode(text.slice(0, below(text.length)));
-  throw new TypeError("cut");
-}
-
-globalThis.fetch = async (request) => {
-  const [of, text] = [life, await request.text()];
-  const fault = nextFault(text);
-  if (!isCalm && below(2)) await interfere();
-  if (fault === "requests cut") throw new TypeError("cut");
-  const body = fault === "tokens spoilt" ? text.replace("token=", "token=x") : text;
-  const send = () => realFetch(request.url, { method: request.method, headers: request.headers, body });
-  const twin = fault === "requests doubled" && send().then((response) => response.text());
-  const [response] = await Promise.all([send(), twin]);
-  const reply = await response.text();
-  mayDie(of);
-  if (fault === "replies lost") throw new TypeError("cut");
-  const delivered = new Response(fault === "replies cut" ? cutShort(reply) : reply, response);
-  return Object.defineProperty(delivered, "url", { value: request.url });
-};
-
-const realTimeout = setTimeout;
-globalThis.setTimeout = (callback, ms, ...rest) =>
-  realTimeout(callback, new Error().stack.includes("browser/retry.js") ? ms / 100 : ms, ...rest);
+weather.meanwhile = interfere;
 
 // The first user.
 
@@ -125,16 +65,17 @@ const markOf = ({ calls }) => calls[0].body.mark;
 let replica;
 
 async function launch() {
-  life = new AbortController();
+  weather.life = new AbortController();
   const feeds = Object.fromEntries(
     Object.entries(PATHS).map(([name, path]) => [name, path + pick(["", "?limit=4", "?limit=9"])]),
   );
-  const launched = new Client(SERVICE, { credential: () => CREDENTIAL }).replica(
+  const launched = new Client(SERVICE, { credential: () => CREDENTIAL, fetch: faultyFetch }).replica(
     new MortalCopy("simulated"),
     feeds,
     { writes: PATHS },
   );
-  await launched.sync({ signal: AbortSignal.abort() }).catch(() => {});
+  await launched.load().catch(() => {});
+  if (weather.life.signal.aborted) return launch();
   replica = launched;
   launched.subscribe(() => launched === replica && look());
   look();
@@ -190,24 +131,26 @@ function act(write, mark, number) {
 async function attempt(work) {
   await work().catch((error) => {
     const isExpected =
-      life.signal.aborted || error.name === "ConnectionLost" || /TOKEN_EXPIRED|UNAVAILABLE/.test(error.code);
+      weather.life.signal.aborted ||
+      error.name === "ConnectionLost" ||
+      /TOKEN_EXPIRED|UNAVAILABLE/.test(error.code);
     require(isExpected, `It failed with ${error.stack}`);
   });
-  if (life.signal.aborted) await launch();
+  if (weather.life.signal.aborted) await launch();
 }
 
 let isOver = false;
 if (WRITES === Infinity) process.stdin.on("end", () => (isOver = true)).resume();
 await launch();
-while (!replica.getSnapshot().complete && !violations.size) await attempt(() => replica.sync(life));
+while (!replica.getSnapshot().complete && !violations.size) await attempt(() => replica.sync(weather.life));
 for (let number = 1; number <= WRITES && !isOver; number++) {
   await attempt(() => replica.write((write) => act(write, `${SEED}-${number}`, number)));
-  if (below(3) === 0) await attempt(() => replica.sync(life));
+  if (below(3) === 0) await attempt(() => replica.sync(weather.life));
   for (const { key, error } of replica.getSnapshot().writes)
     if (error && below(2)) await attempt(() => replica.dismiss(key));
   if (WRITES === Infinity) await sleep(100);
 }
-isCalm = true;
+weather.isCalm = true;
 for (let isSynced = false; !isSynced && !violations.size;)
   await attempt(() => replica.sync().then(() => (isSynced = true)));
 

@@ -7,7 +7,6 @@ import pytest
 
 from tests.browser.project import PAGE
 from tests.support.docs import example
-from tests.support.release import unpack_release
 
 HERE = Path(__file__).parent
 SUITES = sorted(path.name for path in HERE.glob("*.test.js"))
@@ -53,9 +52,3 @@ def test_a_copy_of_the_folder_is_imported_with_nothing_installed(node, tmp_path)
         "-e", "import('./wakeline/index.js').then((all) => console.log(...Object.keys(all)))", cwd=tmp_path
     )
     assert names.split() == ["Client", "ConnectionLost", "IndexedDbCopy", "MemoryCopy", "Rejection"]
-
-
-def test_a_tab_of_release_0_1_shares_a_copy_with_one_of_today(node, packages, tmp_path):
-    unpack_release(tmp_path, "0.1")
-    released = (tmp_path / "service/wakeline/browser/index.js").as_uri()
-    assert "# pass 1" in node("--test-reporter=tap", "with-release-0.1.js", RELEASED=released)

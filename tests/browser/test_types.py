@@ -60,7 +60,7 @@ CHECKS = """
     true satisfies Same<Entries["/makers/"], { id: string; things: { mood: Mood }[] }>;
     true satisfies Same<Thing['odd "name"' | "big"], string | null>;
     true satisfies Same<Thing["data"], unknown>;
-    ["a", null] satisfies Thing["tags"];
+    true satisfies Same<Thing["tags"], string[] | null>;
     true satisfies Same<Inputs["POST /things/"], { mood: Mood; big?: string | number | null }>;
     true satisfies Same<Outputs["POST /things/"], { id: string; made_by: { name: string } | null }>;
     true satisfies Same<Outputs["DELETE /things/:id/"], undefined>;

@@ -37,7 +37,7 @@ import { coveredOf, incomingOf, shownOf, stagedOf } from "./copy.js";
  * @property {Layout} [layout] As of the token.
  * @property {Layout} [shownLayout]
  * @property {ErrorRecord} [refusal] Why the service refuses this feed alone.
- * @property {string} [expiry] The cause of the last 410.
+ * @property {string} [rereadCause] The cause of the last 410.
  */
 
 /** The name of a feed that has a copy to itself. */

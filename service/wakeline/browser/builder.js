@@ -42,10 +42,9 @@ export class WriteBuilder {
    * @param {ChangeOptions} [options]
    */
   update(feed, id, body, { expect, path } = {}) {
-    const unset = Object.keys(body).find((name) => body[name] === undefined);
-    // JSON would drop it, and the property would silently keep its value.
-    if (unset) {
-      throw new TypeError(`${unset} is undefined, which cannot be sent. Give null to empty it.`);
+    const names = Object.keys(body ?? {});
+    if (names.length && names.every((name) => body[name] === undefined)) {
+      throw new TypeError(`${names[0]} is undefined, which cannot be sent. Give null to empty it.`);
     }
     this.#add({ method: "PATCH", ...this.#target(feed, id, path), body, expect });
   }

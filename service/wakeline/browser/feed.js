@@ -121,7 +121,7 @@ export class Feed {
     const entries = view.holdsAll ? view.entries : undefined;
     return {
       ...progress,
-      ...{ complete, more, total, offset, expiry: bookmark?.expiry ?? null, ...refused },
+      ...{ complete, more, total, offset, rereadCause: bookmark?.rereadCause ?? null, ...refused },
       get entries() {
         return entries ?? view.entries;
       },

@@ -127,7 +127,7 @@ export class Keeper {
    * @param {Credential} credential
    */
   async vet(turn, credential) {
-    const identity = await this.#identify(credential);
+    const identity = await this.#ask(() => credential);
     if (this.#isNew(identity)) await this.#inOrder(identity, () => this.#become(identity));
     if (turn !== this.turn || this.standsBy) throw new Overtaken();
   }
@@ -143,7 +143,7 @@ export class Keeper {
     const isKnown = typeof state.callers[state.user ?? NOBODY] === "string";
     if (!caller || (isKnown && callerOf(state) === caller)) return;
     const { name, credential } = this.#identity;
-    if (name === NOBODY || (name && isKnown)) {
+    if (name && isKnown) {
       const message = "The credential is not that of the user who is signed in.";
       throw new Rejection("UNAUTHENTICATED", message, { status: 401 });
     }
@@ -151,6 +151,7 @@ export class Keeper {
       if (turn !== this.turn || this.standsBy) throw new Overtaken();
       const known = Object.keys(draft.state.callers).find((user) => draft.state.callers[user] === caller);
       const user = name ?? known ?? caller;
+      if (this.user && user !== this.user) this.turn += 1;
       if (credential === null && !hasHadUser(draft.state)) outbox.handOver(NOBODY, user);
       // Release 0.2 knew a user only as a caller.
       if (user !== caller && !Object.hasOwn(draft.state.callers, caller)) {
@@ -184,28 +185,24 @@ export class Keeper {
     );
   }
 
-  /** @returns {Promise<Identity>} */
-  async #ask() {
-    const name = await this.#named();
-    if (name !== undefined) return { name };
+  /**
+   * It asks before it first waits, so that the answer is about the moment of the call.
+   *
+   * @param {() => Credential | Promise<Credential>} [credential]
+   * @returns {Promise<Identity>}
+   */
+  async #ask(credential = () => this.transport.credential?.({ renew: false })) {
+    const { user } = this.transport;
+    const named = typeof user === "function" ? user() : user;
+    const name = String((named instanceof Promise ? await named : named) ?? NOBODY);
+    if (name) return { name };
     try {
-      return identityOf(await this.transport.credential?.({ renew: false }));
+      const given = await credential();
+      const subject = given ? subjectOf(given) : undefined;
+      return subject ? { name: subject } : { credential: given || null };
     } catch {
       return {}; // The request that needs the credential reports why.
     }
-  }
-
-  /** @param {Credential} credential */
-  async #identify(credential) {
-    const name = await this.#named();
-    return name === undefined ? identityOf(credential) : { name };
-  }
-
-  /** @returns {Promise<string | undefined>} */
-  async #named() {
-    const { user } = this.transport;
-    const name = typeof user === "function" ? await user() : user;
-    return name === undefined ? undefined : String(name ?? NOBODY);
   }
 
   /** @param {Identity} identity */
@@ -305,13 +302,4 @@ export class Keeper {
     this.#last = Promise.allSettled([this.#last, result]).then(() => {});
     return result;
   }
-}
-
-/**
- * @param {Credential} credential
- * @returns {Identity}
- */
-function identityOf(credential) {
-  const name = credential ? subjectOf(credential) : undefined;
-  return name ? { name } : { credential: credential || null };
 }

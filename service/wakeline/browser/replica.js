@@ -16,6 +16,7 @@ import { publicWrite } from "./write.js";
 /** @import { Transport } from "./transport.js" */
 /** @import { Abortable, QueuedCall, ReplicaFeed, ReplicaSnapshot } from "./types/index.js" */
 
+/** @type {ReplicaSnapshot["writes"]} */
 const NO_WRITES = Object.freeze([]);
 
 export class Replica {

@@ -142,7 +142,8 @@ export class Round {
     else if (holdsBack) for (const change of changes) stage(draft, feed, change);
     if (bookmark.isReplacing ? isShown : !holdsBack) {
       const isMoved = bookmark.isReplacing || changes.length || hasAny(draft.rows(stagedOf(feed)));
-      if (isMoved || !isSame(bookmark.layout, bookmark.shownLayout)) {
+      const isAlike = isSame({ ...bookmark.layout, history: "" }, { ...bookmark.shownLayout, history: "" });
+      if (isMoved || !isAlike) {
         overlays.lift();
         draft.describe(feed, bookmark.layout);
         if (bookmark.isReplacing) draft.move(incomingOf(feed), shownOf(feed));
@@ -176,7 +177,7 @@ function positionOf({ bookmarks }) {
 /** @type {(outbox: Outbox, draft: Draft, feed: string, error: Rejection, rules: Rules) => void} */
 function fail({ overlays }, draft, feed, error, { goesOnWithout }) {
   if (isExpiry(error))
-    return restartFeed(draft, feed, { expiry: /** @type {string} */ (error.details.cause) });
+    return restartFeed(draft, feed, { rereadCause: /** @type {string} */ (error.details.cause) });
   if (!goesOnWithout(error)) return;
   if (error.status === 403) {
     overlays.lift();

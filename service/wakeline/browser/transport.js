@@ -206,7 +206,7 @@ export async function unlessSilent(url, signal, exchange) {
  * @param {(count: number) => void} [onBytes]
  * @returns {AsyncGenerator<string, void>}
  */
-export async function* textOf(url, response, signal, onBytes) {
+export function textOf(url, response, signal, onBytes) {
   const type = response.headers.get("content-type") ?? "nothing";
   if (!type.startsWith(NDJSON)) {
     discard(response);
@@ -214,6 +214,11 @@ export async function* textOf(url, response, signal, onBytes) {
     // A page in place of the reply is a network's sign-in screen, which will go away.
     throw type.startsWith("text/html") ? new ConnectionLost(problem) : new TypeError(problem);
   }
+  return drain(url, response, signal, onBytes);
+}
+
+/** @type {typeof textOf} */
+async function* drain(url, response, signal, onBytes) {
   if (!response.body?.getReader || typeof TextDecoder !== "function") {
     const whole = await overNetwork(response.text(), url, signal);
     onBytes?.(whole.length);

@@ -78,6 +78,9 @@ def _type_of(schema: Json | bool) -> str:
             return _union(_type_of({**schema, "type": kind}) for kind in kinds)
         case {"type": "array", "prefixItems": items}:
             return f"[{', '.join(map(_type_of, items))}]"
+        case {"type": "array", "items": {"anyOf": [item, {"type": ["array", "null"]}]}}:
+            # Postgres lets any array hold NULL or further arrays. Few do, and every reader would have to ask.
+            return f"Array<{_type_of(item)}>"
         case {"type": "array"}:
             return f"Array<{_type_of(schema.get('items', {}))}>"
         case {"type": "object"}:

@@ -17,7 +17,7 @@ export type CredentialSource = (reason: {
 
 export interface ClientOptions {
   credential?: CredentialSource;
-  /** Who is signed in on the device, and null for nobody. By default it is the subject of the credential. */
+  /** Who is signed in on the device. Where it gives no name, that is the subject of the credential. */
   user?: UserName | (() => UserName | Promise<UserName>);
   /** In place of the global `fetch`. It need not be able to stream. */
   fetch?: (url: string, init: any) => Promise<any>;
@@ -33,11 +33,11 @@ export class Client {
   feed<T extends Entry = Entry>(path: string, options?: FeedOptions): Feed<T>;
 
   /** Several feeds, by their names and paths, with one copy, one connection and one outbox. */
-  replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>>(
+  replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>, Inputs = {}>(
     copy: MemoryCopy,
     feeds: NoInfer<Record<keyof Entries, ReplicaFeed>>,
     options?: NoInfer<ReplicaOptions<Entries>>,
-  ): Replica<Entries>;
+  ): Replica<Entries, Inputs>;
 
   /** Calls a route that answers one value. A call that fails is not sent again. */
   call(method: string, path: string, options?: CallOptions): Promise<any>;
@@ -130,7 +130,7 @@ export interface Snapshot<T extends Entry = Entry> extends Progress {
   /** With `top`: how many entities come before the entries. */
   offset: number;
   /** Why the feed last had to be read anew: the `cause` of that 410. */
-  expiry: string | null;
+  rereadCause: string | null;
 }
 
 /** What a listener has not been told yet. Both are empty where only the progress has changed. */
@@ -193,7 +193,8 @@ export interface ReplicaSnapshot extends Progress {
   writes: readonly QueuedWrite[];
 }
 
-export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>> {
+/** `Inputs` has, by feed, the properties that can be written though the feed does not show them. */
+export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>, Inputs = {}> {
   /** Opens the stored copy for whoever is signed in now, with no request. */
   load(): Promise<void>;
   /** Sends and reads until the copy has caught up and no write is on its way. */
@@ -203,7 +204,7 @@ export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, E
   /** One of its feeds, with the queued writes shown in it. To read that is to read the whole replica. */
   feed<Name extends keyof Entries & string>(name: Name): Feed<Shown<Entries[Name]>>;
   /** Queues the calls that `build` makes, as one transaction. Returns its key, once it is stored and shown. */
-  write(build: (write: Write<Entries>) => void): Promise<string>;
+  write(build: (write: Write<Entries & Inputs>) => void): Promise<string>;
   /** Takes a write out of the outbox. One that was sent may still take effect. */
   dismiss(key: string): Promise<void>;
   /** Queues a refused or uncertain write again, as `edit` returns its calls. It keeps its key. */

@@ -12,4 +12,4 @@ export function feedCollectionOptions<T extends Entry>(feed: Feed<T>): Collectio
 export function replicaCollectionOptions<
   Entries extends EntryByFeed<Entries>,
   Name extends keyof Entries & string,
->(replica: Replica<Entries>, feed: Name): CollectionOptions<Shown<Entries[Name]>>;
+>(replica: Replica<Entries, any>, feed: Name): CollectionOptions<Shown<Entries[Name]>>;
