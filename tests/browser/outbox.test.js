@@ -272,15 +272,16 @@ test("a write of nobody's says so, and is not sent again under the next user's k
   assert.deepEqual(states(replica), ["UNCERTAIN"]);
 });
 
-test("writes are sent while one of the feeds is refused (G15)", async (t) => {
-  const forbidden = [{ feed: "lines", status: 403, error: { code: "FORBIDDEN", message: "No." } }];
-  const partly = several([section("orders", [], "b"), forbidden], { consistent: false });
-  const { replica } = await synced(t, [partly, results({}), partly]);
-  await assert.rejects(replica.sync(), { code: "FORBIDDEN" });
+test("a feed that fails holds all the tables, and not the outbox (G15)", async (t) => {
+  const failing = [{ feed: "lines", status: 503, error: { code: "UNAVAILABLE", message: "No." } }];
+  const partly = several([section("orders", [row("2")], "b"), failing], { consistent: false });
+  const name = newName();
+  const { server, replica } = await synced(t, [partly, results({}), ...Array(4).fill(partly)], name);
   await annotate(replica, "new");
-  await assert.rejects(replica.sync(), { code: "FORBIDDEN" });
+  const relaunched = replicaOf(server, name);
+  await assert.rejects(relaunched.sync(), { code: "UNAVAILABLE" });
 
-  assert.deepEqual(states(replica), ["applied"]);
+  assert.deepEqual([states(relaunched), ids(relaunched.feed("orders"))], [["applied"], ["1"]]);
 });
 
 test("a new bigint key shows as text, and is sent as a number if that loses no digit", async (t) => {
@@ -296,9 +297,8 @@ test("a new bigint key shows as text, and is sent as a number if that loses no d
   await replica.write((write) => orders.map((order_id) => write.create("lines", { order_id })));
   await assert.rejects(replica.sync(), { code: "STOP" });
 
-  const shown = replica.feed("lines").getSnapshot().entries;
-  const sent = bodyOf(batches(server)[1]).calls.map(({ body }) => body.order_id);
-  assert.deepEqual([shown.map(({ order_id }) => order_id), sent], [keys, [7, keys[1]]]);
+    const sent = bodyOf(batches(server)[1]).calls.map(({ body }) => body.order_id);
+  assert.deepEqual([ids(replica.feed("orders")), sent], [keys, [7, keys[1]]]);
 });
 
 test("a long queue costs as many stored rows for each write as a short one", async (t) => {

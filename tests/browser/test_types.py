@@ -2,6 +2,7 @@
 
 import subprocess
 
+from tests.support.docs import ROOT
 from tests.support.server import WAKELINE, environment, write_project
 
 TABLES = """
@@ -48,6 +49,7 @@ OPERATIONS = """
         yield tree
 """
 CHECKS = """
+    import { Client, MemoryCopy } from "CLIENT";
     import type { Entries, Inputs, Outputs } from "./routes.js";
 
     type Mood = "calm" | 'say "*/"';
@@ -66,6 +68,18 @@ CHECKS = """
     true satisfies Same<Outputs["DELETE /things/:id/"], undefined>;
     true satisfies Same<Inputs["POST /trees/"], { tree: Tree; depths?: Record<string, number> | null }>;
     true satisfies Same<Outputs["POST /trees/"], Tree>;
+
+    type Feeds = { makers: Entries["/makers/"]; things: Thing };
+    const paths = { makers: "/makers/", things: { path: "/things/", criteria: { big: { ge: 5 } } } };
+    const replica = new Client("/").replica<Feeds, { makers: { secret: string } }>(new MemoryCopy(), paths);
+    replica.write((write) => {
+        write.create("things", { maker: write.create("makers", { secret: "written, and never shown" }) });
+        // @ts-expect-error There is no such property.
+        write.update("things", 1, { modd: "calm" });
+    });
+    // @ts-expect-error A maker whose creation is queued may lack its things.
+    replica.feed("makers").get("1")!.things.length;
+    replica.feed("things").get("1")!.mood satisfies Mood;
 """
 
 
@@ -75,7 +89,8 @@ async def test_entries_inputs_and_outputs_have_the_types_of_their_columns_and_an
     await sql.execute(TABLES)
     for table in ("makers", "things"):
         await track(table)
-    manifest = write_project(tmp_path, MANIFEST, {"trees.py": OPERATIONS, "checks.ts": CHECKS})
+    checks = CHECKS.replace("CLIENT", str(ROOT / "service/wakeline/browser/types/index.js"))
+    manifest = write_project(tmp_path, MANIFEST, {"trees.py": OPERATIONS, "checks.ts": checks})
 
     def run(*command):
         env = environment(database_url=database_url)

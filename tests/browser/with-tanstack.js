@@ -34,6 +34,9 @@ await orders.update(id, (order) => void (order.total = "many")).isPersisted.prom
 await replica.sync();
 assert.deepEqual([ours.get(id).total, replica.getSnapshot().writes[0].state], [2, "refused"]);
 
+await orders.update(id, (order) => void (order.total = undefined)).isPersisted.promise;
+assert.deepEqual(replica.getSnapshot().writes.at(-1).calls[0].body, { total: null });
+
 await orders.insert({ id: "chosen", customer: "Stacked", total: 3 }).isPersisted.promise;
 assert.deepEqual(replica.getSnapshot().writes.at(-1).calls[0].body, {
   id: "chosen",

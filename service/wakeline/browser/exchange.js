@@ -151,10 +151,10 @@ class Inquiry {
   }
 
   /** @type {(outbox: Outbox, draft: Draft, reply: Reply) => boolean} */
-  conclude(outbox, draft, { consistent, caller, idempotencyDays, writes }) {
+  conclude(outbox, draft, { consistent, caller, idempotencyDays, writes, goesOn }) {
     // The reply may hold entities that another tab has sent since, whose overlays have to stay.
     if (!isSame(sentOf(this.#keeper.queue.open), this.#sent)) throw new Overtaken();
-    if (idempotencyDays === undefined && !consistent) return false;
+    if (goesOn) return false;
     // Each caller has keys of their own, and a credential that has run out is nobody's.
     const kept = writes && (caller ?? null) === callerOf(draft.state) ? new Set(writes) : undefined;
     const lost = this.#asked.filter(({ key }) => kept && !kept.has(key));

@@ -23,6 +23,7 @@ import { JSON_TYPE, NDJSON, partsOf, textOf, unlessSilent } from "./transport.js
  * @property {Map<string, Rejection>} failures By feed.
  * @property {boolean} consistent Every feed has caught up, and to the same instant.
  * @property {string | null} [caller]
+ * @property {boolean} [goesOn] This is only the start of the reply.
  * @property {number} [idempotencyDays]
  * @property {string[]} [writes] Of the keys that it was asked about, those that the service has.
  */
