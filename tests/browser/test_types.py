@@ -71,9 +71,13 @@ CHECKS = """
 
     type Feeds = { makers: Entries["/makers/"]; things: Thing };
     const paths = { makers: "/makers/", things: { path: "/things/", criteria: { big: { ge: 5 } } } };
-    const replica = new Client("/").replica<Feeds, { makers: { secret: string } }>(new MemoryCopy(), paths);
+    const narrow = new Client("/").replica<Feeds, { things: { secret: string } }>(new MemoryCopy(), paths);
+    narrow.write((write) => write.create("things", { secret: "written, and never shown" }));
+    narrow.feed("makers").get("1")!.things.length;
+
+    const replica = new Client("/").replica<Feeds>(new MemoryCopy(), paths);
     replica.write((write) => {
-        write.create("things", { maker: write.create("makers", { secret: "written, and never shown" }) });
+        write.create("things", { maker: write.create("makers", {}) });
         // @ts-expect-error There is no such property.
         write.update("things", 1, { modd: "calm" });
     });

@@ -33,7 +33,7 @@ export class Client {
   feed<T extends Entry = Entry>(path: string, options?: FeedOptions): Feed<T>;
 
   /** Several feeds, by their names and paths, with one copy, one connection and one outbox. */
-  replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>, Inputs = {}>(
+  replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>, Inputs = unknown>(
     copy: MemoryCopy,
     feeds: NoInfer<Record<keyof Entries, ReplicaFeed>>,
     options?: NoInfer<ReplicaOptions<Entries>>,
@@ -174,11 +174,19 @@ export interface ReplicaOptions<Entries = Record<string, Entry>> {
   shared?: readonly (keyof Entries & string)[];
 }
 
-/**
- * An entry of a replica's feed. One whose creation is queued has only the properties that it was given, so
- * a relation may be missing.
- */
-export type Shown<T> = string extends keyof T
+/** An entry of a replica's feed. */
+export type Shown<
+  Entries extends EntryByFeed<Entries>,
+  Inputs,
+  Name extends keyof Entries,
+> = unknown extends Inputs
+  ? MaybeQueued<Entries[Name]>
+  : Name extends keyof Inputs
+    ? MaybeQueued<Entries[Name]>
+    : Entries[Name];
+
+/** An entity whose creation is queued has only the properties that it was given, so a relation may be missing. */
+type MaybeQueued<T> = string extends keyof T
   ? T
   : { [Name in keyof T as IsRelation<T[Name]> extends true ? never : Name]: T[Name] } & {
       [Name in keyof T as IsRelation<T[Name]> extends true ? Name : never]?: T[Name];
@@ -193,8 +201,8 @@ export interface ReplicaSnapshot extends Progress {
   writes: readonly QueuedWrite[];
 }
 
-/** `Inputs` has, by feed, the properties that can be written though the feed does not show them. */
-export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>, Inputs = {}> {
+/** `Inputs` may name the feeds that are written, each with its body. By default all are, with their entries' properties. */
+export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>, Inputs = unknown> {
   /** Opens the stored copy for whoever is signed in now, with no request. */
   load(): Promise<void>;
   /** Sends and reads until the copy has caught up and no write is on its way. */
@@ -202,9 +210,9 @@ export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, E
   /** Goes on sending and reading. It outlasts any outage, and resolves when `signal` aborts. */
   follow(options?: Abortable): Promise<void>;
   /** One of its feeds, with the queued writes shown in it. To read that is to read the whole replica. */
-  feed<Name extends keyof Entries & string>(name: Name): Feed<Shown<Entries[Name]>>;
+  feed<Name extends keyof Entries & string>(name: Name): Feed<Shown<Entries, Inputs, Name>>;
   /** Queues the calls that `build` makes, as one transaction. Returns its key, once it is stored and shown. */
-  write(build: (write: Write<Entries & Inputs>) => void): Promise<string>;
+  write(build: (write: Write<Entries, Inputs>) => void): Promise<string>;
   /** Takes a write out of the outbox. One that was sent may still take effect. */
   dismiss(key: string): Promise<void>;
   /** Queues a refused or uncertain write again, as `edit` returns its calls. It keeps its key. */
@@ -213,7 +221,7 @@ export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, E
   signOut(options?: { discard?: boolean }): Promise<number>;
   getSnapshot: () => ReplicaSnapshot;
   subscribe: (
-    listener: (differences: { [Name in keyof Entries]: Difference<Shown<Entries[Name]>> }) => void,
+    listener: (differences: { [Name in keyof Entries]: Difference<Shown<Entries, Inputs, Name>> }) => void,
   ) => () => void;
 }
 
@@ -223,18 +231,18 @@ export type Properties = Record<string, unknown>;
 /** The properties of an entry, by their names alone. */
 export type PropertiesOf<T> = string extends keyof T ? Properties : { [Name in keyof T]?: unknown };
 
-export interface Write<Entries = Record<string, Entry>> {
+export interface Write<Entries = Record<string, Entry>, Inputs = unknown> {
   /** Returns the new entity's key, or a temporary id that later calls and writes can use. */
   create<Name extends keyof Entries & string>(
     feed: Name,
-    body: PropertiesOf<Entries[Name]>,
+    body: PropertiesOf<Name extends keyof Inputs ? Inputs[Name] : Entries[Name]>,
     options?: { show?: PropertiesOf<Entries[Name]>; path?: string },
   ): string | number;
   /** By default it expects the properties that it changes to have the values that are shown. */
   update<Name extends keyof Entries & string>(
     feed: Name,
     id: string | number,
-    body: PropertiesOf<Entries[Name]>,
+    body: PropertiesOf<Name extends keyof Inputs ? Inputs[Name] : Entries[Name]>,
     options?: ChangeOptions,
   ): void;
   delete(feed: keyof Entries & string, id: string | number, options?: ChangeOptions): void;

@@ -12,4 +12,5 @@ export function feedCollectionOptions<T extends Entry>(feed: Feed<T>): Collectio
 export function replicaCollectionOptions<
   Entries extends EntryByFeed<Entries>,
   Name extends keyof Entries & string,
->(replica: Replica<Entries, any>, feed: Name): CollectionOptions<Shown<Entries[Name]>>;
+  Inputs = unknown,
+>(replica: Replica<Entries, Inputs>, feed: Name): CollectionOptions<Shown<Entries, Inputs, Name>>;

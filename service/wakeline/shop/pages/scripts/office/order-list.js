@@ -26,7 +26,7 @@ const [form, scroller, body] = [byId("filters", "form"), byId("order-list"), byI
 const [earlier, further] = [byId("earlier"), byId("further")];
 const rows = new LiveRows(body, orderRow);
 
-/** @type {Replica<Record<string, Order>>} */
+/** @type {Replica<Record<string, Order>, {}>} */
 let replica;
 let following = new AbortController();
 /** @type {Order[]} The orders after which the stretches that were scrolled to begin. */
