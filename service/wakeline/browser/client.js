@@ -14,8 +14,8 @@ export class Client {
    * @param {string | URL} url
    * @param {declared.ClientOptions} [options]
    */
-  constructor(url, options = {}) {
-    this.#transport = new Transport(url, options);
+  constructor(url, { credential, user, fetch } = {}) {
+    this.#transport = new Transport(url, { credential, user, fetch });
   }
 
   /** @type {declared.Client["feed"]} */
@@ -29,8 +29,8 @@ export class Client {
   }
 
   /** @type {declared.Client["call"]} */
-  async call(method, path, { body, version, idempotencyKey, signal } = {}) {
-    const request = valueRequest(method, body, JSON_TYPE, signal);
+  async call(method, path, { body, version, idempotencyKey, accept = JSON_TYPE, signal } = {}) {
+    const request = valueRequest(method, body, accept, signal);
     if (version !== undefined) request.headers["if-match"] = `"${version}"`;
     if (idempotencyKey !== undefined) request.headers["idempotency-key"] = idempotencyKey;
     return this.#valueOf(path, request);

@@ -16,6 +16,8 @@ const OPERATORS = {
 };
 const RESERVED = /[\s"'();,=!<>]/;
 
+export const isOperator = (/** @type {string} */ name) => Object.hasOwn(OPERATORS, name);
+
 /**
  * @param {Criteria} criteria
  * @returns {string} Empty if they select everything.
@@ -43,7 +45,7 @@ function sorted(object) {
  * @returns {string[]}
  */
 function comparison(name, operator, value) {
-  if (!Object.hasOwn(OPERATORS, operator)) {
+  if (!isOperator(operator)) {
     throw new TypeError(`criteria: ${name} has ${operator}. Use ${Object.keys(OPERATORS).join(", ")}.`);
   }
   if (operator !== "in" && operator !== "out") return [name + OPERATORS[operator] + literal(name, value)];

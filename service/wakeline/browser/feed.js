@@ -36,12 +36,21 @@ export class Feed {
   }
 
   /** @param {(difference: Difference<any>) => void} listener */
-  subscribe = (listener) => (this.#reader.loadOnce(), this.#listeners.add(listener));
+  subscribe = (listener) => {
+    this.#reader.loadOnce();
+    return this.#listeners.add(listener);
+  };
 
-  getSnapshot = () => (this.#reader.loadOnce(), this.#listeners.snapshot);
+  getSnapshot = () => {
+    this.#reader.loadOnce();
+    return this.#listeners.snapshot;
+  };
 
   /** @type {(id: string | number) => any} */
-  get = (id) => (this.#reader.loadOnce(), this.#view.get(id));
+  get = (id) => {
+    this.#reader.loadOnce();
+    return this.#view.get(id);
+  };
 
   async load() {
     await this.#reader.load();

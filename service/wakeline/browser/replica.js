@@ -63,9 +63,15 @@ export class Replica {
   }
 
   /** @param {(differences: any) => void} listener */
-  subscribe = (listener) => (this.#reader.loadOnce(), this.#listeners.add(listener));
+  subscribe = (listener) => {
+    this.#reader.loadOnce();
+    return this.#listeners.add(listener);
+  };
 
-  getSnapshot = () => (this.#reader.loadOnce(), this.#listeners.snapshot);
+  getSnapshot = () => {
+    this.#reader.loadOnce();
+    return this.#listeners.snapshot;
+  };
 
   /** @param {string} name */
   feed(name) {

@@ -91,7 +91,10 @@ export class Round {
       onBytes,
       vet: (credential) => this.#keeper.vet(this.#turn, credential),
       onPages: async (pages) => {
-        await this.#store({ pages, failures: new Map(), consistent: false, caller: pages[0]?.caller, goesOn: true }, rules);
+        await this.#store(
+          { pages, failures: new Map(), consistent: false, caller: pages[0]?.caller, goesOn: true },
+          rules,
+        );
         if (pages.some(({ changes }) => changes.length)) onProgress();
       },
     });

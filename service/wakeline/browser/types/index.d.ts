@@ -55,6 +55,8 @@ export interface CallOptions extends Abortable {
   version?: number;
   /** However often a write is sent with this key, it takes effect once. */
   idempotencyKey?: string;
+  /** Such as `text/csv`, for a feed as a sheet. A reply that is not JSON is a `Blob`. */
+  accept?: string;
 }
 
 export type Comparable = string | number | bigint | boolean | Date | null;
