@@ -1,4 +1,4 @@
-"""A real service for a program in Node or a browser, which can have it redeployed and its database restored."""
+"""A real service for a program in Node or a browser, which can have it redeployed and restored."""
 
 import asyncio
 import json
@@ -17,15 +17,17 @@ TRACKED = ("customers", "orders", "lines", "shifts")
 TABLES = """
     create table customers (id uuid primary key, name text not null, visits integer not null default 0);
     create table orders (
-        id serial primary key, rep text not null, mark text not null, note text, customer_id uuid references customers,
-        price numeric(10, 2) check (price >= 0), due timestamptz, related integer[], details jsonb
+        id serial primary key, rep text not null, mark text not null, note text, due timestamptz,
+        customer_id uuid references customers, price numeric(10, 2) check (price >= 0),
+        related integer[], details jsonb
     );
     create table lines (
         id serial primary key, rep text not null, order_id integer not null references orders,
         mark text not null, meant text, quantity integer
     );
     create table shifts (code text primary key, starts time, settings jsonb);
-    create function shout() returns trigger language plpgsql as 'begin new.code := upper(new.code); return new; end';
+    create function shout() returns trigger language plpgsql
+        as 'begin new.code := upper(new.code); return new; end';
     create trigger shout before insert on shifts for each row execute function shout();
 """
 MANIFEST = """
@@ -52,7 +54,9 @@ MANIFEST = """
             POST: { endpoint: create, io:input: [ORDER_INPUT], io:output: true }
             /:id: { PATCH: { endpoint: update, io:input: [ORDER_INPUT], io:output: true } }
             /nested:
-              GET: { endpoint: stream, io:output: [id, mark, customer_id, customer.name, lines.id, lines.quantity] }
+              GET:
+                endpoint: stream
+                io:output: [id, mark, customer_id, customer.name, lines.id, lines.quantity]
       lines:
         entity: { table: lines }
         exposition:
@@ -133,5 +137,7 @@ async def set_up(postgres_url, database_url, sql, track, serve):
     await sql.execute(TABLES)
     for table in TRACKED:
         await track(table)
-    servers = [await serve(MANIFEST.replace("ORDER_INPUT", each)) for each in (f"{ORDER_INPUT}, note", ORDER_INPUT)]
+    servers = [
+        await serve(MANIFEST.replace("ORDER_INPUT", each)) for each in (f"{ORDER_INPUT}, note", ORDER_INPUT)
+    ]
     return Stage(postgres_url, database_url, *(server.url for server in servers))

@@ -12,7 +12,8 @@ OPEN = """async () => {
     const { Client, IndexedDbCopy } = await import("/_wakeline/client/index.js");
     const client = new Client("/", { credential: () => window.credential });
     const paths = { orders: "/orders/", lines: "/lines/" };
-    window.launch = () => (window.replica = client.replica(new IndexedDbCopy("tablet"), paths, { writes: paths }));
+    window.launch = () =>
+        (window.replica = client.replica(new IndexedDbCopy("tablet"), paths, { writes: paths }));
     window.order = (mark) => replica.write((write) => {
         write.create("lines", { mark, order_id: write.create("orders", { mark }) });
     });
@@ -78,5 +79,7 @@ async def test_two_users_queue_orders_offline_on_one_browser_and_a_restore_loses
             await page.evaluate("replica.sync()")
             assert await page.evaluate("shown()") == [[f"for {name}"], 0]
 
-    stored = stage.sql("select o.rep, o.mark, l.mark from orders o left join lines l on order_id = o.id order by 1")
+    stored = stage.sql(
+        "select o.rep, o.mark, l.mark from orders o left join lines l on order_id = o.id order by 1"
+    )
     assert stored == [["ann", "for ann", "for ann"], ["bob", "for bob", "for bob"]]

@@ -2,6 +2,7 @@
 
 import { loneFeed } from "./feed.js";
 import { Replica } from "./replica.js";
+import { withOptions, withQuery } from "./source.js";
 import { JSON_TYPE, NDJSON, Transport, isStream, overNetwork, partsOf, textOf } from "./transport.js";
 
 /** @import * as declared from "./types/index.js" */
@@ -29,8 +30,8 @@ export class Client {
   }
 
   /** @type {declared.Client["call"]} */
-  async call(method, path, { body, version, idempotencyKey, accept = JSON_TYPE, signal } = {}) {
-    const request = valueRequest(method, body, accept, signal);
+  async call(method, path, { body, version, idempotencyKey, signal } = {}) {
+    const request = valueRequest(method, body, JSON_TYPE, signal);
     if (version !== undefined) request.headers["if-match"] = `"${version}"`;
     if (idempotencyKey !== undefined) request.headers["idempotency-key"] = idempotencyKey;
     return this.#valueOf(path, request);
@@ -43,6 +44,15 @@ export class Client {
     const response = await this.#transport.send(url, request);
     if (response.status === 204) return;
     for await (const parts of partsOf(textOf(url, response, signal))) yield* parts;
+  }
+
+  /** @type {declared.Client["sheet"]} */
+  async sheet(path, { criteria, search, sort, signal } = {}) {
+    const selected = withOptions(path, { criteria, search, sort });
+    return this.#valueOf(
+      withQuery(selected.path, selected.query),
+      valueRequest("GET", undefined, "text/csv", signal),
+    );
   }
 
   /** @type {declared.Client["upload"]} */

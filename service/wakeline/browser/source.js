@@ -20,22 +20,12 @@ export class Source {
    * @param {FeedQuery} options
    * @param {boolean} [isShared] Its entries are the same for all users.
    */
-  constructor(
-    feed,
-    url,
-    { criteria, search, sort, limit, top, offset, count, stop = false },
-    isShared = false,
-  ) {
+  constructor(feed, url, options, isShared = false) {
     this.feed = feed;
     this.isShared = isShared;
-    const [, path, written] = /** @type {string[]} */ (url.match(/^([^?#]*)\??([^#]*)/));
-    const query = (this.#query = new URLSearchParams(written));
-    this.#path = path;
-    const texts = { criteria: criteria && rsqlOf(criteria), search, sort, count };
-    for (const [name, value] of Object.entries({ ...texts, limit, top, offset })) {
-      if (value || value === 0) query.set(name, String(value));
-    }
-    this.stop = stop || (query.get("stop") ?? "false") !== "false";
+    const { path, query } = withOptions(url, options);
+    [this.#path, this.#query] = [path, query];
+    this.stop = (query.get("stop") ?? "false") !== "false";
     query.delete("stop");
     const ours = ["token", "wait"].find((name) => query.has(name));
     if (ours) throw new TypeError(`Take ${ours} out of the feed's URL. The client sends it by itself.`);
@@ -94,8 +84,34 @@ export class Source {
   }
 }
 
+/**
+ * Criteria in the URL and in the options must both hold. Any other option takes the URL's place.
+ *
+ * @param {string} url
+ * @param {FeedQuery} options
+ */
+export function withOptions(url, { criteria = "", search, sort, limit, top, offset, count, stop }) {
+  const [, path, written] = /** @type {string[]} */ (url.match(/^([^?#]*)\??([^#]*)/));
+  const query = new URLSearchParams(written);
+  const both = [query.get("criteria"), criteria && rsqlOf(criteria)].filter(Boolean);
+  const joined = both.length > 1 ? `(${both.join(");(")})` : both[0];
+  for (const [name, value] of Object.entries({
+    criteria: joined,
+    search,
+    sort,
+    count,
+    limit,
+    top,
+    offset,
+    stop,
+  })) {
+    if (value || value === 0 || Number.isNaN(value)) query.set(name, String(value));
+  }
+  return { path, query };
+}
+
 /** @type {(path: string, query: URLSearchParams) => string} */
-function withQuery(path, query) {
+export function withQuery(path, query) {
   return query.toString() ? `${path}?${query}` : path;
 }
 

@@ -45,6 +45,9 @@ export class Client {
   /** Yields the parts of a reply stream. It throws if that fails or is cut, and `break` closes it. */
   stream(method: string, path: string, options?: Abortable & { body?: unknown }): AsyncGenerator<any, void>;
 
+  /** All that a feed selects at this instant, as CSV. */
+  sheet(path: string, options?: Abortable & Pick<FeedOptions, "criteria" | "search" | "sort">): Promise<Blob>;
+
   /** Posts bytes to a route that takes a stream. */
   upload(path: string, body: BodyInit, options: Abortable & { type: string; accept?: string }): Promise<any>;
 }
@@ -55,8 +58,6 @@ export interface CallOptions extends Abortable {
   version?: number;
   /** However often a write is sent with this key, it takes effect once. */
   idempotencyKey?: string;
-  /** Such as `text/csv`, for a feed as a sheet. A reply that is not JSON is a `Blob`. */
-  accept?: string;
 }
 
 export type Comparable = string | number | bigint | boolean | Date | null;
