@@ -24,7 +24,8 @@ export class Source {
     this.feed = feed;
     this.isShared = isShared;
     const { path, query } = withOptions(url, options);
-    [this.#path, this.#query] = [path, query];
+    this.#path = path;
+    this.#query = query;
     this.stop = (query.get("stop") ?? "false") !== "false";
     query.delete("stop");
     const ours = ["token", "wait"].find((name) => query.has(name));
