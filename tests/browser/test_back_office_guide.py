@@ -154,6 +154,7 @@ async def test_every_figure_on_screen_follows_the_database(opened, sql, data):
         await expect(page.locator(".orders tbody tr").first).to_contain_text("Aardvark Foods")
 
         await heading("Total").click()
+        await shows("order by total, order_id limit 10")
         pages = await sql.fetchval("select ceil(count(*) / 10.0)::integer from orders")
         await page.get_by_label(f"Go to page {pages}").click()
         last_page = f"order by total, order_id offset {pages * 10 - 10}"
