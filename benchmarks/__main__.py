@@ -10,6 +10,7 @@ import uvloop
 
 from benchmarks import (
     browser,
+    catching_up,
     compression,
     growth,
     lists,
@@ -41,6 +42,7 @@ _MODULES = (
     migrating,
     relations,
     sheets,
+    catching_up,
     lists,
     mirroring,
     browser,

@@ -95,17 +95,24 @@ async def first_read_of_a_busy_table(stage):
         f"\\set id random(1, {ROWS})\nupdate written_to set total = total + 1 where id = :id;\n"
     )
     options = ("--no-vacuum", "--rate=100", "--time=600", "--file", script, stage.url)
+
+    async def paged():
+        return (await read_on(server, "/written_to/feed"))[0]
+
     async with stage.serve("written_to") as server:
         server.http.headers.update(UNCOMPRESSED)
         writer = await asyncio.create_subprocess_exec(find_binaries() / "pgbench", *options, stdout=DEVNULL)
         try:
             read = rate_of(lambda: whole_phase(server, "/written_to/feed"))
-            ours, limit = await medians(9, read, lambda: copy_rate(stage, "written_to"))
+            ours, by_page, limit = await medians(
+                9, read, rate_of(paged), lambda: copy_rate(stage, "written_to")
+            )
             assert writer.returncode is None
         finally:
             writer.terminate()
             await writer.wait()
     report("First read under 100 writes a second", ours, "COPY", limit, per_second)
+    report("The same under those writes, with a request for each 1,000", by_page, "COPY", limit, per_second)
 
 
 async def catching_up(stage, server):

@@ -26,8 +26,10 @@ _RECORD = """
             from jsonb_array_elements(columns) c
         ) as columns,
         (
-            select coalesce(jsonb_object_agg(key, lookups -> value), '{}')::text
-            from jsonb_each_text(wakeline.slots_of(columns)) where lookups ? value
+            select coalesce(jsonb_object_agg(coalesce(named.key, index.key), index.value), '{}')::text
+            from jsonb_each(lookups) index
+                left join jsonb_each_text(wakeline.slots_of(columns)) named on named.value = index.key
+            where named.key is not null or starts_with(index.key, chr(1))
         ) as lookups,
         coalesce(wakeline.relation_of(t)::regclass::text, format('%I.%I', schema_name, table_name)) as name
     from wakeline.tables t
@@ -86,7 +88,7 @@ class TrackedTable(Struct, frozen=True, kw_only=True, eq=False):
     settling: bool
     """Some columns are being compared, while the others can be read."""
     lookups: dict[str, int]
-    """The columns that changes are indexed by, each with the position after which they are."""
+    """The columns and joins that changes are indexed by, each with the position after which they are."""
 
 
 async def find_tracked(connection: Connection, name: str) -> TrackedTable:

@@ -12,10 +12,11 @@ from sqlalchemy import func, null, select
 from wakeline.changelog import Column, TrackedTable, index_advice, index_by, leading_columns
 from wakeline.database import Connection, Database, Statement
 from wakeline.protocol import InvalidInput, SetupError
+from wakeline.query.changed_rows import ChangeFinder
 from wakeline.query.criteria import comparisons_of
 from wakeline.query.expressions import Sql, cast_to, comparable
 from wakeline.query.properties import Property, Rollup
-from wakeline.query.rows import ChangeFinder, finders_to
+from wakeline.query.rows import finders_to
 from wakeline.query.tree import TableNode
 
 if TYPE_CHECKING:
@@ -91,8 +92,9 @@ async def index_changes(database: Database, route: RouteQuery) -> bool:
         finders += finders_to(each.node, each.stored) if each.stored else []
     lacking: defaultdict[TrackedTable, set[str]] = defaultdict(set)
     for finder in finders:
-        if column := finder.lacking:
-            lacking[finder.shape.table].add(column.name)
+        names = [column.name for column in finder.textual] if route.is_plain else [finder.join]
+        if missing := set() if finder.by_key else set(names) - finder.shape.table.lookups.keys():
+            lacking[finder.shape.table] |= missing
     for table, names in lacking.items():
         await index_by(database, table, names)
     return bool(lacking)

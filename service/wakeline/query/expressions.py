@@ -129,9 +129,9 @@ def collated(value: Sql, collation: str | None) -> Sql:
     return value.op("collate", precedence=4)(literal_column(collation)) if collation else value
 
 
-def lookup_of(table: TrackedTable, column: Column, text: Sql) -> Sql:
-    """What `lookups` holds for the changes into or out of the value that is stored as this text."""
-    return func.wakeline.lookup_of(constant(table.id), constant(column.slot), text)
+def lookup_of(table: TrackedTable, index: str, text: Sql) -> Sql:
+    """What `lookups` holds for the changes into or out of a value. `index` is a slot, or a join."""
+    return func.wakeline.lookup_of(constant(table.id), constant(index), text)
 
 
 def epoch_milliseconds(moment: Sql) -> Sql:

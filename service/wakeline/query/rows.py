@@ -6,28 +6,26 @@ user's own indexes do the joins. A row that is wanted by its key comes from the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from sqlalchemy import (
     FromClause,
-    Select,
     Text,
     and_,
     bindparam,
     case,
-    false,
     func,
     or_,
     select,
     true,
-    union,
     union_all,
 )
 
-from wakeline.changelog import Column, TrackedTable, changes, lookups, unsealed_ids
+from wakeline.changelog import Column, TrackedTable, changes
 from wakeline.database import constant
+from wakeline.query.changed_rows import ChangedRows, ChangeFinder
 from wakeline.query.expressions import (
     Row,
     Sql,
@@ -38,8 +36,6 @@ from wakeline.query.expressions import (
     fenced,
     inner,
     is_json,
-    lookup_of,
-    stored_text,
     whole_value_in,
 )
 from wakeline.query.shape import Shape
@@ -47,11 +43,12 @@ from wakeline.query.shape import Shape
 if TYPE_CHECKING:
     from wakeline.query.tree import TableNode, Uses
 
-_SPELLINGS = {"integer": "bigint", **{kind: kind for kind in ("bigint", "text", "uuid", "date", "enum")}}
 Wanted: TypeAlias = Sequence[tuple[Column, Sql, Column]]
 """Columns, each with the value that it must have, and the column that this is a value of."""
 
 _VERSION = "wakeline.version"
+_NEWEST = 4
+_BIGINT = 2**63 - 1
 
 
 class Rows(Protocol):
@@ -64,7 +61,7 @@ class Rows(Protocol):
 class LiveRows:
     def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
         row = node.shape.rows.alias()
-        return row, _has(row, wanted)
+        return row, _live_has(row, wanted)
 
     def version(self, node: TableNode, row: Row) -> Sql:
         return func.wakeline.version_of(constant(node.shape.table.id), node.shape.id_of(row))
@@ -119,19 +116,23 @@ class RowsAt:
                 finder, self.position(shape), partial(self.with_id, node)
             )
         since = self._changed[node, finder]
-        changed = fenced(inner(since.ids([value for _, value, _ in wanted]).label("ids")))
+        changed, columns = since.having([value for _, value, _ in wanted]), self._uses[node]
 
-        live = shape.rows.alias()
-        id, columns = shape.id_of(live), self._uses[node]
+        def unlisted(live: FromClause) -> Sql:
+            listed = changed.c.ids.bool_op("?")(shape.id_of(live).self_group())
+            return and_(_live_has(live, wanted), or_(changed.c.ids.is_(None), ~listed))
+
+        live, busy = shape.rows.alias(), shape.rows.alias()
         unchanged = inner(*(_from_row(live.c[name], column).label(name) for name, column in columns.items()))
         unchanged = unchanged.where(
-            _has(live, wanted),
-            or_(changed.c.ids.is_(None), ~changed.c.ids.bool_op("?")(id.self_group())),
-            is_not_among(id, since.others),
+            ~changed.c.many, unlisted(live), is_not_among(shape.id_of(live), since.others)
         )
-        ids = func.jsonb_object_keys(changed.c.ids).table_valued("id").render_derived()
-        past = self.with_id(node, ids.c.id.collate("C"))
-        as_they_were = inner(*(past.c[name] for name in columns)).select_from(chain(ids, past))
+        ids = union_all(
+            inner(func.jsonb_object_keys(changed.c.ids).collate("C").label("id")),
+            inner(shape.id_of(busy)).where(changed.c.many, unlisted(busy)),
+        )
+        past = self.with_id(node, (listed := fenced(ids)).c.id)
+        as_they_were = inner(*(past.c[name] for name in columns)).select_from(chain(listed, past))
         both = fenced(union_all(unchanged, as_they_were.where(_has(past, wanted))))
         return inner(both).select_from(chain(changed, both)).lateral(), true()
 
@@ -142,14 +143,17 @@ class RowsAt:
         return inner(self._last_change(node.shape, node.shape.id_of(row)).c.version).scalar_subquery()
 
     def _last_change(self, shape: Shape, id: Sql) -> FromClause:
-        change = changes.alias()
-        return (
-            inner(change.c.version, change.c.image)
-            .where(change.c.entity == shape.entity_of(id), change.c.position <= self.position(shape))
-            .order_by(change.c.version.desc())
-            .limit(constant(1))
-            .lateral()
+        """It is one of the newest few, unless the row is written all the time."""
+        change, entity, cut = changes.alias(), shape.entity_of(id), self.position(shape)
+        all_of_them = inner(change.c.version, change.c.position, change.c.image).where(
+            change.c.entity == entity
         )
+        newest = all_of_them.order_by(change.c.version.desc()).limit(constant(_NEWEST)).lateral()
+        is_past = newest.c.position <= cut
+        image = case((is_past, newest.c.image)).label("image")
+        recent = inner(newest.c.version, image).where(or_(is_past, newest.c.version == constant(1)))
+        searched = func.wakeline.change_at(entity, cut).table_valued("version", "image")
+        return union_all(recent, inner(searched.c.version, searched.c.image)).limit(constant(1)).lateral()
 
 
 def below(node: TableNode, parent: Row) -> Wanted:
@@ -172,113 +176,24 @@ def _has(row: FromClause, wanted: Wanted) -> Sql:
     return and_(*(comparable(row.c[own.name], own) == comparable(value, of) for own, value, of in wanted))
 
 
+def _live_has(row: FromClause, wanted: Wanted) -> Sql:
+    """Postgres would cast some columns to the value's type, which no index serves. So it is said both ways."""
+    implied = []
+    for own, value, of in wanted:
+        if own.kind in ("integer", "bigint") and of.kind == "decimal":
+            fits = func.abs(value) <= constant(_BIGINT)
+            implied.append(row.c[own.name] == case((fits, cast_to(value, "bigint"))))
+        elif own.type.endswith("citext") and of.kind == "text" and own.deterministic and of.deterministic:
+            implied.append(row.c[own.name] == cast_to(value, own.type))
+    return and_(*implied, _has(row, wanted))
+
+
 def _from_row(value: Sql, column: Column) -> Sql:
     """Of the same type as `whole_value_in`, so that properties read both alike."""
     return as_jsonb(value, column) if is_json(column) else cast_to(value, column.type)
-
-
-class ChangeFinder(NamedTuple):
-    """How the changelog finds the changed rows that have some values: by their key, or through `lookups`."""
-
-    shape: Shape
-    pairs: Sequence[tuple[Column, Column]]
-    """Each column of the table, with the column whose value it must have."""
-
-    @property
-    def textual(self) -> list[Column]:
-        """The columns whose values are equal just where their texts are, which is what is indexed."""
-        return [
-            own
-            for own, other in self.pairs
-            if own.deterministic and other.deterministic and own.kind in _SPELLINGS
-            if _SPELLINGS[own.kind] == _SPELLINGS.get(other.kind)
-        ]
-
-    @property
-    def by_key(self) -> bool:
-        return {column.name for column in self.textual} >= set(self.shape.table.key)
-
-    @property
-    def indexed(self) -> Column | None:
-        """The last one, as the first of several tends to be a tenant's."""
-        column = self.textual[-1] if self.textual else None
-        return column if column and column.name in self.shape.table.lookups else None
-
-    @property
-    def is_quick(self) -> bool:
-        return self.by_key or self.indexed is not None
-
-    @property
-    def lacking(self) -> Column | None:
-        """The column that the changes should be indexed by, and are not."""
-        return None if self.is_quick or not self.textual else self.textual[-1]
 
 
 def finders_to(node: TableNode, column: Column) -> list[ChangeFinder]:
     """Those that lead from a value of the column up to the entities."""
     upwards = [ChangeFinder(each.parent.shape, each.by) for each in node.lineage() if each.parent]
     return [ChangeFinder(node.shape, [(column, column)]), *upwards]
-
-
-class ChangedRows:
-    """The rows of one table that have changed since a cut, and had or have some values.
-
-    `lookups` lists most of them by value. The `others` are read once for the whole statement.
-    """
-
-    def __init__(self, finder: ChangeFinder, position: Sql, row_then: Callable[[Sql], FromClause]) -> None:
-        self._finder = finder
-        self._table = finder.shape.table
-        self._position = position
-        indexed = finder.indexed
-        sealed = self._sealed(self._table.lookups[indexed.name] if indexed else None)
-        ids = union(sealed, unsealed_ids(self._table)).subquery()
-        then = row_then(ids.c.id)
-        values = (then.c[own.name].label(f"c{n}") for n, (own, _) in enumerate(finder.pairs))
-        others = select(ids.c.id, *values).select_from(ids.outerjoin(then, true()))
-        self.others = others.cte().prefix_with("materialized")
-        """Those that are unsealed, or older than the index, or all if there is none."""
-
-    def ids(self, values: Sequence[Sql]) -> Sql:
-        """As the keys of an object, or NULL. Of the `others`, only those that had the values."""
-        pairs, others = self._finder.pairs, self.others.alias()
-        any_changed: Sql = select(self.others.alias()).exists()
-        if indexed := self._finder.indexed:
-            n = [own for own, _ in pairs].index(indexed)
-            text = stored_text(values[n], indexed)
-            found = union_all(
-                self._looked_up(lookup_of(self._table, indexed, text)), self._others_at(n, text)
-            )
-            ids: FromClause = found.lateral()
-            any_changed = or_(any_changed, self._sealed().exists())
-        else:
-            equal = (others.c[f"c{n}"] == comparable(values[n], of) for n, (_, of) in enumerate(pairs))
-            ids = inner(others.c.id).where(*equal).lateral()
-        return case((any_changed, inner(func.jsonb_object_agg(ids.c.id, false())).scalar_subquery()))
-
-    def _sealed(self, until: int | None = None) -> Select[Any]:
-        change = changes.alias()
-        since = change.c.table_id == constant(self._table.id), change.c.position > self._position
-        ids = select(change.c.id).where(*since)
-        return ids if until is None else ids.where(change.c.position <= constant(until))
-
-    def _looked_up(self, lookup: Sql) -> Select[Any]:
-        table_id, entry, change = constant(self._table.id), lookups.alias(), changes.alias()
-        id = inner(change.c.id).where(change.c.table_id == table_id, change.c.position == entry.c.position)
-        # Adding 0 keeps the planner off the index by position.
-        return (
-            inner(id.scalar_subquery().label("id"))
-            .select_from(entry)
-            .where(entry.c.lookup == lookup, entry.c.position > self._position)
-            .where(entry.c.table_id + constant(0) == table_id)
-        )
-
-    def _others_at(self, n: int, text: Sql) -> Select[Any]:
-        """From an object made once, so that an unsealed bulk write is not scanned for every parent."""
-        others = self.others.alias()
-        held = stored_text(others.c[f"c{n}"], self._finder.pairs[n][0]).label("held")
-        groups = (
-            select(held, func.jsonb_agg(others.c.id).label("ids")).where(held.is_not(None)).group_by(held)
-        )
-        by_text = select(func.jsonb_object_agg(*groups.subquery().c)).scalar_subquery()
-        return inner(func.jsonb_array_elements_text(by_text.op("->")(text)))

@@ -81,7 +81,7 @@ begin
         rewritten = array(select unnest(o.rewritten) union select unnest(moved.rewritten)),
         suspects = array(select unnest(o.suspects) union select unnest(moved.altered) where compare),
         retired = o.retired || moved.retired,
-        lookups = case when o.lookups ?| moved.retired then '{}' else o.lookups end
+        lookups = case when wakeline.lookups_without(o.lookups, moved.retired) <> o.lookups then '{}' else o.lookups end
     where o.id = tracked returning * into t;
     if not wakeline.is_noted(t) or members <> wakeline.with_partitions(wakeline.relation_of(t)) or types <> wakeline.types_of(relation) then
         raise exception 'The table was migrated again meanwhile.' using errcode = 'serialization_failure';
@@ -223,7 +223,7 @@ create function wakeline.renew_stamps(t wakeline.tables) returns boolean
 language plpgsql as $$
 begin
     update wakeline.tables set revision = gen_random_uuid(), rewritten = '{}', settling = false, copied = true,
-    lookups = lookups - rewritten, columns = (
+    lookups = wakeline.lookups_without(lookups, rewritten), columns = (
         select jsonb_agg(c || case when t.copied and c ->> 'slot' = any(t.rewritten)
             then jsonb_build_object('stamp', gen_random_uuid(), 'since', wakeline.last_position(t.id), 'since_at', clock_timestamp())
             else '{}' end order by c -> 'number')

@@ -137,7 +137,7 @@ class ChangeReader:
         """Visits only the changes into or out of the value that the predicate wants in this column."""
         column, value = next((e.column, e.value) for e in predicate.equalities if e.column.name == name)
         table_id = constant(self._table.id)
-        lookup = select(lookup_of(self._table, column, stored_text(value, column)))
+        lookup = select(lookup_of(self._table, column.slot, stored_text(value, column)))
         # Adding 0 keeps the planner off the index by position, and the offsets keep the loops in this order.
         found = (
             select(lookups.c.position)
