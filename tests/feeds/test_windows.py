@@ -1,10 +1,12 @@
 """The first read of a collection."""
 
+import asyncio
 from unittest.mock import ANY
 
 import pytest
 
 from tests.support.feeds import summary
+from tests.support.queries import recorded_queries
 from wakeline.feeds import FeedRequest
 from wakeline.protocol import InvalidInput, TokenExpired
 
@@ -109,6 +111,54 @@ async def test_a_window_that_was_read_ahead_is_not_served_after_a_commit(orders,
     assert [summary(await copy.poll())[0] for _ in range(2)] == ["1001@2", "1501@2"]
 
 
+@pytest.fixture
+async def paging(orders, sql, copy_of):
+    """A copy that has read 1,000 of 5,000, and for which the next windows have been read ahead."""
+    await sql.execute("insert into orders (id) select generate_series(1, 5000)")
+    copy = copy_of(query={"limit": 500}, criteria="status==pending")
+    for _ in range(2):
+        await copy.poll()
+    await asyncio.wait(next(iter(copy.feed._paused.values()))._ahead)
+    return copy
+
+
+async def test_a_paging_client_costs_no_seal_while_others_write_elsewhere(paging, sql):
+    await sql.execute("update orders set total = 1 where id = 5000")
+    with recorded_queries() as queries:
+        assert ids(await paging.poll()) == list(range(1001, 1501))
+    assert not any("seal_step" in text for text, _ in queries)
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+async def test_a_window_that_was_read_ahead_lacks_what_has_left_since(paging, sql, changelog, sealed):
+    """G13"""
+    await sql.execute("update orders set status = 'gone' where id = 1001; delete from orders where id = 1600")
+    if sealed:
+        await changelog.cut(["orders"])
+
+    assert ids(await paging.poll()) == list(range(1002, 1502))
+    assert 1600 not in ids(await paging.poll())
+    await paging.pull()
+    assert paging.rows("id") == await selected(sql, "select id::text from orders where status = 'pending'")
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        "alter table orders alter total type integer using 7",
+        "update wakeline.seals set stamp = 0",
+        "delete from wakeline.keys; insert into wakeline.keys values (gen_random_uuid(), 'new', now())",
+    ],
+    ids=["migrated", "restored", "invalid"],
+)
+async def test_a_window_that_was_read_ahead_does_not_save_a_dead_token(paging, sql, event, request):
+    """G8"""
+    await sql.execute(event)
+    with pytest.raises(TokenExpired) as refusal:
+        await paging.poll()
+    assert refusal.value.details == {"cause": request.node.callspec.id}
+
+
 @pytest.mark.parametrize("stop", ["", "true", "0"])
 async def test_stop_goes_on_with_changes_to_any_entity(orders, sql, copy_of, stop):
     await sql.execute(MOMENTS)
@@ -175,9 +225,9 @@ async def test_a_window_counts_writes_that_are_not_yet_sealed(orders, sql, chang
     await copy.ask()
     check = changelog.cut
 
-    async def check_then_write(tables):
+    async def check_then_write(*arguments):
         changelog.cut = check
-        cut = await check(tables)
+        cut = await check(*arguments)
         for statement in (
             "update orders set total = 1",
             "update orders set total = 2",

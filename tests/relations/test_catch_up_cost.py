@@ -1,4 +1,4 @@
-"""A catch-up costs in step with the changes, whatever a join's type and however often a related row changed."""
+"""A catch-up costs in step with the changes, whatever a join's type and however hot a related row is."""
 
 import pytest
 

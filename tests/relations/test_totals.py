@@ -144,13 +144,17 @@ async def test_too_many_groups_are_refused_until_they_are_fewer(totals, sql):
     assert copy.rows("total") == [(0,), (1,), (4,), (50,)]
 
 
-async def test_a_row_on_which_a_formula_fails_is_named_and_mending_it_mends_the_totals(totals, sql):
+async def test_a_row_on_which_a_formula_fails_is_named_to_status_alone_until_it_is_mended(totals, sql):
     copy = totals([], {"all": {"sum": "part"}}, entities=with_computed(orders={"part": "12 / (total + 1)"}))
     await copy.poll()
     await sql.execute("update orders set total = -1 where id = 3")
 
-    with pytest.raises(Unavailable, match="The entity 3 cannot be sent, because its part"):
+    with pytest.raises(Unavailable, match="^A formula fails on one entity") as refusal:
         await copy.poll()
+    assert refusal.value.details == {}
+    assert await sql.fetchval(
+        "select problem ~ 'entity 3 cannot be sent, because its part' from wakeline.problems"
+    )
     await sql.execute("update orders set total = 11 where id = 3")
     assert (await copy.poll())[0]["entry"]["all"] == "22"
 

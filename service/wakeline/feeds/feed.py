@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from wakeline.changelog import Changelog, Cut, history_of
+from wakeline.changelog import Changelog, Column, Cut, history_of
 from wakeline.feeds.deployment import Deployment
 from wakeline.feeds.description import describe_groups, describe_output
 from wakeline.feeds.plain import PlainAlgorithm
@@ -21,7 +21,7 @@ from wakeline.feeds.sharing import SharedReads, background
 from wakeline.feeds.snapshots import Moved, Snapshots
 from wakeline.feeds.steps import Algorithm, Goal, Reading, Step
 from wakeline.feeds.tokens import OtherDefinition, Terms, sign, verify
-from wakeline.protocol import Limits, Rejection
+from wakeline.protocol import Limits, Rejection, Unavailable
 from wakeline.query import QueryResolver, RouteQuery, Selection, digest
 
 _ATTEMPTS = 4
@@ -59,7 +59,9 @@ class Feed:
             self._whole = Totals(related, declaration.grouping, limits.max_groups)
         else:
             self._whole = PlainAlgorithm(snapshots) if self._resolver.is_plain else Differences(related)
-        self._indexed: RouteQuery | None = None
+        self._slots: set[tuple[int, str]] = set()
+        """The columns that the route used when it was last resolved, each after its table's id."""
+        self._prepared: RouteQuery | None = None
         self._indexing: SharedReads[bool] = SharedReads()
         self._selections: WeakKeyDictionary[FeedQuery, tuple[Selection, Terms]] = WeakKeyDictionary()
         """Kept as long as its query is, since a client that waits comes back at every commit."""
@@ -105,7 +107,14 @@ class Feed:
         return self._latest[1]
 
     async def cut(self) -> Cut:
-        return await self._changelog.cut(self.tables)
+        return await self._changelog.cut(self.tables, self.columns_used)
+
+    def columns_used(self, cut: Cut) -> list[Column]:
+        """A cut need not wait for a migration of any other. Until names are resolved, it is all of them."""
+        tables, slots = [cut[name].table for name in self.tables], self._slots
+        return [
+            each for table in tables for each in table.columns if not slots or (table.id, each.slot) in slots
+        ]
 
     async def open(self, request: FeedRequest, ending: "asyncio.Future[Any] | None" = None) -> FeedReply:
         """Every refusal is raised here. `ending` cuts a wait short."""
@@ -119,7 +128,9 @@ class Feed:
             return FeedReply(reply.phase, reply.limit, reply.first, self._live(query, reply, cut))
         deadline = time.monotonic() + wait
         while wait and reply.is_idle:
-            later = await self._changelog.next_cut(cut, deadline - time.monotonic(), ending)
+            later = await self._changelog.next_cut(
+                cut, deadline - time.monotonic(), ending, self.columns_used
+            )
             if later == cut:
                 break
             reply, cut = await self.read(query, reply.first.token, later)
@@ -175,10 +186,16 @@ class Feed:
     async def _route_at(self, cut: Cut) -> RouteQuery:
         database = self._changelog.database
         route = await self._resolver.at(database, cut)
-        if route is not self._indexed:
+        if route is not self._prepared:
+            used = route.root.uses([*route.names, *route.output]).items()
+            self._slots = {
+                (node.shape.table.id, each.slot) for node, columns in used for each in columns.values()
+            }
+            if any(column.settling for column in self.columns_used(cut)):
+                raise Moved  # A name has come to mean a column that the cut did not wait for.
             if await self._indexing.read(route, route.index_changes, database):
                 raise Moved  # That gave the table a new revision.
-            self._indexed = route
+            self._prepared = route
         return route
 
     def _select(
@@ -235,6 +252,10 @@ class Feed:
             if "id" in refusal.details:
                 self._stalled = collection
                 await self._changelog.report_route(*route, str(refusal), _STALL_SECONDS)
+                if (
+                    self.declaration.grouping
+                ):  # Its clients are not shown entities, and an id may be personal.
+                    raise Unavailable("A formula fails on one entity. wakeline status names it.") from refusal
             raise
         if step.ends_phase and self._stalled == collection:
             self._stalled = None
@@ -261,7 +282,7 @@ class Feed:
                         yield page
                 told = token
             if caught_up := reply.is_caught_up(count):
-                cut = await self._changelog.next_cut(cut, pause, None)
+                cut = await self._changelog.next_cut(cut, pause, None, self.columns_used)
             else:
                 cut = await self.cut()
             reply, cut = await self.read(query, token, cut)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wakeline.changelog import Changelog, Cut
+from wakeline.changelog import Changelog, Column, Cut
 from wakeline.feeds.feed import Feed
 from wakeline.feeds.replies import FeedReply
 from wakeline.feeds.requests import FeedQuery
@@ -47,14 +47,18 @@ async def take_cut(
     Where a table stands in the way there is none. Each then takes its own, and only that table's fail.
     """
     deadline = time.monotonic() + wait
+
+    def used(cut: Cut) -> list[Column]:
+        return [column for each in members for column in each.feed.columns_used(cut)]
+
     try:
-        cut = await changelog.cut(sorted({name for each in members for name in each.feed.tables}))
+        cut = await changelog.cut(sorted({name for each in members for name in each.feed.tables}), used)
         while True:
             for each in members:
                 each.cut, each.outcome = cut, None
             if not wait or not await _are_idle(members, cut):
                 return cut
-            later = await changelog.next_cut(cut, deadline - time.monotonic(), ending)
+            later = await changelog.next_cut(cut, deadline - time.monotonic(), ending, used)
             if later == cut:
                 return cut
             cut = later

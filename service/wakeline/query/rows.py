@@ -177,7 +177,7 @@ def _has(row: FromClause, wanted: Wanted) -> Sql:
 
 
 def _live_has(row: FromClause, wanted: Wanted) -> Sql:
-    """Postgres would cast some columns to the value's type, which no index serves. So it is said both ways."""
+    """Postgres would cast some columns to the value's type, which no index serves. So both are said."""
     implied = []
     for own, value, of in wanted:
         if own.kind in ("integer", "bigint") and of.kind == "decimal":

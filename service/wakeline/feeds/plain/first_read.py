@@ -142,7 +142,7 @@ class WindowedRead(Reading):
 
     async def _newest_head(self) -> Head:
         name = self.goal.selection.route.declaration.entity.table
-        head = (await self._snapshots.changelog.cut([name]))[name]
+        head = (await self._snapshots.changelog.cut([name], lambda _: ()))[name]
         if head.boot != self._head.boot or head.table.id != self._head.table.id:
             raise Moved
         return head

@@ -1,0 +1,103 @@
+"""Servers with two manifests side by side, and the cause of each 410."""
+
+from itertools import cycle
+
+import pytest
+
+from tests.support.wire import NDJSON, ndjson
+from wakeline.feeds import deployment
+
+MANIFEST = """
+    components:
+      orders:
+        entity: {{ table: orders }}
+        exposition:
+          /feed: {{ anonymous: true, GET: {{ endpoint: stream, "io:output": [id, VERSION, {shown}] }} }}
+          /same: {{ anonymous: true, GET: {{ endpoint: stream, "io:output": [id, VERSION] }} }}
+          /mine:
+            auth:anyone: true
+            GET: {{ endpoint: stream, "io:output": [id, VERSION], "map:claims": {{ customer: sub }} }}
+"""
+OLD, NEW = MANIFEST.format(shown="status"), MANIFEST.format(shown="status, total")
+
+pytestmark = pytest.mark.usefixtures("orders")
+
+
+async def ask(server, token=None, path="/orders/feed", headers=None):
+    """The status, and then the token or the cause."""
+    response = await server.http.get(
+        path, params={"token": token} if token else {}, headers=NDJSON | (headers or {})
+    )
+    if response.status != 200:
+        return response.status, (await response.json()).get("details", {}).get("cause")
+    return 200, (await ndjson(response))[-2]["chunk"]["token"]
+
+
+async def first_reads(servers, token):
+    """How often a client starts again whose requests go to each server in turn, and its last token."""
+    count, turns = 0, cycle(servers)
+    for _ in range(12):
+        status, answer = await ask(next(turns), token)
+        count += status == 200 and token is None
+        token = {200: answer, 410: None, 503: token}[status]
+    return count, token
+
+
+async def test_the_older_server_answers_503_to_the_newers_token(serve):
+    old = await serve(OLD)
+    new = await serve(NEW)
+    (_, old_token), (_, new_token) = await ask(old), await ask(new)
+
+    assert await ask(old, new_token) == (503, None)
+    assert await ask(new, old_token) == (410, "manifest")
+    assert [(await ask(*each))[0] for each in ((old, old_token), (new, new_token))] == [200, 200]
+    assert (await ask(old, (await ask(new, path="/orders/same"))[1], "/orders/same"))[0] == 200
+
+
+async def test_a_deploy_and_its_rollback_each_cost_a_client_one_more_read(serve):
+    old = await serve(OLD)
+    _, token = await ask(old)
+    new = await serve(NEW)
+    restarted = await serve(OLD)  # While an old one still runs, that is no rollback.
+
+    count, token = await first_reads([old, new, restarted], token)
+    assert (count, (await ask(new, token))[0]) == (1, 200)
+
+    for each in old, restarted:
+        await each.stop()
+    back = await serve(OLD)
+    count, token = await first_reads([new, back], token)
+    assert (count, (await ask(back, token))[0]) == (1, 200)
+
+
+@pytest.mark.parametrize("ending", ["stopped", "killed"])
+async def test_a_deploy_that_is_given_up_leaves_no_client_waiting(serve, sql, ending):
+    old = await serve(OLD)
+    _, token = await ask(old)
+    new = await serve(NEW)
+    _, token = await first_reads([new], token)
+
+    if ending == "stopped":
+        await new.stop()
+    else:
+        await sql.execute(
+            "update wakeline.servers set seen_at = now() - make_interval(secs => $1)",
+            deployment._GONE_SECONDS,
+        )
+
+    assert await ask(old, token) == (410, "manifest")
+    assert (await ask(old))[0] == 200
+
+
+async def test_a_410_tells_a_claim_from_a_migration_and_the_metrics_count_each(serve, sql):
+    server = await serve(OLD)
+    (_, token), (_, mine) = await ask(server), await ask(server, None, "/orders/mine", server.bearer("ann"))
+    await sql.execute("alter table orders alter status type text using status || 1")
+
+    assert await ask(server, token) == (410, "migrated")
+    assert await ask(server, mine, "/orders/mine", server.bearer("bob")) == (410, "claim")
+    several = await server.http.post("/_wakeline/feeds", json={"feeds": {"a": "/orders/same?token=x"}})
+    assert b'"details":{"cause":"invalid"}' in await several.read()
+    metrics = await (await server.http.get("/metrics")).text()
+    for cause, route in ("migrated", "feed"), ("claim", "mine"), ("invalid", "same"):
+        assert f'wakeline_expired_tokens_total{{cause="{cause}",route="/orders/{route}"}} 1.0' in metrics
