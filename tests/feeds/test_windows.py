@@ -5,7 +5,7 @@ from unittest.mock import ANY
 
 import pytest
 
-from tests.support.feeds import summary
+from tests.support.feeds import selected, summary
 from tests.support.queries import recorded_queries
 from wakeline.feeds import FeedRequest
 from wakeline.protocol import InvalidInput, TokenExpired

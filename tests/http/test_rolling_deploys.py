@@ -90,6 +90,7 @@ async def test_a_deploy_that_is_given_up_leaves_no_client_waiting(serve, sql, en
 
 
 async def test_a_410_tells_a_claim_from_a_migration_and_the_metrics_count_each(serve, sql):
+    await sql.execute("insert into orders (id) values (1)")
     server = await serve(OLD)
     (_, token), (_, mine) = await ask(server), await ask(server, None, "/orders/mine", server.bearer("ann"))
     await sql.execute("alter table orders alter status type text using status || 1")

@@ -59,9 +59,7 @@ class Feed:
             self._whole = Totals(related, declaration.grouping, limits.max_groups)
         else:
             self._whole = PlainAlgorithm(snapshots) if self._resolver.is_plain else Differences(related)
-        self._slots: set[tuple[int, str]] = set()
-        """The columns that the route used when it was last resolved, each after its table's id."""
-        self._prepared: RouteQuery | None = None
+        self._indexed: RouteQuery | None = None
         self._indexing: SharedReads[bool] = SharedReads()
         self._selections: WeakKeyDictionary[FeedQuery, tuple[Selection, Terms]] = WeakKeyDictionary()
         """Kept as long as its query is, since a client that waits comes back at every commit."""
@@ -109,12 +107,11 @@ class Feed:
     async def cut(self) -> Cut:
         return await self._changelog.cut(self.tables, self.columns_used)
 
-    def columns_used(self, cut: Cut) -> list[Column]:
-        """A cut need not wait for a migration of any other. Until names are resolved, it is all of them."""
-        tables, slots = [cut[name].table for name in self.tables], self._slots
-        return [
-            each for table in tables for each in table.columns if not slots or (table.id, each.slot) in slots
-        ]
+    async def columns_used(self, cut: Cut) -> list[Column]:
+        """A cut need not wait for a migration of any other."""
+        route = await self._resolver.at(self._changelog.database, cut)
+        used = route.root.uses([*route.names, *route.output])
+        return [column for columns in used.values() for column in columns.values()]
 
     async def open(self, request: FeedRequest, ending: "asyncio.Future[Any] | None" = None) -> FeedReply:
         """Every refusal is raised here. `ending` cuts a wait short."""
@@ -186,16 +183,10 @@ class Feed:
     async def _route_at(self, cut: Cut) -> RouteQuery:
         database = self._changelog.database
         route = await self._resolver.at(database, cut)
-        if route is not self._prepared:
-            used = route.root.uses([*route.names, *route.output]).items()
-            self._slots = {
-                (node.shape.table.id, each.slot) for node, columns in used for each in columns.values()
-            }
-            if any(column.settling for column in self.columns_used(cut)):
-                raise Moved  # A name has come to mean a column that the cut did not wait for.
+        if route is not self._indexed:
             if await self._indexing.read(route, route.index_changes, database):
                 raise Moved  # That gave the table a new revision.
-            self._prepared = route
+            self._indexed = route
         return route
 
     def _select(

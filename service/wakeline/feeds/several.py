@@ -48,8 +48,8 @@ async def take_cut(
     """
     deadline = time.monotonic() + wait
 
-    def used(cut: Cut) -> list[Column]:
-        return [column for each in members for column in each.feed.columns_used(cut)]
+    async def used(cut: Cut) -> list[Column]:
+        return [column for each in members for column in await each.feed.columns_used(cut)]
 
     try:
         cut = await changelog.cut(sorted({name for each in members for name in each.feed.tables}), used)
