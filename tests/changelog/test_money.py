@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.administration import connected, psql
 from tests.support.feeds import Copy, make_feed, selected, summary
+from tests.support.writes import batch, call
 from wakeline.admin import migrate, track, verify
 from wakeline.changelog import Changelog, tracked_tables
 from wakeline.database import Database
@@ -28,6 +29,9 @@ MANIFEST = """
           /:
             anonymous: true
             POST: { endpoint: create, io:input: [id, price], io:output: [price, twice] }
+            /sheet:
+              GET: { endpoint: stream, io:output: true }
+              POST: { endpoint: import, io:input: [id, price, earlier, offer], io:output: true }
             /sum:
               GET: { endpoint: totals, query: { group: [], totals: { all: { sum: price } } } }
             /at/:price/:id:
@@ -107,3 +111,22 @@ async def test_writes_computed_properties_and_totals_use_yen(url, serve):
     assert await patched.json() == {"earlier": ["￥5"]}
     assert psql(url, "select price, earlier from prices where id = 3") == "￥1,000|{￥5}\n"
     assert "￥2,025" in await (await http.get("/prices/sum")).text()
+
+
+async def test_sheets_and_expect_use_yen(url, serve):
+    use_yen(url)
+    psql(url, f"{PRICES} select wakeline.track('prices')")
+    server, before = await serve(MANIFEST, database_url=url), psql(url, "select xmin, * from prices")
+    sheet = await (
+        await server.http.get("/prices/sheet?criteria=price>1", headers={"accept": "text/csv"})
+    ).read()
+    assert '1,"￥1,000"' in sheet.decode()
+    assert (await (await server.http.post("/prices/sheet", data=sheet)).json())["imported"] == 2
+    assert psql(url, "select xmin, * from prices") == before
+
+    reply = await server.http.post("/prices/sheet", data="id;price\n3;¥1,500\n4;20\n5;$20\n6;0.5\n")
+    assert [problem["line"] for problem in (await reply.json())["problems"]] == [4, 5]
+    assert psql(url, "select price from prices where id > 2 order by id") == "￥1,500\n￥20\n"
+    for expected, status in (("900", 200), ("9", 412)):
+        patch = call("PATCH", "/prices/at/1000/1", {}, expect={"earlier": [expected, 800]})
+        assert (await batch(server, patch))[0] == status

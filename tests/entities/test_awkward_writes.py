@@ -204,6 +204,15 @@ async def test_rules_apply_to_writes_and_to_sheets(serve_orders, sql):
     assert logged == ["new acme", "new bolt", "total 1.00", "total 2.00"]
 
 
+async def test_a_rule_that_inserts_instead_is_named_as_the_cause(serve_orders, sql):
+    server = await serve_orders()
+    await sql.execute("create rule ignore as on insert to orders where new.total = 0 do instead nothing")
+
+    status, error = await send(server, "POST", "/orders/", {"customer": "acme"})
+
+    assert (status, "INSERT RETURNING" in error["message"]) == (422, True)
+
+
 async def test_expect_is_about_what_is_stored_however_it_is_spelled(serve, sql, track):
     key = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
     await sql.execute(f"""

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from wakeline.changelog import Column
 from wakeline.entities import Field
-from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Problem, read_sheet
+from wakeline.imports.sheets import MOST_PROBLEMS, Layout, Money, Problem, read_sheet
 from wakeline.protocol import InvalidInput, Rejection, TooLarge, UnsupportedMediaType
 
 SPECTRUM = Path(__file__).parents[3] / "shared/data/csv-spectrum"
@@ -408,3 +408,21 @@ async def test_an_amount_in_another_currency_than_its_columns_is_rejected(curren
 async def test_a_column_that_is_headed_with_another_currency_is_refused():
     with pytest.raises(InvalidInput, match="'Price in €' is in €. Convert it to USD"):
         await read("product_id;Price in €\n1;2\n", layout=Layout(taken=LAYOUT.taken, currency="USD"))
+
+
+@pytest.mark.parametrize(
+    ("one", "cell", "stored"),
+    [
+        ("$1.00", "10,90", "10.90"),
+        ("1,00 €", "10.90 EUR", "10,90"),
+        ("1,00 руб.", "1 010,90 руб.", "1010,90"),
+    ],
+)
+async def test_money_is_handed_to_postgres_with_the_databases_decimal_mark(one, cell, stored):
+    layout = Layout(
+        taken=(column("id", key=True), column("cost", "other", "money")), money=Money.like(one, 2)
+    )
+
+    rows, report = await read(f"id;cost\na;{cell}\nb;£1\n", layout=layout)
+
+    assert ([row["cost"] for row in rows.values()], report.rejected) == ([stored], 1)

@@ -77,7 +77,8 @@ def with_values(statement: ClauseElement, values: Mapping[str, Any]) -> str:
             else constant(value)
         )
 
-    return Statement(replacement_traverse(statement, {}, written)).sql
+    whole: Any = replacement_traverse(statement, {}, written)
+    return Statement(whole).sql
 
 
 def by_column(statement: SelectBase) -> SelectBase:

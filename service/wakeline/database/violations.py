@@ -98,7 +98,7 @@ class _Fault(NamedTuple):
 def is_violation(error: asyncpg.PostgresError) -> bool:
     """Whether the row is at fault, so that sending it again would not help, and other rows may pass."""
     states = (_BAD_VALUE, _BROKEN_CONSTRAINT, *_TOO_BIG, *_FAILED_IN_TRIGGER)
-    return is_raised(error) or _breaks_policy(error) or (error.sqlstate or "").startswith(states)
+    return is_raised(error) or _is_of_policy_or_rule(error) or (error.sqlstate or "").startswith(states)
 
 
 def is_about_other_rows(error: asyncpg.PostgresError) -> bool:
@@ -148,9 +148,12 @@ async def statement_rejection(
     return _violation(error, fault, {each: names.get(each, each) for each in fault.columns}).rejection()
 
 
-def _breaks_policy(error: asyncpg.PostgresError) -> bool:
-    """Row-level security shares its code with a missing grant, which is the operator's mistake."""
-    return error.as_dict().get("server_source_function") == "ExecWithCheckOptions"
+def _is_of_policy_or_rule(error: asyncpg.PostgresError) -> bool:
+    """Row-level security refused the row, or a rule cannot say what it inserted instead.
+
+    Their codes are also those of a missing grant and of a stale statement.
+    """
+    return error.as_dict().get("server_source_function") in ("ExecWithCheckOptions", "RewriteQuery")
 
 
 async def _fault(error: asyncpg.PostgresError, connection: Connection, tables: Iterable[str]) -> _Fault:

@@ -282,7 +282,7 @@ async def shown_as(connection: Connection, column: Column, value: Any) -> str:
     """The JSON that a client would be sent if the column held this value."""
     field = Field(column.name, column)
     if column.monetary != "C":
-        ours = f"select wakeline.respelled($1::text::jsonb, null::{column.type}, $2, 'C')::text"
+        ours = f"select wakeline.respelled($1::text::jsonb, null::{column.declared_type}, $2, 'C')::text"
         value = msgspec.Raw(await connection.fetchval(ours, exactly(value).decode(), column.monetary))
     statement = Statement(select(json_text(given([field]).c[0], column)))
     return (await statement.fetchrow(connection, given=encoded({field: value})))[0] or "null"
