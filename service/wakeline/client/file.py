@@ -58,9 +58,8 @@ class SqliteFile:
 
     @contextmanager
     def erasing(self) -> Iterator[None]:
-        """A transaction whose deleted rows are overwritten, and leave the write-ahead log too."""
-        with self.transaction(writing=True) as database:
-            database.execute("pragma secure_delete = on")
+        """A transaction whose deleted rows leave the write-ahead log too."""
+        with self.transaction(writing=True):
             yield
         with self._explained(), self.turn:
             # It does not wait for another program's read. The log is then overwritten as it is reused.
@@ -101,6 +100,7 @@ class SqliteFile:
                 database.execute(f"pragma user_version = {number}")
         with self._explained():
             self.database.execute(f"pragma synchronous = {synchronous}")
+            self.database.execute("pragma secure_delete = on")  # Else a user's rows outlast their sign-out.
             try:
                 # Readers and the writer do not wait for each other.
                 self.database.execute("pragma journal_mode = wal")

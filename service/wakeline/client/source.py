@@ -42,7 +42,10 @@ class Source:
         parts = urlsplit(url)
         self.address = parts._replace(query="", fragment="").geturl()
         query = self._query = dict(parse_qsl(parts.query, keep_blank_values=True))
-        query |= {name: text for name, value in options.items() if (text := _parameter(value)) is not None}
+        given = {name: text for name, value in options.items() if (text := _parameter(value)) is not None}
+        if query.get("criteria") and given.get("criteria"):
+            given["criteria"] = f"({query['criteria']});({given['criteria']})"
+        query |= given
         self.stop = query.pop("stop", "false") != "false"
         if ours := query.keys() & {"token", "wait"}:
             raise SetupError(f"Take {min(ours)} out of the feed's URL. The client sends it by itself.")

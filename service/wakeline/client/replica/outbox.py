@@ -31,6 +31,7 @@ from wakeline.client.replica.writes import (
     WriteState,
     json_of,
 )
+from wakeline.client.users import NOBODY
 from wakeline.protocol import Refusal, Rejection, RowReplaced, error_body, rejection_from
 
 _DAY_MILLISECONDS = 86_400_000
@@ -96,7 +97,7 @@ class Outbox:
                 self.apply(write, "orphaned", _RENUMBERED)
         return write.state != "queued"
 
-    def begin_attempt(self, write: StoredWrite) -> dict[str, Any] | None:
+    def begin_attempt(self, write: StoredWrite, *, with_credentials: bool) -> dict[str, Any] | None:
         """Notes that the write is being sent, and gives its batch. `None` if it is handed back instead."""
         if self.is_forgotten(write):
             self.apply(write, "unverifiable", Rejection("That was longer ago than the server remembers."))
@@ -112,7 +113,8 @@ class Outbox:
         self.apply(write, "send")
         session = self._records.session()
         # The service answers 401 unless the credential is `caller`'s, so no write is sent as another (G17).
-        batch = {"caller": session.callers.get(self.user or ""), "calls": msgspec.Raw(write.batch or "")}
+        caller = session.callers.get(self.user or NOBODY) or (self.user if with_credentials else None)
+        batch = {"caller": caller or None, "calls": msgspec.Raw(write.batch or "")}
         checks = {"after": self._builds_on(write, earlier), "seen": write.basis.seen}
         return batch | {name: value for name, value in checks.items() if value and session.checks}
 
@@ -218,7 +220,7 @@ def public_write(write: StoredWrite) -> Write:
         write.key,
         write.state if write.state in ("applied", "refused", "uncertain") else "queued",
         msgspec.json.decode(json_of(calls), type=list[QueuedCall]),
-        rejection_from(**write.error) if write.error else None,
+        rejection_from(said["code"], said["message"], said.get("details")) if (said := write.error) else None,
         datetime.fromtimestamp(write.queued_at / 1000, UTC),
     )
 

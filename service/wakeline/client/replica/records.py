@@ -33,7 +33,10 @@ _SCHEMA = (
     "create table _wakeline_feeds (name text primary key, bookmark text, layout text not null, shared int)",
     "create table _wakeline_incoming (feed text not null, id text not null, data text)",
     "create index _wakeline_incoming_by_feed on _wakeline_incoming (feed)",
-    "create table _wakeline_covered (feed text, id text, synced text, set_by text, primary key (id, feed))",
+    # `shown` is the JavaScript client's: the entry as it was laid, with what has no column.
+    """create table _wakeline_covered (
+        feed text, id text, synced text, set_by text, shown text, primary key (id, feed)
+    )""",
     "create table _wakeline_aside (user text, feed text, bookmark text, layout text, unique (user, feed))",
     "create table _wakeline_aside_rows (user text, feed text, incoming int, id text, data text)",
     "create index _wakeline_aside_rows_by_feed on _wakeline_aside_rows (user, feed, incoming)",
@@ -57,8 +60,8 @@ class DeviceSession(Struct):
     """Whose rows and writes the tables show."""
     implicit: bool = False
     """The service named that user though no credential was sent, as behind a proxy that signs in."""
-    callers: dict[str, str] = {}
-    """What the service calls each user."""
+    callers: dict[str, str | None] = {}
+    """What the service calls each user. It is `None` once they have left with no write on its way."""
     idempotency_days: float | None = None
     checks: bool = False
     """Whether the service can check what a write builds on. A server of 0.2 cannot."""
@@ -178,7 +181,7 @@ class Records:
 
     def cover(self, feed: str, id: str, covered: Covered) -> None:
         values = [feed, id, covered.synced, json_of(covered.set_by)]
-        self._execute("insert or replace into _wakeline_covered values (?, ?, ?, ?)", values)
+        self._execute("insert or replace into _wakeline_covered values (?, ?, ?, ?, null)", values)
 
     def uncover_all(self) -> list[tuple[str, str, str | None]]:
         """Gives the feed, the id and the synced entry of each."""

@@ -13,6 +13,7 @@ from wakeline.client.replica.overlays import refresh
 from wakeline.client.replica.store import ReplicaStore
 from wakeline.client.replica.writes import WriteEvent, event_of
 from wakeline.client.transport import Transport
+from wakeline.client.users import Credential
 from wakeline.protocol import JSON, Rejection
 
 
@@ -57,7 +58,7 @@ class Sender:
 
     async def _send(self) -> None:
         store, credential = self._store.file.write, await self._transport.sign_in.credential()
-        if not (attempt := await store(partial(self._begin, credential.user))):
+        if not (attempt := await store(partial(self._begin, credential))):
             return
         url, body = self._transport.url("/_wakeline/batch"), msgspec.json.encode(attempt.batch)
         headers = {"accept": JSON, "content-type": JSON, "idempotency-key": attempt.key}
@@ -85,13 +86,14 @@ class Sender:
             await store(partial(self._end, attempt, "acknowledged", results=results))
         self.answered.add(attempt.user)
 
-    def _begin(self, signed_in: str | None) -> _Attempt | None:
+    def _begin(self, credential: Credential) -> _Attempt | None:
         """`None` if the first write is handed back, or is no longer the one to send."""
-        outbox = Outbox(self._store.records, self._store.show(signed_in))
+        outbox = Outbox(self._store.records, self._store.show(credential.user))
         write = outbox.first_unsent()
         if not write or (write.state == "queued" and write.user not in self.answered):
             return None
-        return _Attempt(write.user, write.key, batch) if (batch := outbox.begin_attempt(write)) else None
+        batch = outbox.begin_attempt(write, with_credentials=credential.renewable or bool(credential.header))
+        return _Attempt(write.user, write.key, batch) if batch else None
 
     def _end(
         self, attempt: _Attempt, event: WriteEvent, error: Rejection | None = None, results: Any = None

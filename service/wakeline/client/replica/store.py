@@ -92,7 +92,7 @@ class ReplicaStore:
         user, session = self.show(signed_in), self.records.session()
         if user and session.callers.get(user) == caller:
             return user
-        if signed_in and signed_in in session.callers:
+        if signed_in and session.callers.get(signed_in):
             error = Unauthenticated(f"The credential is not the one of {user}, who is signed in.")
             raise error from HttpStatus(401)
         if signed_in:
@@ -123,8 +123,8 @@ class ReplicaStore:
             elif not unsent:
                 self.records.drop_writes(user, kept_until=2**62)
             callers = self.records.session().callers
-            if not self.records.outermost(user, *UNSENT, "applied"):
-                callers.pop(user or NOBODY, None)
+            if user and not self.records.outermost(user, *UNSENT, "applied"):
+                callers[user] = None
             self.records.set_session(user=None, implicit=False, callers=callers)
         return unsent
 
