@@ -37,7 +37,7 @@ MANIFEST = """
         exposition:
           /:
             auth:anyone: true
-            GET: { endpoint: stream, io:output: true, query: { criteria: ";" } }
+            GET: { endpoint: stream, io:output: true }
             POST: { endpoint: create, io:input: [id, name], io:output: true }
             /:id: { PATCH: { endpoint: update, io:input: [name, visits], io:output: true } }
       orders:
@@ -49,25 +49,24 @@ MANIFEST = """
         exposition:
           /:
             auth:anyone: true
-            map:claims: { rep: sub }
-            GET: { endpoint: stream, io:output: true, query: { criteria: ";" } }
-            POST: { endpoint: create, io:input: [ORDER_INPUT], io:output: true }
-            /:id: { PATCH: { endpoint: update, io:input: [ORDER_INPUT], io:output: true } }
+            GET: { endpoint: stream, MINE, io:output: true }
+            POST: { endpoint: create, MINE, io:input: [ORDER_INPUT], io:output: true }
+            /:id: { PATCH: { endpoint: update, MINE, io:input: [ORDER_INPUT], io:output: true } }
             /nested:
               GET:
                 endpoint: stream
+                MINE
                 io:output: [id, mark, customer_id, customer.name, lines.id, lines.quantity]
       lines:
         entity: { table: lines }
         exposition:
           /:
             auth:anyone: true
-            map:claims: { rep: sub }
-            GET: { endpoint: stream, io:output: true }
-            POST: { endpoint: create, io:input: [order_id, mark, meant, quantity], io:output: true }
+            GET: { endpoint: stream, MINE, io:output: true }
+            POST: { endpoint: create, MINE, io:input: [order_id, mark, meant, quantity], io:output: true }
             /:id:
-              PATCH: { endpoint: update, io:input: [order_id, quantity], io:output: true }
-              DELETE: { endpoint: delete }
+              PATCH: { endpoint: update, MINE, io:input: [order_id, quantity], io:output: true }
+              DELETE: { endpoint: delete, MINE }
       shifts:
         entity: { table: shifts }
         exposition:
@@ -76,7 +75,7 @@ MANIFEST = """
             GET: { endpoint: stream, io:output: true }
             POST: { endpoint: create, io:input: [code, starts, settings], io:output: true }
             /:id: { PATCH: { endpoint: update, io:input: [starts, settings], io:output: true } }
-"""
+""".replace("MINE", "map:claims: { rep: sub }")
 ORDER_INPUT = "mark, customer_id, price, due, related, details"
 
 

@@ -102,7 +102,7 @@ export class Transport {
         response = await this.#request(url, init);
       }
       // That request has followed it, as React Native's always do. The service says which method reached it.
-      if (response.redirected || (response.url && !isSamePlace(response.url, url))) {
+      if (response.redirected ?? (response.url && !isSamePlace(response.url, url))) {
         const isKept = response.headers.get("wakeline-method") === init.method;
         if (isKept && new URL(response.url).origin === this.origin) return response;
         discard(response);
