@@ -233,7 +233,7 @@ async def test_the_docs_page_needs_no_other_host_and_tries_streams_as_it_offers_
             ("/items/counts/", {"to": "2"}, None, '{"chunk":{"number":1}}'),
             ("/items/listed/", {"top": "1"}, None, '{"list":{"ids":["1"]'),
             ("/items/listed/", {"top": "", "limit": "all"}, "multipart/json", '"whole_name":"tea"'),
-            ("/items/by-size/", {}, "text/csv", "whole.name"),
+            ("/items/by-size/", {}, "text/csv", "Download file"),
             ("/items/nested/", {"top": "1"}, "text/event-stream", 'data: {"list":{"ids":["1"]'),
         ]:
             reply = await tried(page, path, accept, **parameters)
