@@ -1,5 +1,8 @@
 """Several calls in one transaction."""
 
+import tracemalloc
+from io import BytesIO
+
 from tests.support.wire import multipart
 from tests.support.writes import batch, call, refusal, send
 
@@ -58,6 +61,8 @@ async def test_the_first_refusal_names_its_call_and_undoes_all(serve_orders, sql
         (call("POST", "/nowhere/"), (404, "NOT_FOUND"), None),
         (call("PUT", "/orders/1/"), (405, "METHOD_NOT_ALLOWED"), None),
         (call("GET", "/orders/"), invalid, None),
+        (call("PATCH", "/orders/1/", [1]), schema, None),
+        (call("PATCH", "/orders/1/", expect=[1]), schema, None),
         (call("GET", "/orders/" + "1" * 70_000), invalid, None),
         (call("POST", "/orders/loose/", {"statement": "delete from lines"}), invalid, None),
         (call("POST", "/orders/1/discount/", {"by": 6}), (422, "TOO_GENEROUS"), None),
@@ -199,3 +204,34 @@ async def test_a_mark_stands_for_an_earlier_output_at_any_depth(serve_orders):
             server, ORDER, call("PATCH", "/orders/1/", {"note": "x" * 1000}, substitute=substitute)
         )
         assert refusal(outcome)[::2] == (expected, {"call": 1})
+
+
+async def test_a_batch_reads_the_same_as_yaml_and_with_blank_space(serve_orders):
+    server = await serve_orders()
+    text = """{"calls": [ {"method": "GET", "path": "/orders/2/", "body": { } },
+        {"method": "PATCH", "path": "/orders/1/", "body": { "total": 1.10 , "note": "x" },
+         "use": {"note": [0, "id"]}}
+    ]}"""
+
+    for media_type in ("application/json", "application/yaml"):
+        reply = await server.http.post("/_wakeline/batch", data=text, headers={"content-type": media_type})
+        changed = (await reply.json())["results"][1]["body"]
+        assert (changed["total"], changed["note"]) == ("1.10", "2")
+
+
+async def test_the_body_of_a_call_that_is_not_admitted_is_never_built(serve_orders):
+    server = await serve_orders()
+    text = b'{"calls":[{"method":"POST","path":"/customers/","body":{"rep":[%b1]}}]}' % (
+        b'{"":1.5},' * 200_000
+    )
+
+    tracemalloc.start()
+    try:
+        reply = await server.http.post(
+            "/_wakeline/batch", data=BytesIO(text), headers={"content-type": "application/json"}
+        )
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert (reply.status, peak < 8 * len(text)) == (403, True)

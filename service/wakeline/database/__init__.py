@@ -1,7 +1,6 @@
 """Connections, transactions and statements."""
 
 from wakeline.database.connecting import Connection
-from wakeline.database.engines import Engines
 from wakeline.database.errors import AWAY, NOT_MIGRATED, driver_error, is_raised, setup_error, translate
 from wakeline.database.pool import Database
 from wakeline.database.sequences import move_sequence_past
@@ -15,7 +14,7 @@ from wakeline.database.statements import (
     identifier,
     with_values,
 )
-from wakeline.database.transactions import ANY_ENTITY, ScopeCheck, Transaction
+from wakeline.database.transactions import ANY_ENTITY, Engines, ScopeCheck, Transaction
 from wakeline.database.urls import driver_urls
 from wakeline.database.violations import (
     Violation,

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from math import inf
 from typing import Any, TypeVar
@@ -42,6 +43,8 @@ T = TypeVar("T")
 _IDLE = "The body stood still for longer than the limit of {:g} s, WAKELINE_MAX_BODY_IDLE_SECONDS."
 _DECODED_IN_PLACE_BYTES = 16 * 1024
 _LONGEST_KEY = 255
+# More threads would decode no faster, and each would hold a half-built body.
+_decoding = ThreadPoolExecutor(max_workers=1, thread_name_prefix="wakeline-decoding")
 _ANY_UPLOAD = UploadRule(property="")
 
 
@@ -310,8 +313,8 @@ def read_upload(request: Request) -> Upload:
     return Upload(chunks, media_type, request.negotiate(rule.produces) if rule.produces else None)
 
 
-async def read_value(request: Request, *, exact_numbers: bool = False) -> Any:
-    """`None` where the body is empty."""
+async def read_value(request: Request, *, exact_numbers: bool = False, shape: Any = None) -> Any:
+    """`None` where the body is empty. The options are those of `decode`."""
     limits, media_type = request.limits, _media_type(request) or JSON
     if _length(request):
         _check_type(request, media_type, VALUE_TYPES)
@@ -320,6 +323,7 @@ async def read_value(request: Request, *, exact_numbers: bool = False) -> Any:
         data += chunk
     if not data:
         return None
+    is_small = len(data) <= _DECODED_IN_PLACE_BYTES
     read = partial(
         decode,
         bytes(data),
@@ -327,8 +331,10 @@ async def read_value(request: Request, *, exact_numbers: bool = False) -> Any:
         max_depth=limits.max_input_depth,
         max_values=limits.max_input_values,
         exact_numbers=exact_numbers,
+        shape=shape,
     )
-    return read() if len(data) <= _DECODED_IN_PLACE_BYTES else await asyncio.to_thread(read)
+    del data
+    return read() if is_small else await asyncio.get_running_loop().run_in_executor(_decoding, read)
 
 
 def _limited(request: Request, max_bytes: int, source: str) -> AsyncIterator[bytes]:

@@ -125,6 +125,8 @@ class Site:
             if _host_handles(connection, rejection):
                 raise rejection from None
             answer = error_reply(rejection, request.header("accept"))
+            # It and its frames refer to one another, and would keep the body until the next collection.
+            error.__traceback__ = None
         return self._sender.response(request, answer)
 
     @property

@@ -9,7 +9,13 @@ from typing import Any
 
 import msgspec
 
-from wakeline.protocol.errors import InvalidInput, NotAcceptable, TooLarge, UnsupportedMediaType
+from wakeline.protocol.errors import (
+    InvalidInput,
+    NotAcceptable,
+    SchemaViolation,
+    TooLarge,
+    UnsupportedMediaType,
+)
 from wakeline.protocol.yaml_values import TooManyValues, read_yaml, write_yaml
 
 JSON = "application/json"
@@ -28,18 +34,26 @@ def encode(value: Any, media_type: str) -> bytes:
 
 
 def decode(
-    data: bytes, media_type: str, *, max_depth: int, max_values: float = inf, exact_numbers: bool = False
+    data: bytes,
+    media_type: str,
+    *,
+    max_depth: int,
+    max_values: float = inf,
+    exact_numbers: bool = False,
+    shape: Any = None,
 ) -> Any:
-    """With `exact_numbers`, a fraction is a `Decimal`.
+    """With `exact_numbers`, a fraction is a `Decimal`. A `shape` is a msgspec type to read it as.
 
     A value takes up to 50 times its text in memory, so a body with too many is refused before they are built.
     """
     try:
         if media_type == YAML:
-            return read_yaml(data, max_depth=max_depth, max_values=max_values, exact_numbers=exact_numbers)
+            value = read_yaml(data, max_depth=max_depth, max_values=max_values, exact_numbers=exact_numbers)
+            return _read_shaped(exactly(value), shape) if shape else value
         if media_type == JSON:
             _count_json_values(data, max_values)
-            return _read_json(data.removeprefix(BOM_UTF8), max_depth, exact_numbers)
+            data = data.removeprefix(BOM_UTF8)
+            return _read_shaped(data, shape) if shape else _read_json(data, max_depth, exact_numbers)
     except RecursionError:
         raise InvalidInput(
             f"The body is nested deeper than the limit of {max_depth}, WAKELINE_MAX_INPUT_DEPTH."
@@ -66,6 +80,13 @@ def _count_json_values(data: bytes, max_values: float) -> None:
         count += sum(map(marks.count, b",[{")) - marks.count(b"[]") - marks.count(b"{}")
         if count > max_values:
             raise TooManyValues
+
+
+def _read_shaped(data: bytes, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except msgspec.ValidationError as error:
+        raise SchemaViolation(f"{error}.") from None
 
 
 def _read_json(data: bytes, max_depth: int, exact_numbers: bool) -> Any:

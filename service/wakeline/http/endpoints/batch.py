@@ -2,10 +2,9 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, TypeAlias
 
-import msgspec
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from wakeline.calls import Batch, CallResult, RouteCall, run_batch
 from wakeline.changelog import replaced_ids
@@ -16,17 +15,17 @@ from wakeline.http.endpoints.operations import OperationEndpoint
 from wakeline.http.replies import Reply, value_reply
 from wakeline.http.requests import Request, read_properties, read_value
 from wakeline.protocol import (
+    JSON,
     VALUE_TYPES,
     InvalidInput,
     Rejection,
     SchemaViolation,
     TooLarge,
     Unauthenticated,
+    decode,
     exactly,
     status_of,
 )
-
-T = TypeVar("T")
 
 _MAX_CALLS = 1000
 _MAX_HISTORIES = 50
@@ -38,17 +37,19 @@ _Marks: TypeAlias = Annotated[
 
 
 class _AskedCall(Struct, frozen=True, forbid_unknown_fields=True):
+    """`body` and `expect` stay text until the call is admitted, so a refused one costs little."""
+
     method: str
     path: str
-    body: dict[str, Any] | None = None
+    body: Raw = Raw(b"null")
     use: dict[str, _Reference] = {}
     substitute: _Marks = {}
     version: int | None = None
-    expect: dict[str, Any] = {}
+    expect: Raw = Raw(b"{}")
 
 
 class _AskedBatch(Struct, frozen=True, forbid_unknown_fields=True):
-    calls: list[Any]
+    calls: list[Raw]
     caller: str | UnsetType | None = UNSET
     """Who the client believes that it is, so that one user's queue is never sent as another."""
     after: list[str] = []
@@ -73,7 +74,9 @@ class BatchEndpoint(Endpoint):
         return value_reply(shown, media_type, 200, {"wakeline-idempotency-days": days})
 
     async def _read(self, request: Request) -> Batch:
-        asked = _converted(await read_value(request, exact_numbers=True), _AskedBatch)
+        asked: _AskedBatch | None = await read_value(request, exact_numbers=True, shape=_AskedBatch)
+        if asked is None:
+            raise SchemaViolation('The body is empty. Send {"calls": […]}.')
         if len(asked.calls) > _MAX_CALLS:
             raise TooLarge(f"A batch has at most {_MAX_CALLS} calls. Split it, or import a sheet.")
         if isinstance(asked.caller, str) and request.identity is None:  # It says why: 401, or 503.
@@ -83,24 +86,25 @@ class BatchEndpoint(Endpoint):
         calls = []
         for index, each in enumerate(asked.calls):
             try:
-                calls.append(await self._admit(request, _converted(each, _AskedCall), index))
+                calls.append(await self._admit(request, each, index))
             except Rejection as rejection:
                 rejection.details["call"] = index
                 raise
             # Its key belongs to its caller, whom `authenticate` may have failed to name at first (G14).
             request.identity = request.identity or calls[-1].identity
             await asyncio.sleep(0)  # Admitting need never wait, and a thousand would hold up other requests.
-        replaced = await replaced_ids(self._runtime.changelog, asked.seen) if asked.seen else []
+        replaced = await replaced_ids(self._runtime.changelog, asked.seen) if asked.seen and calls else []
         return Batch(calls, request.identity, request.idempotency_key(), asked.after, replaced)
 
-    async def _admit(self, whole: Request, asked: _AskedCall, index: int) -> RouteCall:
+    async def _admit(self, whole: Request, text: Raw, index: int) -> RouteCall:
+        max_depth = whole.limits.max_input_depth
+        asked: _AskedCall = decode(bytes(text), JSON, max_depth=max_depth, shape=_AskedCall)
         for name, (source, _) in (*asked.use.items(), *asked.substitute.items()):
             if source >= index:
                 raise InvalidInput(
                     f"{name} is taken from call {source}, which does not come before this one."
                 )
-        body = {**(asked.body or {}), **dict.fromkeys(asked.use)}  # So io:input binds what is used too.
-        request = await whole.subrequest(asked.method, asked.path, body=exactly(body) if body else b"")
+        request = await whole.subrequest(asked.method, asked.path, _body_of(asked))
         request.refuse_parameters()
         endpoint = self._runtime.endpoints[request.route]
         if isinstance(endpoint, EntityEndpoint):
@@ -112,7 +116,10 @@ class BatchEndpoint(Endpoint):
                 "A batch takes an entity's get, create, update, replace and delete, "
                 "and operations with transaction=True."
             )
-        if (asked.version is not None or asked.expect) and not finds_entity:
+        expected = decode(bytes(asked.expect), JSON, max_depth=max_depth, exact_numbers=True)
+        if not isinstance(expected, dict):
+            raise SchemaViolation("expect must be an object.")
+        if (asked.version is not None or expected) and not finds_entity:
             raise InvalidInput("version and expect apply to an entity's get, update, replace and delete.")
         versions = None if asked.version is None else (str(asked.version),)
         return RouteCall(
@@ -121,7 +128,7 @@ class BatchEndpoint(Endpoint):
             variables=request.variables,
             given=given,
             body=await read_properties(request, exact_numbers=endpoint.target.exact_numbers),
-            preconditions=Preconditions(versions=versions, expected=asked.expect),
+            preconditions=Preconditions(versions=versions, expected=expected),
             use=asked.use,
             substitute=asked.substitute,
         )
@@ -135,8 +142,10 @@ class BatchEndpoint(Endpoint):
                 rejection.details["applied"] = await key.is_stored(self._runtime.database)
 
 
-def _converted(value: Any, kind: type[T]) -> T:
-    try:
-        return msgspec.convert(value, kind)
-    except msgspec.ValidationError as error:
-        raise SchemaViolation(f"{error}.") from None
+def _body_of(call: _AskedCall) -> bytes:
+    """With `null` for each property in `use`, so that `io:input` and a host's guards judge those too."""
+    body = bytes(call.body)
+    if body != b"null" and not body.startswith(b"{"):
+        raise SchemaViolation("The body must be an object.")
+    members = [b"" if body == b"null" else body[1:-1].strip(), exactly(dict.fromkeys(call.use))[1:-1]]
+    return b"{%b}" % b",".join(filter(None, members)) if any(members) else b""
