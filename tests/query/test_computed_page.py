@@ -67,3 +67,35 @@ async def test_a_computed_property_is_never_written_and_is_checked_even_if_no_ro
         await serve(MANIFEST.replace("[freight]", "[total]"))
     with pytest.raises(SetupError, match="components.orders.entity.computed.late: it depends on the clock"):
         await serve(also_defining("late: due < current_date\n"))
+
+
+async def test_a_computed_scope_holds_for_reads_and_writes_and_all_output_leaves_it_out(serve):
+    server = await serve(
+        MANIFEST
+        + """
+        /small/:name/:id:
+          GET:
+            endpoint: get
+            io:output: true
+            map:segments: { buyer: name }
+            query: { criteria: total<99 }
+          PATCH:
+            endpoint: update
+            io:input: [customer_id, freight]
+            map:segments: { buyer: name }
+            query: { criteria: with_freight>1;with_freight<99 }
+"""
+    )
+
+    async def status(method, path, **body):
+        return (
+            await server.http.request(method, f"/orders/small/{path}", json=body or None, headers=STAFF)
+        ).status
+
+    shown = await (await server.http.get("/orders/small/Acme/1", headers=STAFF)).json()
+    assert set(shown) == {"id", "customer_id", "freight", "ordered", "shipped", "VERSION"}
+    assert [await status("GET", path) for path in ("Other/1", "Other/3")] == [404, 404]
+    assert await status("PATCH", "Acme/1", freight=9) == 204
+    assert (
+        await status("PATCH", "Acme/1", freight=90) == await status("PATCH", "Acme/1", customer_id=2) == 422
+    )

@@ -61,6 +61,7 @@ async def test_a_formula_of_any_type_reads_alike_from_a_row_and_from_the_changel
             """\"Odd %(x)s\" || ' it''s 100%(x)s $1 :a \\ "q"' -- a remark""",
             'a it\'s 100%(x)s $1 :a \\ "q"',
         ),
+        "remarked": ("/* it's */ E'\\'' || n || $$'$$", "'1'"),
         "rest": ("cut % 3", 1),
         "first_tag": ("tags[1]", "x"),
         "pair": ("array[cut::bigint, 2]", ["10", "2"]),

@@ -13,6 +13,7 @@ MISTAKES = [
     ("due < CURRENT_DATE", CLOCK),
     ("age(due)", CLOCK),
     ("due < 'today'", CLOCK),
+    ("due < $d$Tomorrow$d$", CLOCK),
     ("note = 'now' or placed_at < 'now'::timestamptz", CLOCK),
     ("placed_at + interval '14 days'", "Name the zone, as in .*at time zone 'UTC'"),
     ("concat(note, rank)", r"not immutable.* \|\| in place of concat"),

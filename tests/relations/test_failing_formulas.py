@@ -3,7 +3,7 @@
 import pytest
 
 from tests.relations.computed import with_computed
-from tests.relations.trade import sent
+from tests.relations.trade import RelatedCopy, sent, totals_feed
 from wakeline import Computed
 from wakeline.protocol import TokenExpired, Unavailable
 
@@ -62,7 +62,24 @@ async def test_a_row_that_may_be_another_tenants_is_named_only_in_the_log(sql, f
         await follow(entities=ENTITIES, path={"number": "1"}).pull()
 
     assert "id" not in error.value.details
-    assert "the entity 3 cannot be sent" in caplog.text
+    assert "The entity 3 cannot be sent" in caplog.text
+
+
+async def test_a_computed_scope_shields_a_tenant_as_a_column_does(sql, follow):
+    await sql.execute("update orders set note = case id when 3 then 'x' else '7' end")
+    copy = follow("number", entities=ENTITIES, path={"line_count": "2"}, query={"criteria": "number==7"})
+    assert sent(await copy.pull()) == ["1"]
+
+
+async def test_totals_name_the_row_only_to_the_operator(sql, changelog, caplog):
+    await sql.execute(BREAK)
+    totals = {"orders": {"count": "id"}, "all": {"sum": "eaches"}}
+
+    with pytest.raises(Unavailable, match="An entity cannot be sent") as error:
+        await RelatedCopy(totals_feed(changelog, [], totals, entities=ENTITIES)).pull()
+
+    assert "id" not in error.value.details
+    assert "The entity 3 cannot be sent" in caplog.text
 
 
 async def test_a_paged_read_that_began_before_the_row_was_mended_starts_again(sql, follow):

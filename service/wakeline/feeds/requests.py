@@ -67,6 +67,10 @@ class FeedDeclaration(QueryDeclaration, frozen=True, kw_only=True):
     limit: LimitRange | None = None
     grouping: Grouping | None = None
 
+    @property
+    def shows_ids(self) -> bool:
+        return self.grouping is None and super().shows_ids
+
     def grouped(self, grouping: Grouping) -> Self:
         """Its `output` is then what the groups are made of, so that a change to that is noticed."""
         read = dict.fromkeys([*grouping.group, *(each.of for each in grouping.totals if each.of)])

@@ -39,7 +39,7 @@ from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
 from wakeline.query.properties import Property, operand, rollup_column
 from wakeline.query.routes import QueryResolver, RouteQuery, check_computed
-from wakeline.query.rows import LIVE, ImageRow, Rows, RowsAt, above, is_not_among
+from wakeline.query.rows import LIVE, Rows, RowsAt, above, is_not_among
 from wakeline.query.selection import Selection, SortTerms, order_by, ordered
 from wakeline.query.shape import Shape
 from wakeline.query.tree import Branch, TableNode, Uses
@@ -58,7 +58,6 @@ __all__ = [
     "Criteria",
     "Entity",
     "Equality",
-    "ImageRow",
     "Nesting",
     "Order",
     "Predicate",

@@ -69,3 +69,7 @@ class QueryDeclaration(Struct, frozen=True, kw_only=True):
     def output_by_key(self) -> dict[str, tuple[str, ...]]:
         """Under the manifest's keys, for messages."""
         return {"io:output": self.output or ()}
+
+    @property
+    def shows_ids(self) -> bool:
+        return self.output is None or "id" in self.output

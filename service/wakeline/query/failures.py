@@ -24,7 +24,13 @@ FORMULA_ERRORS = (
 )
 """What Postgres's immutable functions raise for a value that they cannot take."""
 
-_log = logging.getLogger("wakeline")
+logger = logging.getLogger("wakeline")
+
+
+class UnnamedRow(Unavailable):
+    """A formula fails on a row whose id is not the caller's to know. `named` is for the operator."""
+
+    named: str
 
 
 async def failing_row(
@@ -41,7 +47,7 @@ async def failing_row(
     async with database.snapshot(*(node.shape.table.quoted for node in root.uses(names))) as connection:
         for name in names:
             if found := await _first_failure(connection, root, predicate, name):
-                return _named(route, name, *found)
+                return _named(route, predicate, name, *found)
     return None
 
 
@@ -89,12 +95,21 @@ def _computed(root: TableNode, name: str, row: FromClause) -> Sql:
     return found.with_only_columns(func.count(source.value(far))).scalar_subquery()
 
 
-def _named(route: RouteQuery, name: str, id: str, error: asyncpg.PostgresError) -> Unavailable:
+def _named(
+    route: RouteQuery, predicate: Predicate, name: str, id: str, error: asyncpg.PostgresError
+) -> Unavailable:
     # Postgres's own message may quote a value that the route does not show.
     cause = re.sub("(?<=.)(?=[A-Z])", " ", type(error).__name__.removesuffix("Error")).lower()
     problem = f"cannot be sent, because its {name} cannot be computed: {cause}."
     remedy = "Mend the row, or have the formula allow for it, as with nullif or case."
-    if name in route.declaration.variables:  # Then nothing shows that the row is this caller's.
-        _log.warning("In %s, the entity %s %s", route.shape.table.name, id, problem)
-        return Unavailable(f"An entity {problem} The log names it. {remedy}", details={"property": name})
-    return Unavailable(f"The entity {id} {problem} {remedy}", details={"id": id, "property": name})
+    named = f"The entity {id} {problem} {remedy}"
+    # Where the scope itself is computed, the search has also been through other callers' rows.
+    is_in_scope = name not in predicate.names or not any(
+        route.root.property(each).can_fail for each in route.declaration.variables
+    )
+    if is_in_scope and route.declaration.shows_ids:
+        return Unavailable(named, details={"id": id, "property": name})
+    logger.warning("In %s: %s", route.shape.table.name, named)
+    unnamed = UnnamedRow(f"An entity {problem} The server's log names it.", details={"property": name})
+    unnamed.named = named
+    return unnamed

@@ -24,7 +24,13 @@ from wakeline.protocol import SetupError
 from wakeline.query.comparisons import MOVING_TIMES
 from wakeline.query.expressions import Sql
 
-_TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|--.*|[\w$]+""")
+_TOKEN = re.compile(
+    r"""
+    (?P<literal> [eE]'(?:\\.|''|[^'\\])*' | '(?:[^']|'')*' | (?P<tag>\$\w*\$).*?(?P=tag) )
+    | --[^\n]* | /\*.*?\*/ | "(?P<quoted>(?:[^"]|"")*)" | (?P<word>[\w$]+)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _QUOTED = re.compile(r"""('(?:[^']|'')*'|"(?:[^"]|"")*")""")
 _INPUT = re.compile(r'"wakeline input (\d+)"')
 _CLOCKS = {
@@ -99,9 +105,9 @@ class Unjudged(Exception):
 
 def words_of(text: str) -> list[str]:
     """The names that a formula may mean. Keywords and functions are among them; Postgres tells them apart."""
-    tokens = (each for each in _TOKEN.findall(text) if not each.startswith(("'", "--")))
-    words = (each[1:-1].replace('""', '"') if each[0] == '"' else each.lower() for each in tokens)
-    return list(dict.fromkeys(words))
+    tokens = _TOKEN.finditer(text)
+    words = ((each["word"] or "").lower() or (each["quoted"] or "").replace('""', '"') for each in tokens)
+    return list(dict.fromkeys(filter(None, words)))
 
 
 async def judge(database: Database, question: Question) -> Judgement | Objection:
@@ -168,7 +174,7 @@ def _pieces(spelling: str, inputs: Sequence[Column]) -> Iterator[str | int]:
 
 
 def _moving_times(text: str) -> int:
-    return sum(len(MOVING_TIMES.findall(each)) for each in _TOKEN.findall(text) if each[0] == "'")
+    return sum(len(MOVING_TIMES.findall(each["literal"] or "")) for each in _TOKEN.finditer(text))
 
 
 def _objection(error: asyncpg.PostgresError, question: Question) -> Objection:

@@ -119,8 +119,10 @@ class Predicate:
         if not self.can_fail:
             return safe
         # AND has no order. Without CASE, a formula that fails on one tenant's row would stop all tenants.
-        risky = (self._group(group.terms, row, rows) for group in self._groups if _can_fail(group))
-        return and_(safe, case((safe, and_(*risky))))
+        *earlier, last = (self._group(each.terms, row, rows) for each in self._groups if _can_fail(each))
+        for group in reversed(earlier):
+            last = case((group, last))
+        return and_(safe, case((safe, last)))
 
     def safe_part(self, row: Row, rows: Rows = LIVE) -> Sql:
         """The terms that compute nothing that can fail. It holds for every row that matches."""
