@@ -35,7 +35,6 @@ from wakeline.database import (
     Connection,
     Statement,
     Statements,
-    by_column,
     constant,
     translate,
     under_databases_settings,
@@ -45,7 +44,7 @@ from wakeline.database import (
 from wakeline.entities.plan import EntityPlan
 from wakeline.entities.values import Field, Values
 from wakeline.protocol import Limits, Rejection, exactly
-from wakeline.query import Predicate, Shape, Sql, cast_to, json_text, nested_projection
+from wakeline.query import LIVE, Nesting, Predicate, Shape, Sql, cast_to, json_text, too_many_rows
 
 _SKIPS_REPEATS = """
     select exists (
@@ -76,18 +75,16 @@ class EntityQueries:
     """For one plan, whose scopes all have one form."""
 
     def __init__(self, plan: EntityPlan, scope: Predicate, limits: Limits) -> None:
-        shape, output = plan.shape, plan.rules.output
+        shape, output = plan.shape, plan.query.output
         self._shape, self._scope = shape, scope
         rows = self._rows = shape.rows
         id = shape.id_of(rows)
         self._selected = scope.on_row(rows)
-        version = func.wakeline.version_of(constant(shape.table.id), id)
-        self._projection = nested_projection(plan.node, output, rows, version, limits)
-        self.nested_tables = [
-            str(node.shape.table.id) for node in plan.node.uses(output or ()) if node.parent
-        ]
-        columns = *self._projection.columns, id.label("found"), version.label("version")
-        self._read = Statement(by_column(select(*columns).select_from(rows).where(self._selected)))
+        version = LIVE.version(plan.node, rows)
+        self._most_related = limits.max_related_rows
+        entity = Nesting(LIVE, self._most_related).entity(plan.node, output, rows)
+        self.nested_tables = [str(node.shape.table.id) for node in plan.node.uses(output) if node.parent]
+        self._read = Statement(select(id, entity, version).select_from(rows).where(self._selected))
         self._inside = Statement(select(id).where(self._selected))
         self._lock = Statement(
             select(id, _digest(shape)).where(self._selected).with_for_update(key_share=True)
@@ -96,13 +93,12 @@ class EntityQueries:
         self._update = lru_cache(maxsize=64)(self._updating)
 
     async def read(self, connection: Connection, scope: Predicate) -> Found | None:
-        arrays = await self._read.fetchrow(connection, **scope.values)
-        ids, versions = map(msgspec.json.decode, arrays[-2:])
-        if not ids:
+        if not (row := await self._read.fetchrow(connection, **scope.values)):
             return None
-        return Found(
-            ids[0], msgspec.Raw(msgspec.json.encode(next(self._projection.entities(arrays)))), versions[0]
-        )
+        id, entity, version = row
+        if entity is None:
+            raise too_many_rows(id, self._most_related)
+        return Found(id, msgspec.Raw(entity.encode()), version)
 
     async def is_inside(self, scope: Predicate, connection: Connection) -> bool:
         return bool(await self._inside.fetch(connection, **scope.values))

@@ -34,7 +34,7 @@ from wakeline.query.expressions import (
     value_in,
 )
 from wakeline.query.failures import FORMULA_ERRORS, failing_row
-from wakeline.query.nesting import Nesting, nested_projection, too_many_rows
+from wakeline.query.nesting import Nesting, too_many_rows
 from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
 from wakeline.query.properties import Property, operand, rollup_column
@@ -95,7 +95,6 @@ __all__ = [
     "json_in",
     "json_text",
     "lookup_of",
-    "nested_projection",
     "one_row",
     "operand",
     "order_by",

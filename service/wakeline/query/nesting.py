@@ -1,4 +1,4 @@
-"""Entities with related or computed properties, which Postgres writes as JSON.
+"""A whole entity as JSON, written by Postgres, with its related and computed properties.
 
 Equal states give equal text, wherever the rows are from.
 """
@@ -11,11 +11,10 @@ from sqlalchemy import FromClause, Select, Text, and_, case, cast, func, true
 from sqlalchemy.dialects.postgresql import array
 
 from wakeline.database import constant
-from wakeline.protocol import Limits, TooLarge
+from wakeline.protocol import TooLarge
 from wakeline.query.expressions import Sql, comparable, inner, one_row
-from wakeline.query.projection import Projection
 from wakeline.query.properties import JoinedRow
-from wakeline.query.rows import LIVE, Rows
+from wakeline.query.rows import Rows
 from wakeline.query.tree import Branch, TableNode
 
 
@@ -78,31 +77,6 @@ class Nesting(NamedTuple):
             text = func.concat(constant("["), func.string_agg(text, constant(",")), constant("]"))
             count = func.sum(count)
         return _over(inner(text.label("text"), count.label("rows")), row, branches).lateral()
-
-
-class NestedProjection:
-    """As a `Projection`, of live rows."""
-
-    def __init__(
-        self, node: TableNode, output: Sequence[str], row: FromClause, version: Sql, limits: Limits
-    ) -> None:
-        self._most = limits.max_related_rows
-        entity = Nesting(LIVE, self._most).entity(node, output, row, version)
-        self.columns = [entity.label("entity"), node.shape.id_of(row).label("entity_id")]
-
-    def entities(self, arrays: Sequence[str]) -> Iterator[object]:
-        for text, id in zip(*map(msgspec.json.decode, arrays[:2]), strict=True):
-            if text is None:
-                raise too_many_rows(id, self._most)
-            yield msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-
-
-def nested_projection(
-    node: TableNode, output: Sequence[str] | None, row: FromClause, version: Sql, limits: Limits
-) -> Projection | NestedProjection:
-    if output is None or all(map(node.shape.has, output)):
-        return Projection.of_row(node.shape, output, row, version)
-    return NestedProjection(node, output, row, version, limits)
 
 
 def too_many_rows(id: str, most: int) -> TooLarge:

@@ -72,15 +72,14 @@ class _Test(Comparison, frozen=True):
 class Predicate:
     """Statements that use it take `values`. Predicates with one `form` can share their statements."""
 
-    def __init__(self, node: TableNode, *groups: Criteria, prefix: str = "v", fixed: bool = False) -> None:
+    def __init__(self, node: TableNode, *groups: Criteria, fixed: bool = False) -> None:
         """A row matches all `groups`, each of which has a join of its own. The names have passed `require`.
 
-        `prefix` begins the keys of `values`, so that one statement can hold several predicates.
         `fixed` values are the same for every request, so statements hold them and take none.
         """
         self._node = node
         self._fixed = fixed
-        self._keys = (f"{prefix}{number}" for number in count())
+        self._keys = (f"v{number}" for number in count())
         self._groups = [all_of(self._resolved(group)) for group in groups]
         whole = all_of(*self._groups)
         self._tests = _tests(whole)

@@ -8,15 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
-from sqlalchemy import FromClause, Text, cast, func
-from sqlalchemy.dialects.postgresql import array
+from sqlalchemy import FromClause, func
 
 from wakeline.changelog import Column
 from wakeline.database import constant
 from wakeline.query.expressions import (
     Shown,
     Sql,
-    cast_to,
     epoch_milliseconds,
     json_in,
     shown_as_json,
@@ -105,18 +103,6 @@ class Projection:
             for name, texts, finished in zip(self.labels, arrays, self._finished, strict=False)
         )
         return map(self._entity, *columns)
-
-    def as_json(self) -> Sql:
-        """The whole entity as JSON text, for where there can be no arrays."""
-        members = [
-            constant(msgspec.json.encode(name).decode() + ":").concat(
-                func.coalesce(value if finished else cast(func.to_json(value), Text), constant("null"))
-            )
-            for name, value, finished in zip(self.labels, self.columns, self._finished, strict=True)
-            if name != _NOTHING
-        ]
-        joined = func.array_to_string(cast_to(array(members, type_=Text), "text[]"), constant(","))
-        return constant("{").concat(joined).concat(constant("}"))
 
 
 def _is_unbounded(shape: Shape, name: str) -> bool:

@@ -29,7 +29,7 @@ class _Statements:
 
     def __init__(self, route: RouteQuery) -> None:
         self.route = route
-        self.windows = WindowReader(route.shape, route.output)
+        self.windows = WindowReader(route)
         self.changes = ChangeReader(route.shape, route.output, route.declaration.skip_unchanged)
         self.concerns = ConcernFinder(route.shape.table)
         self.shared: SharedReads[Step] = SharedReads()

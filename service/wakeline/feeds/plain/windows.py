@@ -15,9 +15,12 @@ from wakeline.feeds.plain.bookmark import Cursor
 from wakeline.feeds.replies import Parts, encode_parts
 from wakeline.feeds.sharing import SharedReads
 from wakeline.query import (
+    LIVE,
+    Nesting,
     Order,
     Predicate,
     Projection,
+    RouteQuery,
     Shape,
     SortTerms,
     Sql,
@@ -42,7 +45,9 @@ class Window(NamedTuple):
 
 
 class WindowReader:
-    def __init__(self, shape: Shape, output: Sequence[str]) -> None:
+    def __init__(self, route: RouteQuery) -> None:
+        shape, output = route.shape, route.output
+        self._route = route
         self._shape = shape
         self._output = output
         self._projection = Projection.of_row(shape, output, shape.rows, cast(null(), Text))
@@ -97,10 +102,9 @@ class WindowReader:
     ) -> None:
         """Writes the whole collection in any order, as lines. NULL is least."""
         shape, rows = self._shape, self._shape.rows
-        projection = Projection.of_row(
-            shape, self._output, rows, version_in_snapshot(shape, shape.id_of(rows))
-        )
-        line = constant('{"entry":').concat(projection.as_json()).concat(constant("}"))
+        version = version_in_snapshot(shape, shape.id_of(rows))
+        entity = Nesting(LIVE, 0).entity(self._route.root, self._output, rows, version)
+        line = constant('{"entry":').concat(entity).concat(constant("}"))
         statement = with_values(
             self._matching(predicate, [line]).order_by(*order_by(terms, rows)), predicate.values
         )
