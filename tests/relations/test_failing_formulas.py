@@ -71,7 +71,7 @@ async def test_a_computed_scope_shields_a_tenant_as_a_column_does(sql, follow):
     assert sent(await copy.pull()) == ["1"]
 
 
-async def test_totals_name_the_row_only_to_the_operator(sql, changelog, caplog):
+async def test_totals_name_the_row_only_to_the_operator(sql, changelog):
     await sql.execute(BREAK)
     totals = {"orders": {"count": "id"}, "all": {"sum": "eaches"}}
 
@@ -79,7 +79,7 @@ async def test_totals_name_the_row_only_to_the_operator(sql, changelog, caplog):
         await RelatedCopy(totals_feed(changelog, [], totals, entities=ENTITIES)).pull()
 
     assert "id" not in error.value.details
-    assert "The entity 3 cannot be sent" in caplog.text
+    assert "The entity 3 cannot be sent" in str(changelog.problems)
 
 
 async def test_a_paged_read_that_began_before_the_row_was_mended_starts_again(sql, follow):

@@ -149,9 +149,9 @@ async def test_a_row_on_which_a_formula_fails_is_named_to_status_alone_until_it_
     await copy.poll()
     await sql.execute("update orders set total = -1 where id = 3")
 
-    with pytest.raises(Unavailable, match="^A formula fails on one entity") as refusal:
+    with pytest.raises(Unavailable, match="^An entity cannot be sent, because its part") as refusal:
         await copy.poll()
-    assert refusal.value.details == {}
+    assert refusal.value.details == {"property": "part"}
     assert await sql.fetchval(
         "select problem ~ 'entity 3 cannot be sent, because its part' from wakeline.problems"
     )

@@ -21,8 +21,8 @@ from wakeline.feeds.sharing import SharedReads, background
 from wakeline.feeds.snapshots import Moved, Snapshots
 from wakeline.feeds.steps import Algorithm, Goal, Reading, Step
 from wakeline.feeds.tokens import OtherDefinition, Terms, sign, verify
-from wakeline.protocol import Limits, Rejection, Unavailable
-from wakeline.query import QueryResolver, RouteQuery, Selection, digest
+from wakeline.protocol import Limits, Rejection
+from wakeline.query import QueryResolver, RouteQuery, Selection, UnnamedRow, digest
 
 _ATTEMPTS = 4
 _FIRST_PAGE = 1000
@@ -240,13 +240,10 @@ class Feed:
         try:
             step = await reading.step(most)
         except Rejection as refusal:
-            if "id" in refusal.details:
+            if "id" in refusal.details or isinstance(refusal, UnnamedRow):
                 self._stalled = collection
-                await self._changelog.report_route(*route, str(refusal), _STALL_SECONDS)
-                if (
-                    self.declaration.grouping
-                ):  # Its clients are not shown entities, and an id may be personal.
-                    raise Unavailable("A formula fails on one entity. wakeline status names it.") from refusal
+                problem = refusal.named if isinstance(refusal, UnnamedRow) else str(refusal)
+                await self._changelog.report_route(*route, problem, _STALL_SECONDS)
             raise
         if step.ends_phase and self._stalled == collection:
             self._stalled = None

@@ -33,7 +33,7 @@ from wakeline.query.expressions import (
     stored_text,
     value_in,
 )
-from wakeline.query.failures import FORMULA_ERRORS, failing_row
+from wakeline.query.failures import FORMULA_ERRORS, UnnamedRow, failing_row
 from wakeline.query.nesting import Nesting, too_many_rows
 from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
@@ -75,6 +75,7 @@ __all__ = [
     "SortTerms",
     "Sql",
     "TableNode",
+    "UnnamedRow",
     "Uses",
     "above",
     "all_of",

@@ -60,11 +60,6 @@ class Shape:
             ),
         ]
 
-    def columns_behind(self, name: str) -> tuple[Column, ...]:
-        if name in ("id", "VERSION"):
-            return self.key
-        return (self.moments.get(name) or self.columns[name],)
-
     def name_of(self, column: Column) -> str:
         return next(name for name, each in self.columns.items() if each.name == column.name)
 

@@ -30,7 +30,7 @@ class _Statements:
     def __init__(self, route: RouteQuery) -> None:
         self.route = route
         self.windows = WindowReader(route)
-        self.changes = ChangeReader(route.shape, route.output, route.declaration.skip_unchanged)
+        self.changes = ChangeReader(route)
         self.concerns = ConcernFinder(route.shape.table)
         self.shared: SharedReads[Step] = SharedReads()
         self.gathering: Gathering[Predicate, set[Predicate]] = Gathering()

@@ -11,7 +11,7 @@ is followed by one that is sent, so a limit may cut the list anywhere and nothin
 always matches at the head, however old the token is (G13).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -42,7 +42,7 @@ from wakeline.changelog import TrackedTable, changes, lookups, seals
 from wakeline.database import Connection, Statement, constant
 from wakeline.feeds.plain.batches import BatchStatements
 from wakeline.feeds.replies import Parts, encode_parts
-from wakeline.query import Predicate, Projection, Shape, Sql, json_in, lookup_of, stored_text
+from wakeline.query import Predicate, Projection, RouteQuery, Sql, json_in, lookup_of, stored_text
 
 _STRETCH = 50_000
 """The most positions that one statement scans, so that it soon gives its connection back."""
@@ -74,10 +74,12 @@ class LastChanges:
 
 
 class ChangeReader:
-    def __init__(self, shape: Shape, output: Sequence[str], skip_unchanged: bool) -> None:
+    def __init__(self, route: RouteQuery) -> None:
+        shape, output = route.shape, route.output
+        self._root = route.root
         self._shape, self._table = shape, shape.table
         self._output = output
-        self._skip_unchanged = skip_unchanged
+        self._skip_unchanged = route.declaration.skip_unchanged
         self._change = changes.alias("change")
         self._projection = Projection.of_change(shape, output, self._change)
         self._statements = BatchStatements(self._projection)
@@ -189,7 +191,7 @@ class ChangeReader:
         shown = {
             replace(each, oversized=False)
             for name in self._output
-            for each in self._shape.columns_behind(name)
+            for _, each in self._root.property(name).reads()
         }
         ours, theirs = (
             func.to_jsonb(array([json_in(each, column) for column in shown], type_=JSONB))
