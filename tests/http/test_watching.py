@@ -102,3 +102,29 @@ async def test_the_log_tells_of_refusals_and_failures_without_a_token_or_a_crede
     assert (failure["route"], "the disk is full" in failure["exception"]) == ("/orders/broken/:key", True)
     for secret in (token, good.split()[1], expired["authorization"].split()[1]):
         assert secret not in "".join(log)
+
+
+async def test_the_metrics_name_a_stalled_route_and_only_the_log_names_its_row(serve, sql, track, caplog):
+    await sql.execute("""
+        create table people (email text primary key);
+        create table visits (id int primary key, email text references people);
+        insert into people values ('ann@example.com');
+        insert into visits select generate_series(1, 3), 'ann@example.com';
+    """)
+    for table in ("people", "visits"):
+        await track(table)
+    manifest = """
+        components:
+          visits: { entity: { table: visits } }
+          people:
+            entity: { table: people, relations: { visits: { many: visits, by: { email: email } } } }
+            exposition:
+              /: { auth:anyone: true, GET: { endpoint: stream, io:output: [id, visits.id] } }
+    """
+    server = await serve(manifest, max_related_rows=2)
+
+    await (await server.http.get("/people/", headers=server.bearer("bob"))).read()
+
+    assert (await metric(server, "stalled"), "ann@example.com" in caplog.text) == (1, True)
+    for path in ("/metrics", "/ready", "/openapi.json", "/docs"):
+        assert "ann@" not in await (await server.http.get(path)).text()
