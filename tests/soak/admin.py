@@ -1,7 +1,8 @@
-"""Migrations, restores and bulk writes, none of which touches what a feed shows. So no token may expire."""
+"""Migrations, restores and bulk writes. Only those of the coupons' key may expire a token."""
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
+from itertools import cycle
 
 from tests.soak.writers import DATABASE_TROUBLE
 from tests.support.administration import HOLD_THE_SEAL_LOCK, connected, until_true
@@ -16,6 +17,7 @@ _WORK = {
     "columns added and filled": f"{_SPARE}; update accounts set spare = id",
     "columns renamed": f"{_SPARE}, drop if exists other; alter table accounts rename spare to other",
     "columns rewritten": f"{_SPARE}; alter table accounts alter spare type bigint using spare + 1",
+    "tables vacuumed in full": "vacuum full accounts",
     "bulk inserts": f"insert into accounts select generate_series(1001, {1000 + _BULK_ROWS}), 'vault'"
     " on conflict (id) do update set balance = accounts.balance + 1",
     "bulk deletes": "delete from accounts where branch = 'vault'",
@@ -25,6 +27,13 @@ _WORK = {
     "insert into restored table accounts; drop table accounts; alter table restored rename to accounts;"
     "select wakeline.track('accounts')",
 }
+_OTHER_KEY = "alter table coupons drop constraint coupons_pkey, add primary key"
+_KEYS = (
+    f"{_OTHER_KEY} (uid)",
+    f"{_OTHER_KEY} (code); alter table coupons alter code type text using 'no_' || number",
+    "alter table coupons alter code type numeric(6, 2) using number",
+    f"{_OTHER_KEY} (branch, code); alter table coupons alter code type integer using 100 - number",
+)
 
 
 class Admin:
@@ -44,6 +53,17 @@ class Admin:
                         await (sql.execute(_WORK[name]) if name else self._drop_behind_a_window(sql))
                     self._tally.count(f"administration: {name or 'columns dropped behind a window'}")
             self.tried_everything = True
+
+    async def keep_changing_keys(self, readers, pause_seconds):
+        """Its column, its type and its spelling."""
+        for migration in cycle(_KEYS):
+            await asyncio.sleep(pause_seconds * 2)
+            for reader in readers:
+                reader.may_read_again += 1
+            with suppress(*DATABASE_TROUBLE):
+                async with connected(self._url) as sql:
+                    await sql.execute(migration)
+                self._tally.count("administration: keys changed")
 
     async def _drop_behind_a_window(self, sql):
         """Two commits, a first window and the drop queue behind one another, and only then comes a seal."""

@@ -1,6 +1,7 @@
 """The tables and routes of a run. Money only moves inside a branch, so each branch always sums to 0."""
 
 BRANCHES = ("north", "south", "east")
+COUPONS = 30
 TABLES = f"""
     create table accounts (id integer primary key, branch text not null, balance integer not null default 0);
     create index on accounts (branch, id);
@@ -12,8 +13,14 @@ TABLES = f"""
     create index on tellers (login);
     create table receipts (id text primary key, writer text not null);
     create index on receipts (writer, id);
+    create table coupons (
+        code integer primary key, uid uuid not null default gen_random_uuid(),
+        number integer not null unique, branch text not null default 'north',
+        balance integer not null default 0
+    );
+    insert into coupons (code, number) select n, n from generate_series(1, {COUPONS}) n;
 """
-TRACKED = ("accounts", "branches", "tellers", "receipts")
+TRACKED = ("accounts", "branches", "tellers", "receipts", "coupons")
 MOST_ACCOUNTS = 150
 MANIFEST = """
     components:
@@ -48,6 +55,41 @@ MANIFEST = """
                 map:segments: { office.tellers.login: login }
                 io:output: [id, branch, balance, office.region, VERSION]
                 query: { limit: { value: 100, range: [1, 500] } }
+      ledger:
+        entity:
+          table: accounts
+          relations:
+            office: { one: branches, by: { branch: name } }
+          computed:
+            region: { from: office.region }
+            weighted: balance * (region + 1)
+        exposition:
+          /:
+            auth:anyone: true
+            GET:
+              endpoint: stream
+              io:output: [id, branch, balance, weighted, VERSION]
+              query:
+                criteria: branch!=vault;
+                search: [branch, office.tellers.login]
+                limit: { value: 100, range: [1, 500] }
+            /by-region:
+              GET:
+                endpoint: totals
+                query:
+                  criteria: branch!=vault;
+                  group: [region]
+                  totals: { holders: count, held: { sum: balance }, most: { max: weighted } }
+                  selectors: [balance]
+      coupons:
+        entity: { table: coupons }
+        exposition:
+          /:
+            auth:anyone: true
+            GET:
+              endpoint: stream
+              io:output: [id, number, branch, balance, VERSION]
+              query: { limit: { value: 100, range: [1, 500] } }
       tellers:
         entity: { table: tellers }
       branches:
@@ -56,6 +98,10 @@ MANIFEST = """
           relations:
             accounts: { many: accounts, by: { name: branch } }
             tellers: { many: tellers, by: { name: branch } }
+          computed:
+            holders: { count: accounts }
+            held: { sum: accounts.balance }
+            most: { max: accounts.balance }
           computed:
             held: { count: accounts }
             richest: { max: accounts.balance }
@@ -72,6 +118,11 @@ MANIFEST = """
               GET:
                 endpoint: stream
                 io:output: [id, held, richest, balance, VERSION]
+                query: { limit: { value: 100, range: [1, 500] } }
+            /sums:
+              GET:
+                endpoint: stream
+                io:output: [id, holders, held, most, VERSION]
                 query: { limit: { value: 100, range: [1, 500] } }
       receipts:
         entity: { table: receipts }

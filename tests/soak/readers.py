@@ -23,6 +23,12 @@ class Subscription:
     related: bool = False
     """Then an entry may come again, and differ, at the same VERSION."""
     top: int | None = None
+    offset: int | None = None
+    sort: str = "balance:desc"
+    """Of a list."""
+    search: str | None = None
+    totals: bool = False
+    opaque_ids: bool = False
 
 
 _ACCOUNTS = "select id::text, branch, balance from accounts where branch <> 'vault'"
@@ -46,6 +52,22 @@ _SUMS = """
     from branches left join accounts on branch = name group by name
 """
 _RICHEST = "order by balance desc, accounts.id desc limit 10"
+_LEDGER = """
+    select id::text, branch, balance, balance * (region + 1) as weighted
+    from accounts join branches on name = branch
+"""
+_SUMS = """
+    select name as id, count(id) as holders, coalesce(sum(balance), 0)::text as held, max(balance) as most
+    from branches left join accounts on name = branch group by name
+"""
+_BY_REGION = """
+    select region, count(*) as holders, sum(balance)::text as held, max(balance * (region + 1)) as most
+    from accounts join branches on name = branch where {} group by region
+"""
+_TOTALS = {"related": True, "totals": True, "opaque_ids": True}
+COUPONS = Subscription(
+    "/coupons", "select number, branch, balance from coupons", balanced=True, opaque_ids=True
+)
 RECEIPTS = Subscription("/receipts", "select id, writer from receipts")
 SUBSCRIPTIONS = [
     Subscription("/accounts", _ACCOUNTS, balanced=True),
@@ -65,6 +87,35 @@ SUBSCRIPTIONS = [
         "/accounts/weighted", f"select * from ({_WEIGHTED}) w where weighted > 0", "weighted>0", related=True
     ),
     Subscription("/receipts", f"{RECEIPTS.select} where writer = 'http0'", "writer==http0"),
+    COUPONS,
+    Subscription("/ledger", _LEDGER, balanced=True, related=True),
+    Subscription("/ledger", f"{_LEDGER} where balance * (region + 1) > 40", "weighted>40", related=True),
+    Subscription(
+        "/ledger",
+        f"{_LEDGER} where branch ~ 'th' and branch in (select branch from tellers)",
+        search="ANN th",
+        balanced=True,
+        related=True,
+    ),
+    Subscription(
+        "/ledger",
+        f"{_LEDGER} order by weighted desc, accounts.id desc offset 15 limit 10",
+        related=True,
+        top=10,
+        offset=15,
+        sort="weighted:desc",
+    ),
+    Subscription("/branches/sums", _SUMS, balanced=True, related=True),
+    Subscription(
+        "/branches/sums",
+        f"{_SUMS} order by holders desc, name desc limit 2",
+        balanced=True,
+        related=True,
+        top=2,
+        sort="holders:desc",
+    ),
+    Subscription("/ledger/by-region", _BY_REGION.format("true"), balanced=True, **_TOTALS),
+    Subscription("/ledger/by-region", _BY_REGION.format("balance > 0"), "balance>0", **_TOTALS),
 ]
 
 
@@ -74,7 +125,9 @@ class Reader(MemoryCopy):
     def __init__(self, name, subscription, chance, url, credential, retention_seconds, tally, limit=None):
         super().__init__()
         self._name = f"{name} ({subscription.path} {subscription.criteria or ''})"
-        self._subscription = subscription
+        self.subscription = subscription
+        self.may_read_again = 0
+        """How many 410s inside retention a migration or a deploy has made right."""
         self._chance = chance
         self._retention_seconds = retention_seconds
         self._tally = tally
@@ -93,8 +146,12 @@ class Reader(MemoryCopy):
         )
         asked = {"sort": chance.choice(["id:asc", "id:desc"]), "limit": limit or chance.choice(limits)}
         if subscription.top:
-            asked = {"sort": "balance:desc", "top": subscription.top}
-        self._feed = self.client.feed(subscription.path, copy=self, criteria=subscription.criteria, **asked)
+            asked = {"sort": subscription.sort, "top": subscription.top, "offset": subscription.offset}
+        elif subscription.totals:
+            asked = {}
+        self._feed = self.client.feed(
+            subscription.path, copy=self, criteria=subscription.criteria, search=subscription.search, **asked
+        )
         self._feed.subscribe(self._note_setback)
 
     async def follow(self):
@@ -130,11 +187,14 @@ class Reader(MemoryCopy):
     async def compare(self, selected):
         """G1, G5"""
         await self.catch_up()
-        rows = selected[self._subscription.select]
-        held = [{name: value for name, value in e.items() if name != "VERSION"} for e in self._feed.entries()]
+        rows = selected[self.subscription.select]
+        unknown = ("VERSION", "id") if self.subscription.opaque_ids else ("VERSION",)
+        held = [
+            {name: value for name, value in e.items() if name not in unknown} for e in self._feed.entries()
+        ]
         held, rows = ([json.dumps(each, sort_keys=True) for each in side] for side in (held, rows))
-        difference = {*held} ^ {*rows}
-        self._tally.require(not self._subscription.top or held == rows, f"G12: {self._name} is out of order.")
+        difference = (Counter(held) - Counter(rows)) + (Counter(rows) - Counter(held))
+        self._tally.require(not self.subscription.top or held == rows, f"G12: {self._name} is out of order.")
         self._tally.require(
             not difference, f"G1: {self._name} differs from its SELECT: {list(difference)[:5]}"
         )
@@ -152,7 +212,7 @@ class Reader(MemoryCopy):
         caught_up = moved.synced_at != (base and base.synced_at)
         if caught_up or not (base and base.token):
             self._current_at = self._asked_at
-        if caught_up and self._subscription.balanced:
+        if caught_up and self.subscription.balanced:
             self._check_sums()
         return stored
 
@@ -160,6 +220,12 @@ class Reader(MemoryCopy):
         """Every change that the token needs was sealed after `_current_at`."""
         age = time.monotonic() - self._current_at
         inside = age < self._retention_seconds - _SEALING_SECONDS
+        if self.may_read_again:
+            self._versions.clear()  # An id may have passed to another row.
+        if inside and self.may_read_again:
+            self.may_read_again -= 1
+            self._tally.count("410s for another key or manifest")
+            return
         self._tally.require(not inside, f"G9: {self._name} got 410 for a token of {age:.1f} seconds.")
         self._tally.count(f"410s {'inside' if inside else 'past'} retention")
 
@@ -167,7 +233,7 @@ class Reader(MemoryCopy):
         for id, version, entry in changes:
             if entry is not None:
                 known, as_known = self._versions.get(id, (0, None))
-                rises = version > known - self._subscription.related or entry == as_known
+                rises = version > known - self.subscription.related or entry == as_known
                 self._tally.require(rises, f"G7: {self._name} got {as_known}, and then {entry}.")
                 self._versions[id] = version, entry
 
@@ -175,7 +241,7 @@ class Reader(MemoryCopy):
         sums = Counter()
         for entry in self._feed.entries():
             for account in entry.get("accounts", [entry]):
-                sums[entry.get("branch", entry["id"])] += account["balance"]
+                sums[entry.get("branch", entry["id"])] += int(account.get("held") or account["balance"])
         self._tally.require(not any(sums.values()), f"G3: {self._name} shows half a transaction: {sums}")
         self._tally.count("checks that no transaction is half there")
 

@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import asyncpg
@@ -19,7 +20,8 @@ from tests.soak import bank, clerks
 from tests.soak.admin import Admin
 from tests.soak.browser import BrowserClient
 from tests.soak.faults import Faults
-from tests.soak.readers import RECEIPTS, SUBSCRIPTIONS, Reader
+from tests.soak.readers import COUPONS, RECEIPTS, SUBSCRIPTIONS, Reader
+from tests.soak.rollout import ROLLED, Rollout
 from tests.soak.tally import Tally
 from tests.soak.writers import DATABASE_TROUBLE, Writers
 from tests.support.postgres import Clusters
@@ -67,21 +69,21 @@ async def soak(plan):
         credential = bearer("soak", lifetime=plan.seconds + 3600)["authorization"].split()[1]
         http = await exits.enter_async_context(Client(network.url, credential=lambda _: credential))
         writers, readers = Writers(tally), []
+
+        async def new_reader(subscription=SUBSCRIPTIONS[0], url=servers[-1].url, limit=500):
+            name = f"client {len(readers)}"
+            arguments = plan.chance(name), url, credential, plan.retention_seconds, tally
+            readers.append(reader := Reader(name, subscription, *arguments, limit=limit))
+            await exits.enter_async_context(reader.client)
+            return reader
+
         for number in range(plan.clients):
-            name = f"client {number}"
-            subscription = RECEIPTS if number == 0 else SUBSCRIPTIONS[number % len(SUBSCRIPTIONS)]
-            readers.append(
-                Reader(
-                    name,
-                    subscription,
-                    plan.chance(name),
-                    network.url,
-                    credential,
-                    plan.retention_seconds,
-                    tally,
-                )
+            await new_reader(
+                SUBSCRIPTIONS[number % len(SUBSCRIPTIONS)] if number else RECEIPTS, network.url, None
             )
-            await exits.enter_async_context(readers[-1].client)
+        rollout = await exits.enter_async_context(Rollout(folder, primary.url, tally))
+        rolled = [await new_reader(ROLLED, rollout.url, None) for _ in range(4)]
+        of_coupons = [reader for reader in readers if reader.subscription is COUPONS]
 
         staff = [
             exits.enter_context(
@@ -90,13 +92,6 @@ async def soak(plan):
             for name in ("clerk0", "clerk1", "clerk2")
         ]
 
-        async def new_reader():
-            name = f"client {len(readers)}"
-            arguments = plan.chance(name), servers[-1].url, credential, plan.retention_seconds, tally
-            readers.append(Reader(name, SUBSCRIPTIONS[0], *arguments, limit=500))
-            await exits.enter_async_context(readers[-1].client)
-            return readers[-1]
-
         browser = await exits.enter_async_context(BrowserClient(network.url, plan.seed, tally))
         admin = Admin(primary.url, plan.chance("admin"), tally, new_reader)
         habits = (Reader.follow, Reader.poll, Reader.nap, Reader.poll)
@@ -104,6 +99,8 @@ async def soak(plan):
             plan,
             faults,
             admin,
+            partial(rollout.roll, rolled, plan.seconds_between_faults),
+            admin.keep_changing_keys(of_coupons, plan.seconds_between_faults),
             *(writers.in_sql(f"sql{n}", plan.chance(f"sql{n}"), primary.url) for n in range(4)),
             *(writers.over_http(f"http{n}", plan.chance(f"http{n}"), http) for n in range(2)),
             readers[0].audit(writers.acknowledged),
@@ -120,6 +117,8 @@ async def soak(plan):
                 False, f"Not every client had caught up {_RECKONING_SECONDS} s after the last fault."
             )
         for server in servers:
+            tally.require(server.process.returncode is None, "A server ended.")
+        for server in (*servers, *rollout.servers):
             _read_log(server, tally)
     return tally
 
@@ -156,18 +155,20 @@ async def _start_servers(exits, folder, plan, primary, standby):
     ]
 
 
-async def _while_faults_go_on(plan, faults, admin, *activities):
+async def _while_faults_go_on(plan, faults, admin, roll, *activities):
     async with asyncio.TaskGroup() as group:
         tasks = [
             group.create_task(activity)
             for activity in (*activities, admin.keep_working(plan.seconds_between_faults))
         ]
         deadline = time.monotonic() + plan.seconds
+        rolling = group.create_task(roll(lambda: time.monotonic() > deadline))
         while time.monotonic() < deadline:
             await faults.one_of_each(plan.seconds_between_faults)
         await asyncio.sleep(plan.seconds_between_faults)
         while not admin.tried_everything:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
+        await rolling
         for task in tasks:
             task.cancel()
 
@@ -178,7 +179,9 @@ async def _reckon(url, writers, readers, tally, staff, browser):
         # A write that was cut off may still be on its way. It has ended once this lock is granted.
         async with sql.transaction():
             await sql.execute(f"lock table {', '.join(bank.TRACKED)} in share mode")
-            selected = {each.select: await _entries(sql, each.select) for each in (RECEIPTS, *SUBSCRIPTIONS)}
+            selected = {
+                each.select: await _entries(sql, each.select) for each in (RECEIPTS, ROLLED, *SUBSCRIPTIONS)
+            }
             await asyncio.gather(*(reader.compare(selected) for reader in readers))
         for clerk in staff:
             await clerk.compare(sql)
@@ -206,6 +209,5 @@ async def _connect_once_back(url):
 
 def _read_log(server, tally):
     """A fault may be logged, but none is a reason for a traceback."""
-    tally.require(server.process.returncode is None, "A server ended.")
     for line in server.log().splitlines():
         tally.require(line.startswith("{") and "exception" not in json.loads(line), f"Logged: {line}")

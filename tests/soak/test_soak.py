@@ -13,6 +13,9 @@ async def test_every_promise_holds_through_one_fault_of_each_kind():
         "acknowledged writes that are there",
         "queued writes applied once",
         "changes pruned",
+        "administration: keys changed",
+        "manifests rolled back",
+        "410s for another key or manifest",
         "faults: client connections cut",
     ):
         assert tally.counts[happened]

@@ -5,7 +5,7 @@ from itertools import count
 
 import asyncpg
 
-from tests.soak.bank import BRANCHES, MOST_ACCOUNTS
+from tests.soak.bank import BRANCHES, COUPONS, MOST_ACCOUNTS
 from wakeline.client import ConnectionLost, Rejection
 
 DATABASE_TROUBLE = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -58,6 +58,8 @@ class Writers:
                 await asyncio.sleep(chance.choices([0, 0.02, 1], [80, 19, 1])[0])
             if chance.random() < 0.2:
                 await _reorganize(connection, chance)
+            if chance.random() < 0.3:
+                await _trade_coupons(connection, chance)
             keep = chance.random() > 0.1
         except (
             asyncpg.TransactionRollbackError,
@@ -103,6 +105,15 @@ async def _move_money(connection, chance):
             "update accounts set id = $2 where id = $1 and not exists (select from accounts where id = $2)",
             *(payee, some_id),
         )
+
+
+async def _trade_coupons(connection, chance):
+    """By their numbers, since their key keeps changing."""
+    await connection.execute(
+        "update coupons set balance = balance + case number when $1 then 1 else -1 end"
+        " where number in ($1, $2)",
+        *chance.sample(range(1, COUPONS + 1), 2),
+    )
 
 
 async def _reorganize(connection, chance):

@@ -11,13 +11,16 @@ class Relay:
 
     def __init__(self, *urls):
         self._first = urlsplit(urls[0])
-        self._targets = cycle(map(urlsplit, urls))
+        self.lead_to(*urls)
         self.flowing = asyncio.Event()
         self.flowing.set()
         self.passes_closes = True
         self.closes_held = 0
         self.connections = []
         """A task each. Cancelling it cuts the connection."""
+
+    def lead_to(self, *urls):
+        self._targets = cycle(map(urlsplit, urls))
 
     async def __aenter__(self):
         self._listener = await asyncio.start_server(self._accept, "127.0.0.1", 0, backlog=1024)
