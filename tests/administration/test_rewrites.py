@@ -1,11 +1,14 @@
 """A table that gets a new file is compared only where its values can have changed (G8, G9)."""
 
+import asyncio
+
 import pytest
 
-from tests.support.administration import equal
-from tests.support.feeds import ORDERS, selected
+from tests.support.administration import SHOWN, equal
+from tests.support.feeds import ORDERS, selected, summary
 from wakeline.admin import verify
 from wakeline.changelog import tracked_tables
+from wakeline.changelog.sealer import Sealer
 
 FORTY = "insert into orders (id, total) select g, g from generate_series(1, 40) g"
 WORK = """
@@ -73,3 +76,59 @@ async def test_another_expression_for_the_generated_column_of_a_partition_is_not
     await sql.execute("alter table low alter n set expression as (2)")
     await copy.recover()
     assert copy.rows("id", "n") == await selected(sql, "select id::text, n from orders")
+
+
+@pytest.fixture
+def held_back(monkeypatch):
+    """No column is compared until this event is set."""
+    released, work = asyncio.Event(), Sealer._work
+
+    async def after_release(self, id, progress, *, early, **options):
+        if not early:
+            await released.wait()
+        return await work(self, id, progress, early=early, **options)
+
+    monkeypatch.setattr(Sealer, "_work", after_release)
+    return released
+
+
+async def test_while_a_column_settles_only_the_feeds_that_use_it_wait(
+    held_back, small_steps, orders, sql, copy_of, database
+):
+    await sql.execute(FORTY)
+    narrow = copy_of(output=("id", "status", "VERSION"))
+    users = [
+        copy_of(output=(*SHOWN, "VERSION")),
+        copy_of(),
+        copy_of(output=("id",), criteria="total>40"),
+        copy_of(output=("id",), query={"top": 3, "sort": "total:desc"}, selectors=("total",)),
+    ]
+    for copy in (narrow, *users):
+        await copy.pull()
+    await sql.execute(f"update orders set status = 'paid' where id = 1; {RETYPE}")
+    waiting = [asyncio.create_task(copy.recover()) for copy in users]
+
+    assert summary(await narrow.pull()) == ["1@2"]
+    await sql.execute("update orders set status = 'paid' where id = 2; delete from orders where id = 3")
+    assert sorted(summary(await narrow.pull())) == ["-3", "2@2"]
+    assert len(await copy_of(output=("id", "status")).pull()) == 39
+    assert not any(task.done() for task in waiting)
+
+    held_back.set()
+    assert await asyncio.gather(*waiting) == [False] * 4
+    assert await equal(users[0], sql)
+    assert users[2].rows("id") == await selected(sql, "select id::text from orders where total > 40")
+    assert await narrow.pull() == []
+    assert (await verify(database, *await tracked_tables(database))).entities == 0
+
+
+async def test_a_truncate_while_a_column_settles_stops_every_feed_until_it_is_compared(
+    held_back, orders, sql, copy_of
+):
+    await sql.execute(FORTY)
+    narrow = copy_of(output=("id", "status", "VERSION"))
+    await narrow.pull()
+    await sql.execute(RETYPE)
+    assert await narrow.pull() == []
+    await sql.execute("truncate orders")
+    assert len(await narrow.pull()) == 40 and not narrow.entries

@@ -48,39 +48,24 @@ MANIFEST = """
               GET:
                 endpoint: stream
                 io:output: [id, branch, balance, weighted, office.richest, VERSION]
-                query: { criteria: branch!=vault;, limit: { value: 100, range: [1, 500] } }
-            /of/:login:
-              GET:
-                endpoint: stream
-                map:segments: { office.tellers.login: login }
-                io:output: [id, branch, balance, office.region, VERSION]
-                query: { limit: { value: 100, range: [1, 500] } }
-      ledger:
-        entity:
-          table: accounts
-          relations:
-            office: { one: branches, by: { branch: name } }
-          computed:
-            region: { from: office.region }
-            weighted: balance * (region + 1)
-        exposition:
-          /:
-            auth:anyone: true
-            GET:
-              endpoint: stream
-              io:output: [id, branch, balance, weighted, VERSION]
-              query:
-                criteria: branch!=vault;
-                search: [branch, office.tellers.login]
-                limit: { value: 100, range: [1, 500] }
+                query:
+                  criteria: branch!=vault;
+                  search: [branch, office.tellers.login]
+                  limit: { value: 100, range: [1, 500] }
             /by-region:
               GET:
                 endpoint: totals
                 query:
                   criteria: branch!=vault;
                   group: [region]
-                  totals: { holders: count, held: { sum: balance }, most: { max: weighted } }
+                  totals: { holders: count, balance: { sum: balance }, most: { max: weighted } }
                   selectors: [balance]
+            /of/:login:
+              GET:
+                endpoint: stream
+                map:segments: { office.tellers.login: login }
+                io:output: [id, branch, balance, office.region, VERSION]
+                query: { limit: { value: 100, range: [1, 500] } }
       coupons:
         entity: { table: coupons }
         exposition:
@@ -99,10 +84,6 @@ MANIFEST = """
             accounts: { many: accounts, by: { name: branch } }
             tellers: { many: tellers, by: { name: branch } }
           computed:
-            holders: { count: accounts }
-            held: { sum: accounts.balance }
-            most: { max: accounts.balance }
-          computed:
             held: { count: accounts }
             richest: { max: accounts.balance }
             exact_balance: { sum: accounts.balance }
@@ -118,11 +99,6 @@ MANIFEST = """
               GET:
                 endpoint: stream
                 io:output: [id, held, richest, balance, VERSION]
-                query: { limit: { value: 100, range: [1, 500] } }
-            /sums:
-              GET:
-                endpoint: stream
-                io:output: [id, holders, held, most, VERSION]
                 query: { limit: { value: 100, range: [1, 500] } }
       receipts:
         entity: { table: receipts }

@@ -52,16 +52,8 @@ _SUMS = """
     from branches left join accounts on branch = name group by name
 """
 _RICHEST = "order by balance desc, accounts.id desc limit 10"
-_LEDGER = """
-    select id::text, branch, balance, balance * (region + 1) as weighted
-    from accounts join branches on name = branch
-"""
-_SUMS = """
-    select name as id, count(id) as holders, coalesce(sum(balance), 0)::text as held, max(balance) as most
-    from branches left join accounts on name = branch group by name
-"""
 _BY_REGION = """
-    select region, count(*) as holders, sum(balance)::text as held, max(balance * (region + 1)) as most
+    select region, count(*) as holders, sum(balance)::text as balance, max(balance * (region + 1)) as most
     from accounts join branches on name = branch where {} group by region
 """
 _TOTALS = {"related": True, "totals": True, "opaque_ids": True}
@@ -88,34 +80,30 @@ SUBSCRIPTIONS = [
     ),
     Subscription("/receipts", f"{RECEIPTS.select} where writer = 'http0'", "writer==http0"),
     COUPONS,
-    Subscription("/ledger", _LEDGER, balanced=True, related=True),
-    Subscription("/ledger", f"{_LEDGER} where balance * (region + 1) > 40", "weighted>40", related=True),
     Subscription(
-        "/ledger",
-        f"{_LEDGER} where branch ~ 'th' and branch in (select branch from tellers)",
+        "/accounts/weighted",
+        f"{_WEIGHTED} where branch ~ 'th' and branch in (select branch from tellers)",
         search="ANN th",
         balanced=True,
         related=True,
     ),
     Subscription(
-        "/ledger",
-        f"{_LEDGER} order by weighted desc, accounts.id desc offset 15 limit 10",
+        "/accounts/weighted",
+        f"{_WEIGHTED} order by weighted desc, accounts.id desc offset 15 limit 10",
         related=True,
         top=10,
         offset=15,
         sort="weighted:desc",
     ),
-    Subscription("/branches/sums", _SUMS, balanced=True, related=True),
     Subscription(
         "/branches/sums",
-        f"{_SUMS} order by holders desc, name desc limit 2",
-        balanced=True,
+        f"{_SUMS} order by held desc, name desc limit 2",
         related=True,
         top=2,
-        sort="holders:desc",
+        sort="held:desc",
     ),
-    Subscription("/ledger/by-region", _BY_REGION.format("true"), balanced=True, **_TOTALS),
-    Subscription("/ledger/by-region", _BY_REGION.format("balance > 0"), "balance>0", **_TOTALS),
+    Subscription("/accounts/by-region", _BY_REGION.format("true"), balanced=True, **_TOTALS),
+    Subscription("/accounts/by-region", _BY_REGION.format("balance > 0"), "balance>0", **_TOTALS),
 ]
 
 
@@ -241,7 +229,7 @@ class Reader(MemoryCopy):
         sums = Counter()
         for entry in self._feed.entries():
             for account in entry.get("accounts", [entry]):
-                sums[entry.get("branch", entry["id"])] += int(account.get("held") or account["balance"])
+                sums[entry.get("branch", entry["id"])] += int(account["balance"])
         self._tally.require(not any(sums.values()), f"G3: {self._name} shows half a transaction: {sums}")
         self._tally.count("checks that no transaction is half there")
 
