@@ -102,10 +102,12 @@ async def test_while_a_column_settles_only_the_feeds_that_use_it_wait(
         copy_of(),
         copy_of(output=("id",), criteria="total>40"),
         copy_of(output=("id",), query={"top": 3, "sort": "total:desc"}, selectors=("total",)),
+        copy_of(output=("id",), created="placed_at", query={"sort": "CREATED"}),
     ]
     for copy in (narrow, *users):
         await copy.pull()
     await sql.execute(f"update orders set status = 'paid' where id = 1; {RETYPE}")
+    await sql.execute("alter table orders alter placed_at type timestamp")
     waiting = [asyncio.create_task(copy.recover()) for copy in users]
 
     assert summary(await narrow.pull()) == ["1@2"]
@@ -115,7 +117,7 @@ async def test_while_a_column_settles_only_the_feeds_that_use_it_wait(
     assert not any(task.done() for task in waiting)
 
     held_back.set()
-    assert await asyncio.gather(*waiting) == [False] * 4
+    assert await asyncio.gather(*waiting) == [False] * 5
     assert await equal(users[0], sql)
     assert users[2].rows("id") == await selected(sql, "select id::text from orders where total > 40")
     assert await narrow.pull() == []

@@ -188,15 +188,15 @@ class Reader(MemoryCopy):
         )
         self._tally.count("copies equal to their SELECT", not difference)
 
-    async def commit(self, base, moved, changes):
-        changes = list(changes)
+    async def commit(self, download, moved, changes):
+        base, changes = download.stored, list(changes)
         if moved.token is None:
             self._check_expiry()
         else:
             self._check_versions(changes)
             self._tally.count("replies stored")
             self._tally.count("parts stored", len(changes))
-        stored = await super().commit(base, moved, changes)
+        stored = await super().commit(download, moved, changes)
         caught_up = moved.synced_at != (base and base.synced_at)
         if caught_up or not (base and base.token):
             self._current_at = self._asked_at

@@ -54,7 +54,7 @@ class Copy:
         for part in parts:
             if "entry" in part:
                 self.entries[part["entry"]["id"]] = part["entry"]
-            else:
+            elif "removed" in part:
                 self.entries.pop(part["removed"], None)
 
     async def pull(self):

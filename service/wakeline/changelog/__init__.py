@@ -1,6 +1,6 @@
 """Every committed change to the tracked tables, in one order. The database functions are in `sql`."""
 
-from wakeline.changelog.changelog import Changelog
+from wakeline.changelog.changelog import Changelog, no_columns
 from wakeline.changelog.heads import (
     Cut,
     Head,
@@ -45,6 +45,7 @@ __all__ = [
     "leading_columns",
     "lookups",
     "metadata",
+    "no_columns",
     "prune",
     "replaced_ids",
     "seals",

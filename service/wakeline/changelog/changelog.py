@@ -25,6 +25,11 @@ UsedColumns: TypeAlias = Callable[[Cut], Awaitable[Iterable[Column]]]
 """The columns that a reader would use at a cut."""
 
 
+async def no_columns(_: Cut) -> Iterable[Column]:
+    """For one who needs only the position."""
+    return ()
+
+
 class Changelog:
     """Tables are named as in SQL. While it is open, it seals and prunes them all in the background."""
 

@@ -110,7 +110,8 @@ class Feed:
     async def columns_used(self, cut: Cut) -> list[Column]:
         """A cut need not wait for a migration of any other."""
         route = await self._resolver.at(self._changelog.database, cut)
-        used = route.root.uses([*route.names, *route.output])
+        sortable = {"CREATED"} & route.root.shape.moments.keys()  # Also where the route does not name it.
+        used = route.root.uses([*route.names, *route.output, *sortable])
         return [column for columns in used.values() for column in columns.values()]
 
     async def open(self, request: FeedRequest, ending: "asyncio.Future[Any] | None" = None) -> FeedReply:

@@ -17,7 +17,7 @@ from tempfile import SpooledTemporaryFile
 
 import asyncpg
 
-from wakeline.changelog import Head, Seal, SnapshotCheck
+from wakeline.changelog import Head, Seal, SnapshotCheck, no_columns
 from wakeline.database import Connection
 from wakeline.feeds.plain.batches import read_naming_oversized
 from wakeline.feeds.plain.bookmark import Cursor, PlainBookmark
@@ -142,7 +142,7 @@ class WindowedRead(Reading):
 
     async def _newest_head(self) -> Head:
         name = self.goal.selection.route.declaration.entity.table
-        head = (await self._snapshots.changelog.cut([name], lambda _: ()))[name]
+        head = (await self._snapshots.changelog.cut([name], no_columns))[name]
         if head.boot != self._head.boot or head.table.id != self._head.table.id:
             raise Moved
         return head
