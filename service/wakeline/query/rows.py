@@ -6,7 +6,7 @@ user's own indexes do the joins. A row that is wanted by its key comes from the 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
@@ -85,7 +85,9 @@ class ImageRow:
 class RowsAt:
     """For one statement, which takes each table's position as its `parameter`."""
 
-    def __init__(self, cut: str, uses: Uses) -> None:
+    def __init__(self, cut: str, uses: Uses, unchanged: Collection[int] = ()) -> None:
+        """The tables with an id in `unchanged` are as they were at the cut, and are read as they are."""
+        self._unchanged = unchanged
         self._cut = cut
         self._uses = uses
         self._changed: dict[tuple[TableNode, ChangeFinder], ChangedRows] = {}
@@ -106,6 +108,8 @@ class RowsAt:
         return fenced(inner(*values, last.c.version.label(_VERSION)).where(last.c.image.is_not(None)))
 
     def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
+        if node.shape.table.id in self._unchanged:
+            return LIVE.having(node, wanted)
         shape, finder = node.shape, ChangeFinder(node.shape, tuple((own, of) for own, _, of in wanted))
         if finder.by_key:
             key = inner(*{own.name: value.label(own.name) for own, value, _ in wanted}.values()).lateral()

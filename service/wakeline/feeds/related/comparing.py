@@ -51,9 +51,15 @@ async def compare(
     count: int,
     *,
     resend: bool = False,
+    unchanged: frozenset[int] = frozenset(),
 ) -> Compared:
-    """Stops at `count` parts, or when the page is full. Without an older cut, all of `ids` must match."""
-    statement = span.selection.statement(_page, span.old is not None, span.scope_has_moved)
+    """Stops at `count` parts, or when the page is full. Without an older cut, all of `ids` must match.
+
+    `unchanged` has the ids of tables that nobody has written to since the newer cut.
+    """
+    statement = span.selection.statement(_page, span.old is not None, span.scope_has_moved, unchanged)
+    # The statement leaves the planner no choice, and planning it would take a tenth of a page's time.
+    await connection.execute("set local plan_cache_mode = force_generic_plan")
     values = {"count": count, "resend": resend, **span.values}
     try:
         lines, *facts = await statement.fetchrow(connection, ids=encode(ids).decode(), **values)
@@ -74,7 +80,7 @@ async def compare(
     return Compared(lines or b"", *facts)
 
 
-def _page(selection: Selection, has_old: bool, guarded: bool) -> Select[Any]:
+def _page(selection: Selection, has_old: bool, guarded: bool, unchanged: frozenset[int]) -> Select[Any]:
     """A recursive query is the one loop that can stop at a number of bytes, with no work on the rest."""
     ids = select(cast_to(cast_to(bindparam("ids"), "text"), "jsonb")).scalar_subquery()
     zero = cast(constant(0), Integer)
@@ -88,7 +94,7 @@ def _page(selection: Selection, has_old: bool, guarded: bool) -> Select[Any]:
     ).cte("page", recursive=True)
     so_far = page.alias("so_far")
     given = fenced(inner(ids.op("->>", return_type=Text)(so_far.c.read).collate("C").label("id")))
-    next_one = _outcome(selection, given.c.id, has_old, guarded)
+    next_one = _outcome(selection, given.c.id, has_old, guarded, unchanged)
     page = page.union_all(
         select(
             so_far.c.read + constant(1),
@@ -112,9 +118,11 @@ def _page(selection: Selection, has_old: bool, guarded: bool) -> Select[Any]:
     )
 
 
-def _outcome(selection: Selection, id: Sql, has_old: bool, guarded: bool) -> FromClause:
+def _outcome(
+    selection: Selection, id: Sql, has_old: bool, guarded: bool, unchanged: frozenset[int]
+) -> FromClause:
     """Always one row."""
-    root, rows = selection.root, RowsAt("new", selection.uses)
+    root, rows = selection.root, RowsAt("new", selection.uses, unchanged)
     row = rows.with_id(root, id)
     entity = Nesting(rows, selection.route.limits.max_related_rows).entity(root, selection.output, row)
     new = inner(entity.label("entity"), rows.version(root, row).label("version")).select_from(row)

@@ -4,11 +4,13 @@ A first read is the difference from nothing. The cut that a difference leads to 
 so the token says exactly what the copy holds: the newer cut up to its cursor, and the older one beyond.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
+from wakeline.changelog import SnapshotCheck
 from wakeline.database import Connection
 from wakeline.feeds.related import candidates
 from wakeline.feeds.related.candidates import all_candidates, fewest_candidates
@@ -111,14 +113,25 @@ class _DifferenceRead(Reading):
             ):
                 return Compared(), DifferenceBookmark(span.now)
             at = DifferenceBookmark(at.old, span.now, resend=at.withheld_at is not None)
-        return await self._reads.read(span, needs, lambda connection: self._read(connection, span, at, count))
+        return await self._reads.read(span, needs, partial(self._read, span, at, count))
 
     async def _read(
-        self, connection: Connection, span: Span, at: DifferenceBookmark, count: int
+        self,
+        span: Span,
+        at: DifferenceBookmark,
+        count: int,
+        connection: Connection,
+        checks: Sequence[SnapshotCheck],
     ) -> tuple[Compared, DifferenceBookmark]:
         wanted = count if at.old is None else _PAGE  # A candidate may turn out to have no part.
         ids, to_the_end = await self._next_ids(connection, span, at, wanted)
-        page = await compare(connection, span, ids, count, resend=at.resend) if ids else Compared()
+        # Each set of tables has a statement of its own to compile, which pays only in a first read.
+        unchanged = span.unchanged_tables(checks) if at.old is None else frozenset()
+        page = (
+            await compare(connection, span, ids, count, resend=at.resend, unchanged=unchanged)
+            if ids
+            else Compared()
+        )
         if page.oversized:  # If it has been mended since, the next difference sends it.
             since, id = span.between(span.new, span.now), ids[page.read - 1]
             if span.new == span.now or (await compare(connection, since, [id], 1)).oversized:

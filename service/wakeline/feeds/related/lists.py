@@ -5,7 +5,6 @@ the client has. That needs no sort key in the token, so any sort will do.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.json import encode
@@ -76,8 +75,8 @@ class _ListRead(Reading):
 
     async def step(self, most: int) -> Step:
         span, unsent = self._span, self._unsent
-        if unsent:
-            parts, unsent = await self._reads.read(span, self.needs, partial(self._send, unsent))
+        if rest := unsent:
+            parts, unsent = await self._reads.read(span, self.needs, lambda on, _: self._send(rest, on))
         elif self._held and self._held.cut == span.now and self._is_held(self._held):
             return Step(Parts(), self._held, True)
         else:
@@ -96,7 +95,7 @@ class _ListRead(Reading):
         if held and self._is_held(held) and await self._reads.tenants.is_unaffected(span, self.needs):
             return Parts(), self._unchanged(held)
 
-        async def read(connection: Connection) -> tuple[Parts, _Unsent]:
+        async def read(connection: Connection, _: object) -> tuple[Parts, _Unsent]:
             return await self._send(await self._difference(connection), connection)
 
         return await self._reads.read(span, self.needs, read)

@@ -6,11 +6,12 @@ kept nothing reads the newest cut once, and goes back from there to the token's.
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
 import asyncpg
 
+from wakeline.changelog import SnapshotCheck
 from wakeline.database import Connection
 from wakeline.feeds.related.candidates import Candidates, fewest_candidates
 from wakeline.feeds.related.spans import Seals, Span
@@ -57,12 +58,14 @@ class RelatedReads:
         self.shared: SharedReads[Any] = SharedReads()
         self.cache: Cache[Any] = Cache(_CACHE_BYTES)
 
-    async def read(self, span: Span, needs: Needs, read: Callable[[Connection], Awaitable[T]]) -> T:
+    async def read(
+        self, span: Span, needs: Needs, read: Callable[[Connection, Sequence[SnapshotCheck]], Awaitable[T]]
+    ) -> T:
         """A token's cuts are fixed, so what fails on them would fail for ever. That is a 410 (G8)."""
 
-        async def in_time(connection: Connection) -> T:
+        async def in_time(connection: Connection, checks: Sequence[SnapshotCheck]) -> T:
             try:
-                return await read(connection)
+                return await read(connection, checks)
             except asyncpg.QueryCanceledError:
                 if span.changes < _FAR_BEHIND:
                     raise
@@ -70,7 +73,7 @@ class RelatedReads:
                 raise expired("pruned", reason) from None
 
         try:
-            return await self.snapshots.read(needs, in_time)
+            return await self.snapshots.read_with_checks(needs, in_time)
         except FORMULA_ERRORS as error:
             raise await self._cause_of(error, span) from error
 

@@ -1,10 +1,11 @@
 """The cuts that one statement reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeAlias
 
-from wakeline.changelog import Seal
+from wakeline.changelog import Seal, SnapshotCheck
 from wakeline.feeds.steps import Goal
 from wakeline.query import RowsAt, Selection
 
@@ -51,3 +52,8 @@ class Span:
     def scope_has_moved(self) -> bool:
         seals = zip(self.selection.tables, self.new, self.now, strict=True)
         return any(new != now for table, new, now in seals if table.id in self.selection.scope_tables)
+
+    def unchanged_tables(self, checks: Sequence[SnapshotCheck]) -> frozenset[int]:
+        """The ids of those that a snapshot sees as they were at the newer cut."""
+        tables = zip(self.selection.tables, self.new, checks, strict=True)
+        return frozenset(table.id for table, seal, seen in tables if seen.seal == seal and not seen.unsealed)

@@ -71,7 +71,7 @@ class _TotalsRead(Reading):
         if span.old and await self._reads.tenants.is_unaffected(span, self.needs):
             self._reads.keep_unchanged(span.selection, span)
             return [Parts()]
-        return list(_paged(await self._reads.read(span, self.needs, self._difference)))
+        return list(_paged(await self._reads.read(span, self.needs, lambda on, _: self._difference(on))))
 
     async def _difference(self, connection: Connection) -> list[bytes]:
         span, grouping, most = self._span, self._grouping, self._max_groups
