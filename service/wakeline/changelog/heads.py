@@ -74,6 +74,7 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
     seal: Seal
     horizon: int
     forgotten: int
+    keys: tuple[SigningKey, ...]
     boot: str
 
 
@@ -142,5 +143,6 @@ def _checked(state: Any, head: Head, witness: Seal, mark: str | None) -> Snapsho
         seal=seen.seal,
         horizon=seen.horizon,
         forgotten=seen.forgotten,
+        keys=seen.keys,
         boot=seen.boot,
     )

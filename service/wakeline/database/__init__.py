@@ -9,9 +9,9 @@ from wakeline.database.statements import (
     Statement,
     Statements,
     by_column,
-    by_column_within,
     constant,
     identifier,
+    json_array,
     with_values,
 )
 from wakeline.database.transactions import ANY_ENTITY, Engines, ScopeCheck, Transaction
@@ -37,7 +37,6 @@ __all__ = [
     "Transaction",
     "Violation",
     "by_column",
-    "by_column_within",
     "constant",
     "driver_error",
     "driver_urls",
@@ -45,6 +44,7 @@ __all__ = [
     "is_about_other_rows",
     "is_raised",
     "is_violation",
+    "json_array",
     "move_sequence_past",
     "row_violation",
     "setup_error",

@@ -7,12 +7,9 @@ from sqlalchemy import (
     BindParameter,
     ClauseElement,
     ColumnElement,
-    FromClause,
     SelectBase,
     Text,
-    case,
     cast,
-    exists,
     func,
     literal_column,
     null,
@@ -83,35 +80,12 @@ def with_values(statement: ClauseElement, values: Mapping[str, Any]) -> str:
 
 def by_column(statement: SelectBase) -> SelectBase:
     """One row, with a JSON array under each column's name. Nothing in between could change the order."""
-    return select(*_arrays(statement.subquery("rows")))
+    return select(*(json_array(column).label(column.name) for column in statement.subquery("rows").c))
 
 
-def by_column_within(
-    statement: SelectBase,
-    count: ColumnElement[Any],
-    size: Callable[[FromClause], ColumnElement[Any]],
-    max_bytes: int,
-) -> SelectBase:
-    """As `by_column`, of a statement with up to `count` rows, each of which has a `size` in bytes.
-
-    Unless they are sure to fit in 4 times `max_bytes`, the arrays end with the row that reaches it, and the
-    rows after that are never computed. One more column, `full`, says whether they ended so.
-    """
-    rows = statement.cte("rows").prefix_with("materialized")
-    number, total = (each.over(rows=(None, 0)) for each in (func.row_number(), func.sum(size(rows))))
-    so_far = select(number.label("rows"), total.label("bytes")).select_from(rows).subquery("so_far")
-    reaching = select(so_far.c.rows).where(so_far.c.bytes >= constant(max_bytes)).limit(constant(1))
-    # Adding up costs narrow rows a quarter of their time.
-    wide = exists().select_from(rows).where(size(rows) > constant(4 * max_bytes).op("/")(count))
-    kept = (
-        select(case((wide, reaching.scalar_subquery())).label("rows")).cte("kept").prefix_with("materialized")
-    )
-    last = select(kept).scalar_subquery()
-    return select(*_arrays(select(rows).limit(last).subquery("fitting")), last.is_not(None).label("full"))
-
-
-def _arrays(rows: FromClause) -> list[ColumnElement[Any]]:
-    return [func.coalesce(cast(func.json_agg(c), Text), constant("[]")).label(c.name) for c in rows.c]
+def json_array(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """An aggregate: the column's values, as the text of a JSON array."""
+    return func.coalesce(cast(func.json_agg(column), Text), constant("[]"))
 
 
 def constant(value: str | int) -> ColumnElement[Any]:

@@ -102,6 +102,6 @@ def encode_parts(entities: Iterable[object], removed: Sequence[str | None] = ())
     Given an iterator, an entity is an object only while it is encoded, which spares the processor's cache.
     """
     parts: Iterable[object] = map(_Entry, entities)
-    if removed.count(None) < len(removed):
+    if removed:
         parts = (part if id is None else _Removed(id) for part, id in zip(parts, removed, strict=True))
     return _encode_lines(parts)[:-1]

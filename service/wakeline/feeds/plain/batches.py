@@ -1,20 +1,20 @@
 """As many entities as one statement returns, bounded in number and in bytes."""
 
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import asyncpg
-from sqlalchemy import Select, Text, bindparam, cast, func, select
+from sqlalchemy import Select, SelectBase, Text, bindparam, case, cast, exists, func, select
 
 from wakeline.changelog import SnapshotCheck
-from wakeline.database import Connection, Statement, Statements, by_column_within
+from wakeline.database import Connection, Statement, Statements, constant, json_array
 from wakeline.feeds.replies import PAGE_BYTES
 from wakeline.feeds.snapshots import Needs, Snapshots
 from wakeline.feeds.tokens import expired
 from wakeline.protocol import Unavailable
-from wakeline.query import Projection
+from wakeline.query import Projection, Sql
 
 _TOO_LARGE = "too large: over 250 MB stored, or over 1 GB as text"
 
@@ -57,7 +57,9 @@ def _unsendable(place: _Place | None) -> Unavailable:
 class BatchStatements:
     """Statements that select a projection's columns, and then others, among them `id` if it lacks that."""
 
-    def __init__(self, projection: Projection) -> None:
+    def __init__(self, projection: Projection, aggregates: Mapping[str, Callable[[Sql], Sql]] = {}) -> None:
+        """Each column comes back as a JSON array, unless `aggregates` says otherwise."""
+        self._aggregates = aggregates
         self._projection = projection
         self.id = projection.labels.get("id", "id")
         self._statements = Statements()
@@ -65,14 +67,30 @@ class BatchStatements:
     async def fetch(
         self, connection: Connection, form: Hashable, rows: Callable[[], Select[Any]], **values: object
     ) -> Any:
-        """`rows` is limited by the value `count`. See `by_column_within`."""
-        statement = self._statements.get(
-            form, lambda: by_column_within(rows(), bindparam("count"), self._projection.size, PAGE_BYTES)
-        )
+        """One row. `rows` is limited by the value `count`."""
+        statement = self._statements.get(form, lambda: self._within_a_page(rows()))
         try:
             return await statement.fetchrow(connection, **values)
         except asyncpg.ProgramLimitExceededError as error:
             raise _Oversized(partial(self._find_oversized, rows(), values)) from error
+
+    def _within_a_page(self, statement: Select[Any]) -> SelectBase:
+        """Unless the rows are sure to fit in 4 pages, they end with the one that fills a page.
+
+        The rest are never computed. `full` says whether they ended so, and `count` how many they are.
+        """
+        rows = statement.cte("rows").prefix_with("materialized")
+        size = self._projection.size(rows)
+        number, total = (each.over(rows=(None, 0)) for each in (func.row_number(), func.sum(size)))
+        so_far = select(number.label("rows"), total.label("bytes")).select_from(rows).subquery("so_far")
+        filling = select(so_far.c.rows).where(so_far.c.bytes >= constant(PAGE_BYTES)).limit(constant(1))
+        # Adding up costs narrow rows a quarter of their time.
+        wide = exists().select_from(rows).where(size > constant(4 * PAGE_BYTES).op("/")(bindparam("count")))
+        kept = select(case((wide, filling.scalar_subquery())).label("rows")).cte("kept")
+        last = select(kept.prefix_with("materialized")).scalar_subquery()
+        fitting = select(rows).limit(last).subquery("fitting")
+        columns = (self._aggregates.get(each.name, json_array)(each).label(each.name) for each in fitting.c)
+        return select(*columns, func.count().label("count"), last.is_not(None).label("full"))
 
     async def _find_oversized(
         self, statement: Select[Any], values: dict[str, object], connection: Connection

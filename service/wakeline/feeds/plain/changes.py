@@ -26,6 +26,7 @@ from sqlalchemy import (
     Grouping,
     Integer,
     Select,
+    Text,
     and_,
     bindparam,
     case,
@@ -82,7 +83,9 @@ class ChangeReader:
         self._skip_unchanged = route.declaration.skip_unchanged
         self._change = changes.alias("change")
         self._projection = Projection.of_change(shape, output, self._change)
-        self._statements = BatchStatements(self._projection)
+        self._statements = BatchStatements(
+            self._projection, {"position": func.max, "removed": _without_nulls}
+        )
 
     def index_for(self, predicate: Predicate, after: int) -> str | None:
         """The column by whose value these changes can be looked up, if any."""
@@ -115,11 +118,13 @@ class ChangeReader:
             **values,
             **(last.between(after, until) if last else predicate.values),
         )
-        positions = decode(arrays["position"])
-        parts = Parts(
-            len(positions), lambda: encode_parts(self._projection.entities(arrays), decode(arrays["removed"]))
-        )
-        return parts, positions[-1] if len(positions) == count or arrays["full"] else until
+        parts = Parts(arrays["count"], partial(self._encoded, arrays))
+        return parts, arrays["position"] if parts.count == count or arrays["full"] else until
+
+    def _encoded(self, arrays: Any) -> bytes:
+        gone = set(decode(arrays["removed"] or "[]"))
+        removed = [id if id in gone else None for id in decode(arrays[self._statements.id])] if gone else ()
+        return encode_parts(self._projection.entities(arrays), removed)
 
     def _batch(self, predicate: Predicate, index: str | None, marked: bool) -> Select[Any]:
         position = self._change.c.position
@@ -198,6 +203,10 @@ class ChangeReader:
             for each in (self._change.c.image, image)
         )
         return ~func.wakeline.same(ours, theirs, type_=Boolean) if shown else false()
+
+
+def _without_nulls(column: Sql) -> Sql:
+    return cast(func.json_agg(column).filter(column.is_not(None)), Text)
 
 
 def in_stretch(position: Sql) -> Sql:

@@ -33,16 +33,7 @@ _LEAST_LIMIT = 500
 """A client that asks for less at a time only scrolls, and nothing is read ahead for it."""
 _MOST_AHEAD = 12_000
 _MANY_WRITES = 1000
-_WRITTEN = f"""
-    select mark, array(select substr(uuid_send(id), 1, 4) from wakeline.keys order by created_at),
-        case when mark is distinct from $1 then array(
-            (select wakeline.unsealed_ids($2) limit {_MANY_WRITES}) union all (
-                select id from wakeline.changes where table_id = $2 and position > $3
-                order by position limit {_MANY_WRITES}
-            )
-        ) end
-    from wakeline.snapshot_mark() mark
-"""
+_WRITTEN = "select * from wakeline.written_since($1, $2, $3, $4)"
 
 
 @dataclass
@@ -172,23 +163,16 @@ class WindowedRead(Reading):
         """It raises where more has happened than a few writes."""
         changelog, head = self._snapshots.changelog, self._head
         async with changelog.database.autocommit() as connection:
-            mark, key_ids, written = await connection.fetchrow(  # type: ignore[misc]
-                _WRITTEN,
-                unsent.mark,
-                head.table.id,
-                unsent.seen.position,
-                timeout=changelog.database.max_query_seconds,
+            arguments = head.table.id, unsent.seen.position, unsent.mark, _MANY_WRITES
+            (found,) = await connection.fetch(
+                _WRITTEN, *arguments, timeout=changelog.database.max_query_seconds
             )
-            if written is not None:
-                checks = await changelog.check_snapshot(connection, [(head, self._witness)])
-                if objection := self.needs.objection(checks):
-                    raise objection
-                if key_ids != [key.id for key in head.keys]:
+            if found["mark"] != unsent.mark:
+                (check,) = await changelog.check_snapshot(connection, [(head, self._witness)])
+                if self.needs.objection([check]) or check.keys != head.keys:
                     raise Moved
-                unsent.mark, unsent.written = (
-                    mark,
-                    frozenset(written if len(written) < _MANY_WRITES else unsent.window.ids),
-                )
+                written = found["ids"] if len(found["ids"]) < _MANY_WRITES else unsent.window.ids
+                unsent.mark, unsent.written = found["mark"], frozenset(written)
         return not unsent.written.isdisjoint(ids)
 
 
