@@ -193,3 +193,15 @@ async def test_a_sheet_changes_a_float_that_the_database_prints_rounded(serve, s
     await server.http.post("/things/", data="id,ratio\n1,0.52\n")
 
     assert await sql.fetchval("select ratio from things") == 0.52
+
+
+async def test_the_databases_zone_holds_behind_a_pooler(serve_orders, sql, database_url, pgbouncer):
+    await with_settings(database_url, sql, {"timezone": "America/Los_Angeles"})
+    await sql.execute("alter table orders alter note set default current_setting('timezone')")
+    server = await serve_orders(database_url=pgbouncer(database_url))
+
+    for id in (3, 4):
+        await send(server, "POST", "/orders/", {"customer": "acme"})
+        _, order = await send(server, "PATCH", f"/orders/{id}/", {"placed_at": "2024-01-02T03:04:05"})
+
+        assert (order["note"], order["placed_at"]) == ("America/Los_Angeles", "2024-01-02T03:04:05+00:00")

@@ -10,6 +10,7 @@ import pytest
 import xlsxwriter
 
 from tests.imports.test_sheets import LAYOUT, column, read
+from tests.support.docs import example
 from wakeline.imports.sheets import Layout
 from wakeline.protocol import InvalidInput, TooLarge, UnsupportedMediaType
 
@@ -191,3 +192,22 @@ async def test_a_workbook_that_cannot_be_read_is_refused_with_the_remedy(case):
 
     with pytest.raises(kind, match=message):
         await read(make())
+
+
+async def test_a_workbook_is_imported_over_http_in_the_routes_currency(serve, sql, track):
+    await sql.execute(example("docs/guides/imports.md", "table"))
+    await track("products")
+    server = await serve(example("docs/guides/imports.md", "manifest"))
+    rows = ["K-1", "Kettle", (19.5, "0.00 €")], ["M-1", "Mug", (4, "$0.00")], ["T-1", "Teapot", -1]
+
+    reply = await server.http.post(
+        "/products/of/acme/imports/",
+        data=workbook(["Prices"], ["ID", "Name", "Price"], *rows),
+        headers=server.bearer("ann", org_id="acme"),
+    )
+
+    assert [(each["line"], each["reason"]) for each in (await reply.json())["problems"]] == [
+        (4, "'4 $' is in $, and price is in EUR. Convert it."),
+        (5, "The value of price must be at least 0."),
+    ]
+    assert await sql.fetch("select id, price from products") == [("K-1", 19.5)]
