@@ -1,7 +1,7 @@
-"""Writes into a new folder what users store in the middle of things.
+"""The part of `write_release` that writes what users store in the middle of things.
 
-That is a token of each kind of feed in each phase, a database whose sealing was interrupted, and replicas
-whose outboxes hold a write in each state. It uses only the release's commands and public names.
+That is a token of each kind of feed in each phase, a database whose sealing was interrupted, replicas whose
+outboxes hold a write in each state, and replicas that two users have queued writes in.
 """
 
 import asyncio
@@ -10,18 +10,13 @@ import json
 import re
 import sqlite3
 import subprocess
-import sys
-import tempfile
 from contextlib import asynccontextmanager, closing, suppress
-from pathlib import Path
 
 import asyncpg
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.support.chromium import page_at
-from tests.support.database import create_database, drop_database
-from tests.support.postgres import any_postgres, run_tool
 from tests.support.server import WAKELINE, bearer, environment, serving
 from tests.support.wire import multipart
 from wakeline.client import Client
@@ -54,6 +49,15 @@ components:
       relations:
         buyer: { one: customers, by: { customer: code } }
         items: { many: items, by: { id: sale_id }, criteria: count>0 }
+      computed:
+        doubled: amount * 2
+        city: { from: buyer.city }
+        pieces: { sum: items.count }
+        item_count: { count: items }
+        least: { min: items.count }
+        most: { max: items.count }
+        usual: { avg: items.count }
+        worth: doubled * pieces
     exposition:
       /:
         anonymous: true
@@ -85,6 +89,27 @@ components:
             endpoint: stream
             io:output: [id, VERSION, amount, status, buyer.name, buyer.members.login, items.count]
             query: { criteria: "status!=cancelled;", limit: { value: 3 } }
+        /computed:
+          GET:
+            endpoint: stream
+            io:output: [id, VERSION, doubled, city, pieces, item_count, least, most, usual, worth]
+            query: { search: [remark, buyer.name], limit: { value: 3 } }
+        /doubled:
+          GET: { endpoint: stream, io:output: [id, VERSION, doubled], query: { limit: { value: 3 } } }
+        /searched:
+          GET:
+            endpoint: stream
+            io:output: [id, VERSION, remark]
+            query: { search: [remark, rep], limit: { value: 3 } }
+        /by-status:
+          GET:
+            endpoint: totals
+            query:
+              group: [status, city]
+              totals:
+                { sales: count, revenue: { sum: worth }, largest: { max: amount }, mean: { avg: amount } }
+              selectors: [amount]
+              search: [remark]
         /in/:city:
           GET:
             endpoint: stream
@@ -98,6 +123,11 @@ components:
           map:claims: { rep: sub }
           io:output: [id, VERSION, amount]
           query: { limit: { value: 3 } }
+        /total:
+          GET:
+            endpoint: totals
+            map:claims: { rep: sub }
+            query: { group: [], totals: { revenue: { sum: amount } } }
       /ours:
         auth:anyone: true
         GET:
@@ -112,6 +142,9 @@ components:
         auth:anyone: true
         GET: { endpoint: stream, io:output: true }
         POST: { endpoint: create, io:input: [owner, title, price], io:output: true }
+        /mine:
+          GET: { endpoint: stream, map:claims: { owner: sub }, io:output: true }
+          POST: { endpoint: create, map:claims: { owner: sub }, io:input: [title], io:output: true }
         /:id:
           PATCH: { endpoint: update, io:input: [title, price], io:output: true }
           DELETE: { endpoint: delete }
@@ -199,6 +232,17 @@ FEEDS = [
     "/sales/?top=4&sort=status;amount:desc&count=true&criteria=customer!=c2",
     "/sales/nested?top=4&sort=amount:desc&count=true",
     "/sales/ours?top=2",
+    "/sales/computed",
+    "/sales/computed?criteria=worth>10;city==Oslo",
+    "/sales/computed?search=note caf",
+    "/sales/computed?top=3&offset=2&sort=city;worth:desc&count=true",
+    "/sales/computed?top=0&count=true&criteria=item_count>0",
+    "/sales/doubled?criteria=doubled>8",
+    "/sales/searched?search=ann note",
+    "/sales/?top=3&offset=3",
+    "/sales/by-status",
+    "/sales/by-status?criteria=amount>5&search=note",
+    "/sales/mine/total",
 ]
 PACES = [(1, 0, 0), (1, 1, 1), (9, 0, 0), (9, 1, 0), (9, 1, 1), (9, 1, 9), (9, 9, 9)]
 """The replies that a reader takes each time: it stops among the windows, among the changes, or at the end."""
@@ -239,6 +283,13 @@ QUEUE_IN_BROWSER = """async ([owner, edited, deleted]) => {
     replica.follow().catch(() => {});
 }"""
 """As `queue_in_python`."""
+USERS = ["ann", "bob"]
+TWO_USERS_FEEDS = {"mine": "/orders/mine/", "lines": "/lines/"}
+OPEN_FOR_A_USER = """async ([feeds, credential]) => {
+    const { Client, IndexedDbCopy } = await import("/_wakeline/client/index.js");
+    const client = new Client("/", { credential: () => credential });
+    window.replica = client.replica(new IndexedDbCopy("users"), feeds, { writes: feeds, shared: ["lines"] });
+}"""
 USERS_OWN = """
     create index orders_by_price on orders (price);
     create view titles as select owner, title from orders;
@@ -252,6 +303,10 @@ def credential(user="ann"):
 
 def open_replica(client, file):
     return client.replica(file, PATHS, writes=PATHS)
+
+
+def open_for_a_user(client, file):
+    return client.replica(file, TWO_USERS_FEEDS, writes=TWO_USERS_FEEDS, shared=["lines"])
 
 
 async def queue_in_python(replica, owner, edited, deleted):
@@ -349,6 +404,26 @@ async def store_browser_replica(server, sql, folder, mishap):
     (folder / f"{mishap}.json").write_text(stored.replace(url, "SERVICE") + "\n")
 
 
+async def store_two_users(server, sql, folder):
+    """Each user reads a row of their own, and queues another."""
+    await sql.execute("insert into orders (owner, title) select unnest($1::text[]), 'read'", USERS)
+    for user in USERS:
+        async with Client(server.url, credential=lambda renew, user=user: credential(user)) as client:
+            with open_for_a_user(client, folder / "two-users.sqlite") as replica:
+                await replica.sync()
+                with replica.write() as write:
+                    write.create("mine", {"title": f"{user} in SQLite"})
+    async with page_at(f"{server.url}/health") as page:
+        for user in USERS:
+            await page.reload()
+            await page.evaluate(OPEN_FOR_A_USER, [TWO_USERS_FEEDS, credential(user)])
+            await page.evaluate("replica.sync()")
+            queue = "(title) => replica.write((write) => { write.create('mine', { title }); })"
+            await page.evaluate(queue, f"{user} in IndexedDB")
+        stored = json.dumps(await page.context.storage_state(indexed_db=True))
+    (folder / "two-users.json").write_text(stored.replace(server.url, "SERVICE") + "\n")
+
+
 async def read_on(server, reader, replies):
     """Takes that many replies into the reader, or fewer if it catches up."""
     for _ in range(replies):
@@ -406,22 +481,6 @@ async def write(folder, url, scratch):
         for mishap in MISHAPS:
             await store_python_replica(server, sql, folder, mishap)
             await store_browser_replica(server, sql, folder, mishap)
+        await store_two_users(server, sql, folder)
     await interrupt_sealing(sql)
     await sql.close()
-    dump = re.sub(r"(?m)^\\(un)?restrict .*$", "", run_tool("pg_dump", "--no-owner", url))
-    (folder / "database.sql.gz").write_bytes(gzip.compress(dump.encode(), mtime=0))
-    (folder / "wakeline.yaml").write_text(MANIFEST)
-
-
-def main(folder):
-    folder.mkdir()
-    with any_postgres() as postgres_url, tempfile.TemporaryDirectory() as scratch:
-        url = create_database(postgres_url)
-        try:
-            asyncio.run(write(folder, url, Path(scratch)))
-        finally:
-            drop_database(postgres_url, url)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import asyncpg
 
+from tests.compatibility import write_midway
 from tests.support.chromium import page_at
 from tests.support.database import create_database, drop_database
 from tests.support.postgres import any_postgres, run_tool
@@ -189,19 +190,22 @@ async def write(folder, url, scratch):
         await parts_of(server, "/orders/feed", None)
     await sql.execute(UNSEALED)
     await sql.close()
-    dump = re.sub(r"(?m)^\\(un)?restrict .*$", "", run_tool("pg_dump", "--no-owner", url))
-    (folder / "database.sql.gz").write_bytes(gzip.compress(dump.encode(), mtime=0))
-    (folder / "wakeline.yaml").write_text(MANIFEST)
 
 
 def main(folder):
-    folder.mkdir()
-    with any_postgres() as postgres_url, tempfile.TemporaryDirectory() as scratch:
-        url = create_database(postgres_url)
-        try:
-            asyncio.run(write(folder, url, Path(scratch)))
-        finally:
-            drop_database(postgres_url, url)
+    parts = (folder, write, MANIFEST), (folder / "midway", write_midway.write, write_midway.MANIFEST)
+    with any_postgres() as postgres_url:
+        for target, writer, manifest in parts:
+            target.mkdir()
+            url = create_database(postgres_url)
+            try:
+                with tempfile.TemporaryDirectory() as scratch:
+                    asyncio.run(writer(target, url, Path(scratch)))
+                dump = re.sub(r"(?m)^\\(un)?restrict .*$", "", run_tool("pg_dump", "--no-owner", url))
+            finally:
+                drop_database(postgres_url, url)
+            (target / "database.sql.gz").write_bytes(gzip.compress(dump.encode(), mtime=0))
+            (target / "wakeline.yaml").write_text(manifest)
 
 
 if __name__ == "__main__":
