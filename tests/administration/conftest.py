@@ -20,7 +20,7 @@ EMPTY_IT = """
     drop schema if exists public, kinds, sorts, "Odd ""Schema"" %s" cascade;
     create schema public;
     truncate wakeline.tables, wakeline.inbox, wakeline.changes, wakeline.seals, wakeline.lookups,
-    wakeline.keys, wakeline.progress, wakeline.backlog, wakeline.problems;
+    wakeline.keys, wakeline.progress, wakeline.backlog, wakeline.problems, wakeline.route_use;
     insert into wakeline.keys default values
 """
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.administration import THREE, as_role
 from tests.support.database import with_database
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, example
 from wakeline.cli import main
 from wakeline.protocol import TokenExpired
 
@@ -23,6 +23,15 @@ NEED_THE_SCHEMA = [
     "keys rotate",
     "keys retire",
 ]
+
+
+async def test_the_guides_first_commands_run(sql, wakeline):
+    await sql.execute("create table orders (id int primary key, card_number text)")
+
+    for line in example("docs/guides/operating.md", "start").splitlines():
+        printed = await wakeline(*line.split()[1:])
+
+    assert printed.splitlines()[2].split()[:2] == ["orders", "ok"]
 
 
 async def test_status_tells_of_capture_size_and_reach(orders, sql, wakeline):

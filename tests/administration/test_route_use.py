@@ -22,7 +22,7 @@ async def read(server, path, **parameters):
 
 
 async def test_status_shows_each_routes_last_use_and_its_clients_lag(orders, sql, serve, wakeline):
-    await sql.execute(f"truncate wakeline.route_use; {THREE}")
+    await sql.execute(THREE)
     server = await serve(MANIFEST)
     offline = await read(server, "/orders/old")
     batch = {"calls": [{"method": "DELETE", "path": "/orders/1"}]}
@@ -50,7 +50,6 @@ async def test_status_shows_each_routes_last_use_and_its_clients_lag(orders, sql
 
 
 async def test_a_request_writes_nothing_and_a_running_server_reports(orders, sql, serve, monkeypatch):
-    await sql.execute("truncate wakeline.route_use")
     monkeypatch.setattr("wakeline.changelog.usage._STORE_SECONDS", 3600)
     await read(await serve(MANIFEST), "/orders/new")
     assert not await sql.fetch("select from wakeline.route_use")
