@@ -185,6 +185,7 @@ async def test_the_index_that_check_advises_on_a_partitioned_table_can_be_made(c
             await sql.execute(statement.replace("ON payments", f"ON {table}"))
 
     assert (await check(PAYMENTS)).stderr == ""
+    assert "Write many, since" in (await check(PAYMENTS.replace("many:", "one:"))).stderr
 
 
 async def test_the_examples_that_init_comments_out_work(run, database_url, sql, track, serve, tmp_path):

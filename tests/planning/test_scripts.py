@@ -110,6 +110,17 @@ BLOCKS = {
         EVERY_ORDER,
         [],
     ),
+    "by the database": (
+        "do $$ begin if current_database() = 'live' then alter table orders drop note; end if; end $$",
+        EVERY_ORDER,
+        [],
+    ),
+    "a view": (
+        "create materialized view v as table customers with no data; refresh materialized view concurrently v;"
+        "update orders set note = (select max(city) from v)",
+        set(),
+        ["orders"],
+    ),
     "a loop": (
         """do $$ declare c record; begin
             for c in select * from customers loop update orders set note = c.city; end loop;

@@ -38,6 +38,9 @@ _BEYOND_THE_DATABASE = (
 )
 _REACHES_OUT = re.compile(r"\b(dblink\w*|(to|from)\s+program|pg_(terminate|cancel)_backend)\b")
 _BRANCHES = re.compile(r"\b(if|loop|case|execute|exception)\b")
+_DIFFERS_HERE = re.compile(
+    r"\b(current_(database|catalog|setting)|reltuples|pg_stat\w*|pg_\w+_size|last_value|nextval|inet_server\w*)\b"
+)
 _CHANGES_RIGHTS = re.compile(r"\b(owner to|force row level security|revoke)\b")
 _PYTHON_STEP = "THIS OPERATION CANNOT BE WRITTEN AS SQL"
 """What Django prints for `RunPython`."""
@@ -129,6 +132,8 @@ class _Rehearsal:
                 self.effects = self._committed
         elif statement.matches(_BEYOND_THE_DATABASE):
             self._leave_out(statement, "it reaches beyond the database")
+        elif statement.matches("refresh materialized view"):
+            self._leave_out(statement, "it needs the real rows")
         elif connection.is_in_transaction():
             await self._observe(statement)
         else:
@@ -163,8 +168,11 @@ class _Rehearsal:
         except asyncpg.PostgresError as error:
             await connection.execute("rollback to wakeline_plan")
             read_rows = before is not None and _scanned(before, await self._catalog())
-            if isinstance(error, asyncpg.ForeignKeyViolationError) or (
-                read_rows and isinstance(error, _LACKS_ROWS) and statement.matches(f"{_CODE}|{_WRITE}")
+            is_unfilled_view = "has not been populated" in error.args[0]
+            if (
+                is_unfilled_view
+                or isinstance(error, asyncpg.ForeignKeyViolationError)
+                or (read_rows and isinstance(error, _LACKS_ROWS) and statement.matches(f"{_CODE}|{_WRITE}"))
             ):
                 self._leave_out(statement, f"it needs the real rows ({error.args[0]})")
             elif self._lacks_a_role(error):
@@ -243,7 +251,8 @@ class _Rehearsal:
             read = await self._connection.fetchval(
                 _LOCKED, ["AccessShareLock", "RowShareLock", "RowExclusiveLock"]
             )
-            if scanned & set(read) and (_BRANCHES.search(code) or not statement.matches("do|call")):
+            depends = scanned & set(read) or _DIFFERS_HERE.search(code)
+            if depends and (_BRANCHES.search(code) or not statement.matches("do|call")):
                 await self._suspect(statement)
         if not self._has_roles and _CHANGES_RIGHTS.search(code):
             reason = f"whether Wakeline keeps its rights after line {line}, since --scratch lacks your roles"

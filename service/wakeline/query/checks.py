@@ -30,6 +30,11 @@ _IS_UNIQUE = """
                 <@ array(select attnum from pg_attribute where attrelid = i.indrelid and attname = any($2))
     )
 """
+_IS_PARTITIONED_BY_OTHERS = """
+    select not partattrs::int2[]
+        <@ array(select attnum from pg_attribute where attrelid = partrelid and attname = any($2))
+    from pg_partitioned_table where partrelid = to_regclass($1)
+"""
 
 
 async def check_tree(connection: Connection, root: TableNode) -> None:
@@ -40,9 +45,11 @@ async def check_tree(connection: Connection, root: TableNode) -> None:
             await _check_comparable(connection, near, far, where)
         table, names = node.shape.table, [far.name for _, far in node.by]
         if not node.many and not await connection.fetchval(_IS_UNIQUE, table.quoted, names):
+            remedy = f"Write many, or run: {await index_advice(connection, table, names, unique=True)}"
+            if await connection.fetchval(_IS_PARTITIONED_BY_OTHERS, table.quoted, names):
+                remedy = "Write many, since a unique key would need the columns of its partitioning."
             raise SetupError(
-                f"{where} is one, but {table.name} has no unique key on {' and '.join(names)}. "
-                f"Write many, or run: {await index_advice(connection, table, names, unique=True)}"
+                f"{where} is one, but {table.name} has no unique key on {' and '.join(names)}. {remedy}"
             )
         try:
             await node.predicate.check(connection)
