@@ -9,11 +9,15 @@ import pytest
 
 from tests.compatibility.write_midway import (
     MISHAPS,
+    OPEN_FOR_A_USER,
     OPEN_IN_BROWSER,
     PATHS,
     SETTINGS,
     STATES,
+    TWO_USERS_FEEDS,
+    USERS,
     credential,
+    open_for_a_user,
     open_replica,
     read_on,
 )
@@ -62,7 +66,8 @@ async def test_a_token_of_each_kind_and_phase_leads_to_the_right_copy(folder, se
         url = reader["url"]
         fresh[url] = fresh.get(url) or await read_on(server, {"url": url}, 20)
         await read_on(server, reader, 20)
-        assert reader["entries"] == fresh[url]["entries"] != {}, url
+        assert reader["entries"] == fresh[url]["entries"], url
+        assert reader["entries"] or reader["list"]["count"], url
         assert reader.get("list") == fresh[url].get("list"), url
 
 
@@ -118,3 +123,48 @@ async def test_a_replica_in_indexeddb_applies_each_write_once(folder, server, em
         await page.evaluate("replica.sync()")
         assert await shown() == (STATES[:2], {"edited", "applied and renamed", "sent and renamed"})
     assert await orders_of(empty_url, owner) == EACH_APPLIED_ONCE
+
+
+with_two_users = pytest.mark.parametrize("folder", FOLDERS[1:], ids=lambda folder: folder.parent.name)
+
+
+async def titles_by_owner(url):
+    async with connected(url) as sql:
+        rows = await sql.fetch("select owner, title from orders where title like '% in %' order by 1")
+    return [tuple(row) for row in rows]
+
+
+@with_two_users
+async def test_each_user_of_a_replica_in_sqlite_has_their_own_rows_and_writes(
+    folder, server, empty_url, tmp_path
+):
+    """G15, G17"""
+    file = shutil.copy(folder / "two-users.sqlite", tmp_path)
+    for user in USERS:
+        async with Client(server.url, credential=lambda renew, user=user: credential(user)) as client:
+            with open_for_a_user(client, file) as replica:
+                assert [write.state for write in replica.writes()] == ["queued"]
+                assert {row["title"] for row in replica.query("select title from mine")} == {
+                    "read",
+                    f"{user} in SQLite",
+                }
+                assert replica.query("select 1 from lines")
+                await replica.sync()
+                assert {row["owner"] for row in replica.query("select owner from mine")} == {user}
+    assert await titles_by_owner(empty_url) == [(user, f"{user} in SQLite") for user in USERS]
+
+
+@with_two_users
+async def test_each_user_of_a_replica_in_indexeddb_has_their_own_rows_and_writes(folder, server, empty_url):
+    """G15, G17"""
+    stored = json.loads((folder / "two-users.json").read_text().replace("SERVICE", server.url))
+    async with page_at(f"{server.url}/health", storage_state=stored) as page:
+        for user in USERS:
+            await page.reload()
+            await page.evaluate(OPEN_FOR_A_USER, [TWO_USERS_FEEDS, credential(user)])
+            await page.evaluate("replica.sync({ signal: AbortSignal.abort() }).catch(() => {})")
+            entries = await page.evaluate("replica.feed('mine').getSnapshot().entries")
+            assert {entry["title"] for entry in entries} == {"read", f"{user} in IndexedDB"}
+            assert await page.evaluate("replica.getSnapshot().writes.length") == 1
+            await page.evaluate("replica.sync()")
+    assert await titles_by_owner(empty_url) == [(user, f"{user} in IndexedDB") for user in USERS]

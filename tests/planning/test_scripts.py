@@ -116,8 +116,8 @@ BLOCKS = {
         [],
     ),
     "a view": (
-        "create materialized view v as table customers with no data; refresh materialized view concurrently v;"
-        "update orders set note = (select max(city) from v)",
+        "create materialized view v as table customers with no data;"
+        "refresh materialized view concurrently v; update orders set note = (select max(city) from v)",
         set(),
         ["orders"],
     ),
