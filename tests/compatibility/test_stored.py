@@ -11,6 +11,7 @@ import pytest
 
 from tests.compatibility.write_release import OPEN_BROWSER_FEED, OPEN_BROWSER_REPLICA, open_replica, read_on
 from tests.support.chromium import page_at
+from tests.support.database import create_database, drop_database
 from tests.support.postgres import run_tool
 from tests.support.wire import multipart
 from wakeline.admin import migrate
@@ -24,6 +25,14 @@ with_a_replica = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda fol
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def release(request):
     return request.param
+
+
+@pytest.fixture
+def empty_url(postgres_url):
+    """It orders texts as the stored database did. Otherwise a token inside a window would rightly expire."""
+    url = create_database(postgres_url, options="locale 'C'")
+    yield url
+    drop_database(postgres_url, url)
 
 
 @pytest.fixture

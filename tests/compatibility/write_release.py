@@ -128,7 +128,9 @@ async def queue_in_python(replica):
 
 
 async def parts_of(server, url, token):
-    parts = await multipart(await server.http.get(url, params={"token": token} if token else {}))
+    reply = await server.http.get(url, params={"token": token} if token else {})
+    assert reply.status == 200, (url, await reply.text())
+    parts = await multipart(reply)
     assert parts[0] == "ACK" and parts[-1] == "FIN"
     return parts[1:-2], parts[-2]["token"]
 

@@ -22,9 +22,9 @@ def with_database(url, name):
     return urlsplit(url)._replace(path=f"/{name}").geturl()
 
 
-def create_database(server_url, template="template0"):
+def create_database(server_url, template="template0", options=""):
     name = f"wakeline_test_{os.getpid()}_{next(_numbers)}"
-    _administer(server_url, f"create database {name} template {template}")
+    _administer(server_url, f"create database {name} template {template} {options}")
     return with_database(server_url, name)
 
 
