@@ -55,7 +55,8 @@ function look() {
   const { user, writes, loaded } = replica.getSnapshot();
   const marks = ["orders", "lines"].flatMap(entriesOf).map(({ mark }) => mark);
   count("states looked at");
-  require(new Set(marks).size === marks.length, "A row showed twice.");
+  const twice = marks.filter((mark, at) => marks.indexOf(mark) !== at);
+  require(!twice.length, `These showed twice: ${twice}`);
   for (const mark of [...marks, ...writes.map(markOf)])
     require(mark.startsWith(user), "G17: another's row or write showed.");
   for (const write of writes) fates.set(markOf(write), write.error?.code ?? write.state);

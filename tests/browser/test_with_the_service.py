@@ -46,8 +46,7 @@ async def test_on_a_shared_device_each_write_is_applied_as_it_was_meant_or_hande
     async with stage.variables() as variables:
         outcome = json.loads(await asyncio.to_thread(node, "shared-device.js", SEED=str(seed), **variables))
 
-    print(outcome["counts"])
-    assert not outcome["violations"]
+    assert not outcome["violations"], "\n".join(outcome["violations"])
     faults = {"kills", "replies lost", "restores", "deploys", "changes of user", "credentials run out"}
     assert faults | {"writes applied", "writes handed back: CONSTRAINT_VIOLATION"} <= set(outcome["counts"])
 
