@@ -255,6 +255,22 @@ test("after a restore a line follows its own order, and not the one that took it
   );
 });
 
+test("a synced row that a restore has undone does not show beside the write that brings it again", async (t) => {
+  const { replica } = await synced(t);
+  await backUp();
+  const order_id = await create(replica, "orders", { mark: "meant" });
+  await replica.sync();
+  await create(replica, "lines", { order_id, mark: "line" });
+  await restore();
+  await sql("insert into orders (rep, mark) values ('bob', 'other')");
+  const counts = new Set();
+  replica.subscribe(() => counts.add(entries(replica, "orders").length));
+  await replica.sync();
+
+  assert.deepEqual([states(replica), [...counts]], [[], [1]]);
+  assert.deepEqual(await sql("select o.mark from orders o join lines on order_id = o.id"), [["meant"]]);
+});
+
 test("a write to a synced row whose id a restore has given to another is handed back", async (t) => {
   await backUp();
   const [[order_id]] = await sql("insert into orders (rep, mark) values ('ann', 'meant') returning id");

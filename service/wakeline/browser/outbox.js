@@ -37,6 +37,8 @@ export class Outbox {
   #queue;
   /** @type {Map<string, StoredWrite | null>} What the queue does not know yet. */
   #changed = new Map();
+  /** @type {StoredWrite[]} As they were before they were lost. */
+  #lost = [];
 
   /**
    * @param {Draft} draft
@@ -164,6 +166,7 @@ export class Outbox {
   lose(keys) {
     const lost = keys.flatMap((key) => this.withKey(key) ?? []);
     for (const write of lost) this.apply(write, "lost");
+    this.#lost.push(...lost);
     if (lost.length) this.overlays.lift();
     return lost.length;
   }
@@ -232,6 +235,7 @@ export class Outbox {
 
   /** Ends the change. */
   finish() {
+    for (const write of this.#lost) this.overlays.dropCreated(write);
     this.#layIfLifted();
   }
 

@@ -6,8 +6,8 @@
  * undo a write, all are lifted and laid again within one change, so no reader sees a table without them.
  */
 
-import { isObject, isTemporary, retargeted, withKeys } from "./batch.js";
-import { keyPropertyOf } from "./bookmark.js";
+import { isObject, isTemporary, keyIn, retargeted, withKeys } from "./batch.js";
+import { keyPropertyOf, restartFeed } from "./bookmark.js";
 import { IDS, WRITES, coveredOf, shownOf } from "./copy.js";
 import { isSame, mapValues, rounded, scalarsIn } from "./json.js";
 import { holdersOf, withRelations } from "./nesting.js";
@@ -67,6 +67,22 @@ export class Overlays {
         this.#draft.set(shownOf(feed), id, synced);
         this.#draft.set(coveredOf(feed), id, null);
       }
+    }
+  }
+
+  /**
+   * A feed may have brought the rows of a write before a restore undid it. They would show beside the write
+   * until the feed has been read anew.
+   *
+   * @param {StoredWrite} write With the results that it had. The overlays are lifted.
+   */
+  dropCreated({ calls, results = [] }) {
+    for (const [index, { method, feed }] of calls.entries()) {
+      const id = keyIn(results[index], this.layoutOf(feed))?.realId;
+      if (method !== "POST" || feed === undefined || !id || !this.#draft.get(shownOf(feed), id)) continue;
+      if (!this.#draft.state.bookmarks[feed].isReplacing)
+        restartFeed(this.#draft, feed, { rereadCause: "restored" });
+      this.#draft.set(shownOf(feed), id, null);
     }
   }
 
