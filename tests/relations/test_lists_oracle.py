@@ -13,6 +13,7 @@ from tests.relations.test_related_oracle import SEEDS, Writers
 from tests.relations.trade import TABLES, RelatedCopy, drop_cache, related_feed, totals_feed
 from wakeline.feeds.related import reads, runs, tenants
 from wakeline.feeds.related.spans import Span
+from wakeline.query import changed_rows, rows
 
 ROUNDS = 25
 ROWS = """
@@ -175,6 +176,9 @@ async def test_every_page_and_every_total_equals_its_select(sql, connect, change
         monkeypatch.setattr(tenants, "_CHANGES_A_TENANT", 600)
     if seed % 6 == 2:  # As if many had changed.
         monkeypatch.setattr(reads, "_BUDGETS", [8])
+    if seed % 2:  # As if related rows were written all the time.
+        monkeypatch.setattr(changed_rows, "_MANY_CHANGES", 0)
+        monkeypatch.setattr(rows, "_NEWEST", 1)
     chance = random.Random(seed)
     writers = Writers(chance, [await connect() for _ in range(2)])
     await sql.execute(ROWS)

@@ -1,11 +1,14 @@
 """`top`: the first entities of a collection, kept exact."""
 
 import asyncio
+from base64 import urlsafe_b64decode
 
 import pytest
+from msgspec import msgpack
 
-from tests.relations.trade import sent
-from tests.support.queries import recorded_queries
+from tests.relations.computed import with_computed
+from tests.relations.trade import RelatedCopy, drop_cache, sent, totals_feed
+from tests.support.queries import buffers_read, recorded_queries
 from tests.support.wire import until
 from wakeline.feeds import FeedRequest
 from wakeline.protocol import InvalidInput, TokenMismatch
@@ -48,6 +51,64 @@ async def test_a_larger_top_downloads_only_the_further_entities(best):
     assert len(sent(await best.poll(top=100))) == 13
     assert best.listed["ids"][-5:] == ["11", "4", "3", "2", "1"]
     assert not best.listed["more"]
+
+
+async def test_turning_a_page_sends_only_the_difference(best):
+    assert sent(await best.poll(offset=2)) == ["-19", "-20", "16", "17"]
+    assert best.listed == {"ids": ["18", "17", "16"], "more": True}
+    assert sent(await best.poll(offset=10**11, count="true")) == ["-16", "-17", "-18"]
+    assert best.listed == {"ids": [], "more": False, "count": 14}
+    assert await best.poll(top="0", count="true") == [{"list": {"ids": [], "more": True, "count": 14}}]
+
+
+async def test_the_token_of_a_later_page_has_a_format_that_the_last_release_refuses(best):
+    """Its servers know no offset, and would take the copy for the first page."""
+    tokens = best.token, (await best.ask(offset=1))[3]
+    assert [msgpack.decode(urlsafe_b64decode(each.partition(".")[0] + "=="))[0] for each in tokens] == [3, 4]
+
+
+@pytest.mark.parametrize("kind", ["page", "totals"])
+async def test_a_refresh_by_a_rollup_reads_only_what_changed(follow, sql, changelog, kind):
+    await sql.execute("""
+        insert into orders (id, rank) select n, n % 3 from generate_series(100, 3099) n;
+        insert into lines (order_id, n, quantity) select id, 1, id from orders where id >= 100
+    """)
+    copy = follow("worth", entities=with_computed(), query={"top": 5, "offset": 1500, "sort": "worth:desc"})
+    if kind == "totals":
+        copy = RelatedCopy(
+            totals_feed(changelog, ["rank"], {"all": {"sum": "worth"}}, entities=with_computed())
+        )
+    async with buffers_read(changelog.database) as first:
+        await copy.poll()
+    await sql.execute("update lines set quantity = 9000 where order_id = 100")
+
+    async with buffers_read(changelog.database) as refresh:
+        assert await copy.poll()
+    assert refresh.total < first.total / 20
+
+
+async def test_a_formula_that_fails_beyond_the_page_fails_no_more_with_a_cache_than_without(follow, sql):
+    await sql.execute("insert into orders (id, rank) select n, n from generate_series(11, 400) n")
+    await sql.execute("create index on orders (rank)")
+    entities = with_computed(orders={"part": "12 / (total + 1)"})
+    copy = follow("rank", "part", entities=entities, criteria="rank>0", query={"top": 2, "sort": "rank;part"})
+    await sql.execute("analyze orders")
+    await copy.poll()
+    await sql.execute("update orders set total = -1 where id = 400")
+
+    warm = (await copy.ask(token=None))[2]
+    drop_cache(copy.feed)
+    assert warm == (await copy.ask(token=None))[2]
+
+
+async def test_a_whole_read_by_a_rollup_goes_on_with_changes_with_or_without_its_sort(follow, sql):
+    copy = follow(
+        "total", entities=with_computed(), selectors=("worth",), query={"sort": "worth:desc", "limit": "all"}
+    )
+    assert [part["entry"]["id"] for part in await copy.poll()] == ["3", "1", "2", "4"]
+    await sql.execute("update orders set total = 9 where id = 2; update lines set quantity = 7")
+
+    assert sent((await copy.ask(sort=None))[2]) == sent(await copy.poll()) == ["2"]
 
 
 async def test_the_count_follows_changes_beyond_the_list_without_counting_again(best, sql):
@@ -97,6 +158,8 @@ async def test_what_top_cannot_do_is_refused(best):
         ({"top": 1001}, "WAKELINE_MAX_TOP"),
         ({"top": 0}, "WAKELINE_MAX_TOP"),
         ({"limit": 2}, "limit"),
+        ({"offset": -1}, "offset must be a whole number"),
+        ({"offset": 1, "top": None}, "offset belongs to a live list. Add top"),
         ({"stop": "true"}, "stop"),
     ]:
         with pytest.raises(InvalidInput, match=message):

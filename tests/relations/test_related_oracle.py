@@ -11,6 +11,7 @@ import pytest
 from tests.relations.trade import TABLES, RelatedCopy, related_feed, select_entities
 from wakeline.feeds.related import candidates, reads, tenants
 from wakeline.feeds.related.spans import Span
+from wakeline.query import changed_rows, rows
 
 SEEDS = range(int(os.environ.get("WAKELINE_TEST_SEEDS", "3")))
 ROUNDS = 18
@@ -237,6 +238,9 @@ async def test_every_caught_up_copy_equals_its_select(sql, connect, changelog, s
     if seed % 3 == 2:  # As if large, so that ids come in several lists.
         monkeypatch.setattr(reads, "_BUDGETS", [2])
         monkeypatch.setattr(candidates, "LONGEST_LIST", 2)
+    if seed % 2:  # As if related rows were written all the time.
+        monkeypatch.setattr(changed_rows, "_MANY_CHANGES", 0)
+        monkeypatch.setattr(rows, "_NEWEST", 1)
     chance = random.Random(seed)
     writers = Writers(chance, [await connect() for _ in range(2)])
     await sql.execute("insert into orders (id, customer) values (5, 'a'), (8, 'a'), (9, 'b'), (10, 'b')")

@@ -120,8 +120,8 @@ class Feed:
         wait = read_wait(request.parameters.get("wait"), self._limits)
         if self._paused and (reading := self._paused.pop((query, token), None)):
             with suppress(Rejection):  # Whatever has happened meanwhile, a new cut will tell.
-                return await self._reply(reading, returning=True)
-        reply, cut = await self.read(query, token, await self.cut())
+                return await self._reply(reading, may_pause=True)
+        reply, cut = await self.read(query, token, await self.cut(), may_pause=bool(token) and not query.live)
         if query.live:
             return FeedReply(reply.phase, reply.limit, reply.first, self._live(query, reply, cut))
         deadline = time.monotonic() + wait
@@ -134,14 +134,19 @@ class Feed:
             reply, cut = await self.read(query, reply.first.token, later)
         return reply
 
-    async def read(self, query: FeedQuery, token: str | None, cut: Cut) -> tuple[FeedReply, Cut]:
-        """A reply up to `cut`, or else, if a migration has come since, up to the newer cut beside it."""
+    async def read(
+        self, query: FeedQuery, token: str | None, cut: Cut, *, may_pause: bool = False
+    ) -> tuple[FeedReply, Cut]:
+        """A reply up to `cut`, or else, if a migration has come since, up to the newer cut beside it.
+
+        With `may_pause`, the next window may be read ahead for the next call of `open`.
+        """
         self._changelog.route_use.used(self.declaration.name)  # An open stream makes no further request.
         if self._idle and self._idle[0] == (query, token, cut):
             return self._idle[1], cut
         for _ in range(_ATTEMPTS):
             try:
-                reply = await self._reply(await self._begin(query, token, cut), returning=token is not None)
+                reply = await self._reply(await self._begin(query, token, cut), may_pause=may_pause)
             except Moved:
                 cut = await self.cut()
                 continue
@@ -200,12 +205,12 @@ class Feed:
             known = self._selections[query] = selection, terms
         return known
 
-    async def _reply(self, reading: Reading, *, returning: bool) -> FeedReply:
+    async def _reply(self, reading: Reading, *, may_pause: bool) -> FeedReply:
         # A route that declares no limit has one window, whatever the client asks for.
         limit = reading.goal.query.limit if reading.phase == "changes" or self.declaration.limit else None
-        return await FeedReply.of(reading.phase, limit, self._pages(reading, limit, returning))
+        return await FeedReply.of(reading.phase, limit, self._pages(reading, limit, may_pause))
 
-    async def _pages(self, reading: Reading, left: int | None, returning: bool) -> AsyncGenerator[Page, None]:
+    async def _pages(self, reading: Reading, left: int | None, may_pause: bool) -> AsyncGenerator[Page, None]:
         """Postgres reads the next step while one is encoded and sent."""
         query, _, terms, heads = reading.goal
         step = await self._step(reading, min(left or _FIRST_PAGE, _FIRST_PAGE))
@@ -231,7 +236,7 @@ class Feed:
         reached = await bookmark if isinstance(bookmark, asyncio.Future) else bookmark
         stops = query.stop and reading.phase == "window"
         token = sign(reached.stopped() if stops else reached, terms, heads[0].keys)
-        if returning and not (ends_phase or stops):
+        if may_pause and not (ends_phase or stops):
             self._pause(reading, token)
         yield Page(parts.lines, parts.count, token)
 

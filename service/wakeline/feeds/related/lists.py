@@ -105,49 +105,59 @@ class _ListRead(Reading):
         return _Unsent(replace(held, cut=self._span.now))
 
     async def _difference(self, connection: Connection) -> _Unsent:
-        held, span, top, offset = self._held, self._span, self._top, self._offset
-        recall = Recall(self._reads, connection, self.goal, span)
+        held, top, offset = self._held, self._top, self._offset
+        recall = Recall(self._reads, connection, self.goal, self._span)
         found = await recall.candidates(held.cut) if held else None
         if held and found and not found.ids and self._is_held(held):
             return self._unchanged(held)
         by_tenant = found is not None and found.by_tenant
-        offsets = {offset, held.offset if held else offset}
-        known: list[Run] = [run for each in offsets if (run := self._reads.cache.get((span.selection, each)))]
-
-        async def ids_at(cut: Seals, start: int, count: int, *, by_tenant: bool) -> list[str]:
-            run = await recall.moved([each for each in known if each.holds(start, count)], cut, move_run)
-            if run is None or not run.holds(start, count):
-                run = await read_run(connection, span.between(None, cut), start, count, by_tenant=by_tenant)
-            known.append(run)
-            if cut == span.now and start == offset:
-                self._reads.keep((span.selection, offset), run.around(start, max(count, top + 1)))
-            return run.ids[start - run.start :][:count]
-
-        ids = await ids_at(span.now, offset, top + 1, by_tenant=False) if top else []
-        before = (
-            await ids_at(held.cut, held.offset, held.length, by_tenant=by_tenant)
-            if held and held.length
-            else []
-        )
-        if not self._counted:
-            count = None
-        elif 0 < len(ids) <= top:
-            count = offset + len(ids)
-        elif held and held.count is not None:
-            count = held.count + await count_growth(connection, span, by_tenant=by_tenant)
-        else:
-            count = await count_matches(connection, span)
+        before, ids = await self._both_lists(connection, recall, by_tenant)
+        count = await self._count(connection, len(ids), by_tenant) if self._counted else None
         ids, more = ids[:top], len(ids) > top if top else (count or 0) > offset
 
         had, has = set(before), set(ids)
         ending = [encode({"removed": id}) for id in before if id not in has]
         if held is None or (before, held.more, held.count) != (ids, more, count):
-            ending.append(
-                encode({"list": {"ids": ids, "more": more, **({"count": count} if self._counted else {})}})
-            )
+            listed = {"ids": ids, "more": more} | ({"count": count} if self._counted else {})
+            ending.append(encode({"list": listed}))
         suspects = had.intersection(found.ids) if found else had
         came, stayed = [id for id in ids if id not in had], [id for id in ids if id in suspects]
-        return _Unsent(ListBookmark(span.now, len(ids), more, count, offset), came, stayed, ending)
+        return _Unsent(ListBookmark(self._span.now, len(ids), more, count, offset), came, stayed, ending)
+
+    async def _both_lists(
+        self, connection: Connection, recall: Recall, by_tenant: bool
+    ) -> tuple[list[str], list[str]]:
+        """The ids that the copy has, and those that it should have, with one more if there is one."""
+        held, span, offset = self._held, self._span, self._offset
+        cached = (
+            self._reads.cache.get((span.selection, each))
+            for each in {offset, held.offset if held else offset}
+        )
+        known: list[Run] = [run for run in cached if run]
+
+        async def run_at(cut: Seals, start: int, count: int, by_tenant: bool) -> Run:
+            run = await recall.moved([each for each in known if each.holds(start, count)], cut, move_run)
+            if run is None or not run.holds(start, count):
+                return await read_run(connection, span.between(None, cut), start, count, by_tenant=by_tenant)
+            return run
+
+        before, ids = list[str](), list[str]()
+        if self._top:
+            known.append(new := await run_at(span.now, offset, self._top + 1, False))
+            self._reads.keep((span.selection, offset), new.around(offset, self._top + 1))
+            ids = new.page(offset, self._top + 1)
+        if held and held.length:
+            before = (await run_at(held.cut, held.offset, held.length, by_tenant)).page(
+                held.offset, held.length
+            )
+        return before, ids
+
+    async def _count(self, connection: Connection, found: int, by_tenant: bool) -> int:
+        if 0 < found <= self._top:  # The page is the last.
+            return self._offset + found
+        if self._held and self._held.count is not None:
+            return self._held.count + await count_growth(connection, self._span, by_tenant=by_tenant)
+        return await count_matches(connection, self._span)
 
     async def _send(self, unsent: _Unsent, connection: Connection) -> tuple[Parts, _Unsent]:
         """The entries that fit in a page, and after the last of them the ending."""

@@ -26,8 +26,10 @@ from wakeline.query import FORMULA_ERRORS, failing_row
 logger = logging.getLogger("wakeline")
 
 _CACHE_BYTES = 32 * 1024 * 1024
-_BUDGETS = (500, 4000)
-"""Past so many candidates, a result is read anew."""
+_BUDGETS = (500, 4000, 32_000)
+"""How many changes, or rows that they lead to, are gone through in search of candidates."""
+_MOST_MOVED = 4000
+"""With more candidates, a result is read anew."""
 _FAR_BEHIND = 100_000
 """With fewer changes, a read that runs out of time is put down to the database's load."""
 
@@ -129,7 +131,10 @@ class Recall:
             if now in (cut, each.cut) and (found := await self.candidates(each.cut if cut == now else cut)):
                 if not found.ids:
                     return each._replace(cut=cut)
-                if moved := await move(self._connection, self._span.between(each.cut, cut), each, found.ids):
+                span = self._span.between(each.cut, cut)
+                if len(found.ids) <= _MOST_MOVED and (
+                    moved := await move(self._connection, span, each, found.ids)
+                ):
                     return moved
         return None
 

@@ -15,7 +15,7 @@ from sqlalchemy.dialects.postgresql import array
 from wakeline.database import Connection, constant
 from wakeline.feeds.related.listing import Matching, first_in_order, given_ids, in_order, sort_keys, typed
 from wakeline.feeds.related.spans import Seals, Span
-from wakeline.query import RowsAt, Selection, Sql, cast_to
+from wakeline.query import FORMULA_ERRORS, RowsAt, Selection, Sql, cast_to
 
 _MARGIN = 100
 _LONGEST_KEYS = 2000
@@ -43,6 +43,9 @@ class Run(NamedTuple):
     def holds(self, offset: int, count: int) -> bool:
         return self.start <= offset and (self.ends or offset + count <= self.start + len(self.ids))
 
+    def page(self, offset: int, count: int) -> list[str]:
+        return self.ids[offset - self.start :][:count]
+
     def around(self, offset: int, count: int) -> "Run":
         """With no more than the margins, since it grows by whatever moves in."""
         first = max(0, min(offset - self.start, len(self.ids)) - _MARGIN)
@@ -66,12 +69,24 @@ async def move_run(connection: Connection, span: Span, run: Run, candidates: Seq
     """From the span's `old` to its `new`, which may be the earlier one."""
     if None in run.keys or (run.start and not run.ids):
         return None
-    (text,) = await span.selection.statement(_sorted_together).fetchrow(
-        connection,
-        run=encode(list(zip(run.ids, run.keys, strict=True))).decode(),
-        ids=encode(candidates).decode(),
-        **span.values,
-    )
+    terms = [term for term, _ in span.selection.terms]
+    # A read computes a later term only for the first rows. So it may succeed where this fails on a candidate.
+    may_fail_alone = terms[0].stored and any(term.can_fail for term in terms)
+    if may_fail_alone:
+        await connection.execute("savepoint moving")
+    given = {
+        "run": encode(list(zip(run.ids, run.keys, strict=True))).decode(),
+        "ids": encode(candidates).decode(),
+    }
+    try:
+        (text,) = await span.selection.statement(_sorted_together).fetchrow(
+            connection, **given, **span.values
+        )
+    except FORMULA_ERRORS:
+        if not may_fail_alone:
+            raise
+        await connection.execute("rollback to moving")
+        return None
     changed = set(candidates)
     start, inside, ids, keys = run.start, run.start == 0, list[str](), list[_Keys]()
     for side, id, values in decode(text or "[]", type=list[tuple[int, str, _Keys]]):
