@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from wakeline.changelog import functions
 from wakeline.cli.options import database_url
 from wakeline.database import Database, driver_error, setup_error, translate
-from wakeline.protocol import SetupError
+from wakeline.protocol import SetupError, Unavailable
 
 PATIENCE_SECONDS = 600
 OUTDATED = "select id from wakeline.tables t where wakeline.trigger_state(t) = 'outdated'"
@@ -68,7 +68,7 @@ async def renew_triggers(database: Database) -> None:
             return
         outdated = await connection.fetch(OUTDATED)
     for (table_id,) in outdated:
-        with suppress(SetupError):
+        with suppress(SetupError, Unavailable):
             async with database.transaction(seconds=0) as connection:
                 await connection.execute("select wakeline.mend_triggers($1, true, '5s')", table_id)
 

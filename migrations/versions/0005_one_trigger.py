@@ -8,7 +8,7 @@ from wakeline.changelog.functions import lock_changelog
 
 revision = "0005"
 down_revision = "0004"
-functions_digest = "8c9ca08e24035651"
+functions_digest = "c4f2049ea4c9ce73"
 
 # Writes are now numbered by the write-ahead log. The default serves one that is waiting for this transaction
 # inside the old trigger. After a restore the sequence can be ahead of the log, so that unsealed writes would

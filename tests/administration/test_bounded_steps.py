@@ -243,3 +243,36 @@ async def test_track_outlasts_a_transaction_timeout(sql, database_url):
             assert await tracking == 3
     finally:
         await sql.execute("alter role current_user reset transaction_timeout")
+
+
+async def test_a_long_array_that_grows_by_one_item_is_sealed_in_one_step(sql, track):
+    await sql.execute("create table t (id int primary key, items int[])")
+    await sql.execute("insert into t select 1, array(select generate_series(1, 300000))")
+    await track("t")
+    await sql.execute("update t set items = items || 0; set statement_timeout = '20s'")
+    step = "select work from wakeline.seal_step(array(select id from wakeline.tables), 10)"
+    assert await sql.fetchval(step) == "sealed"
+
+
+@pytest.mark.parametrize(
+    "migration", ["", "alter table orders add note text;"], ids=["alone", "in a migration"]
+)
+async def test_a_backfill_with_every_kind_of_write_among_it_counts_each_once(
+    small_steps, orders, sql, database, copy_of, migration
+):
+    """G7"""
+    await sql.execute("alter table orders rename status to state")
+    await sql.execute("insert into orders (id) select generate_series(1, 30)")
+    copy = copy_of(output=("id", "total", "VERSION"), path={"customer": "ann"})
+    await copy.pull()
+    await sql.execute("delete from orders where id = 30")
+    await copy.pull()
+    await sql.execute(f"""{migration}
+        update orders set total = case when id > 3 then 1 else total end;
+        update orders set total = 2 where id = 4; update orders set total = 0 where id = 5;
+        delete from orders where id = 6; update orders set id = 70 where id = 7;
+        insert into orders (id) values (30), (31); update orders set customer = 'bob' where id = 8
+    """)
+    changed = [f"{id}@2" for id in (4, *range(9, 30))]
+    assert sorted(summary(await copy.pull())) == sorted([*changed, "-6", "-7", "-8", "70@1", "30@3", "31@1"])
+    assert (await verify(database, *await tracked_tables(database))).entities == 0

@@ -88,6 +88,17 @@ async def test_a_table_that_is_given_to_a_lesser_role_loses_its_trigger_and_keep
         assert summary(await copy.pull()) == ["1@1"]
 
 
+async def test_an_owner_who_loses_the_rights_of_wakelines_role_cannot_get_them_back(admin_url, owner):
+    await migrate(admin_url)
+    psql(admin_url, f"{MOOD} {PEOPLE} alter table people owner to {owner}; alter role {owner} superuser")
+    async with Database(admin_url) as database, Changelog(database) as changelog:
+        await track(database, "people")
+        psql(admin_url, f"alter role {owner} nosuperuser")
+        with pytest.raises(SetupError, match=f"belongs to {owner}"):
+            await changelog.cut(["people"])
+    assert psql(admin_url, "select count(*) from pg_trigger where not tgisinternal") == "0\n"
+
+
 async def test_a_role_with_more_rights_than_the_schemas_owner_may_not_connect(
     admin_url, empty_url, owner, wakeline
 ):

@@ -8,6 +8,7 @@ set plan_cache_mode = force_generic_plan as $$
 declare
     relation oid := wakeline.relation_of(t);
     members oid[] := wakeline.with_partitions(relation);
+    our_role oid := wakeline.own_role();
 begin
     select
         sha256(convert_to(concat(
@@ -20,8 +21,8 @@ begin
                 select wakeline.ordering_of(attcollation) from pg_attribute
                 where attrelid = relation and attnum > 0 and attcollation <> 0 and not attisdropped group by attcollation order by attcollation
             ),
-            array(select (xmin, typnamespace::regnamespace) from pg_type where oid = any(t.types) order by oid),
-            array(select relowner from pg_class where oid = any(members) order by oid),
+            array(select (xmin, typnamespace::regnamespace, pg_has_role(typowner, our_role, 'usage')) from pg_type where oid = any(t.types) order by oid),
+            array(select (relowner, pg_has_role(relowner, our_role, 'usage')) from pg_class where oid = any(members) order by oid),
             case when 'money'::regtype = any(t.types) then wakeline.monetary_locale() end
         ), 'UTF8')),
         wakeline.storage_of(relation, members, '{}'),
@@ -49,6 +50,13 @@ begin
         array(select (oid, xmin) from pg_trigger where tgrelid = any(members) and tgfoid = any(wakeline.capture_functions()) order by oid),
         array(select oid from pg_constraint where conrelid = relation and contype = 'p')
     ), 'UTF8'));
+end $$;
+
+-- The role with whose rights the trigger runs.
+create function wakeline.own_role() returns regrole
+language plpgsql stable as $$
+begin
+    return (select proowner from pg_proc where oid = 'wakeline.capture_row'::regproc);
 end $$;
 
 -- By oid, the file of each of these tables. A table gets a new one when it is truncated or rewritten.
@@ -203,7 +211,7 @@ begin
     locale := set_config('lc_monetary', (
         select substr(setting, length('lc_monetary=') + 1) from pg_db_role_setting, unnest(setconfig) setting
         where setting like 'lc_monetary=%' and setdatabase in (0, (select oid from pg_database where datname = current_database()))
-            and setrole in (0, (select proowner from pg_proc where oid = 'wakeline.capture_row'::regproc))
+            and setrole in (0, wakeline.own_role())
         order by setrole = 0, setdatabase = 0 limit 1
     ), true);
     return case when sample::text = plain then 'C' else locale end;

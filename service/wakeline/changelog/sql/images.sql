@@ -121,10 +121,15 @@ language sql immutable as $$
     select coalesce(after || before, before)
 $$;
 
--- Whether a write changed anything. The first test settles most cases, at a fraction of the second's cost.
+-- Whether a write changed anything. For a small image, @> settles most cases at a fraction of the cost. For a
+-- large one it can take quadratic time, or run out of stack.
 create function wakeline.is_change(before jsonb, after jsonb) returns boolean
-language sql immutable as $$
-    select (after @> before) is not true or not wakeline.same(wakeline.unabridged(before, after), after)
+language sql stable as $$
+    select case
+        when before is null or after is null then true
+        when case when pg_column_size(before) < 1000 and pg_column_compression(before) is null then not after @> before end then true
+        else not wakeline.same(wakeline.unabridged(before, after), after)
+    end
 $$;
 
 -- The id of the entity in an image. Null when the image lacks a column of the key.

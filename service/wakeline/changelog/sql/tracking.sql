@@ -146,14 +146,14 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
     select format(
         '%1$s belongs to %2$s, who could use the tracking of %3$I.%4$I to run code as %5$s. Run Wakeline as the role that owns '
         'your tables and their types, as "Privileges" in its guide describes, or run: ALTER %6$s %1$s OWNER TO %5$s',
-        name, owner::regrole, t.schema_name, t.table_name, proowner::regrole, kind
+        name, owner::regrole, t.schema_name, t.table_name, our_role, kind
     )
-    from wakeline.relation_of(t) relation, pg_proc, lateral (
+    from wakeline.relation_of(t) relation, wakeline.own_role() our_role, lateral (
         select 'TABLE', oid::regclass::text, relowner from pg_class where oid = any(wakeline.with_partitions(relation))
         union all
         select 'TYPE', oid::regtype::text, typowner from pg_type where oid = any(wakeline.types_of(relation)) and typsubscript <> 'array_subscript_handler'::regproc
     ) owned(kind, name, owner)
-    where pg_proc.oid = 'wakeline.capture_row'::regproc and not pg_has_role(owner, proowner, 'usage')
+    where not pg_has_role(owner, our_role, 'usage')
     order by kind, name limit 1
 $$;
 
