@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.feeds.test_oracle import Admin
+from tests.feeds.test_oracle import ON_THE_KEY, Admin
 from tests.support.administration import psql
 from tests.support.postgres import run_tool
 from tests.support.wire import multipart
@@ -110,6 +110,14 @@ MIGRATIONS = {
     "triggers left off": ("alter table orders disable trigger user", "", ORDERS),
     "swap": (f"begin; {SWAP}; select wakeline.track('orders'); commit", "", ""),
     "key": ("alter table orders drop constraint orders_pkey, add primary key (uid)", ORDERS, ""),
+    "key's type": ("alter table orders alter id type numeric(6, 1) using 8 - id", ORDERS, ""),
+    "key by a block": (
+        ON_THE_KEY.format("alter table orders drop constraint %I")
+        + "; alter table orders add a uuid primary key default gen_random_uuid()",
+        ORDERS,
+        "",
+    ),
+    "narrower": ("alter table orders alter customer_id type smallint", "all nested", ""),
     "no key": ("alter table orders drop constraint orders_pkey", "", ORDERS),
     "track anew": ("select wakeline.untrack('customers'); select wakeline.track('customers')", "nested", ""),
     "rename a table": ("alter table customers rename to clients", "", "nested"),
@@ -205,7 +213,7 @@ async def test_the_verdict_comes_true_for_the_oracles_migrations(
     """
     await sql.execute("insert into orders (id, total) select n, n from generate_series(1, 7) n")
     routes, recorder = ["/orders/all", "/orders/listed", "/orders/ids"], Recorder()
-    admin = Admin(random.Random(seed), recorder)
+    admin = Admin(random.Random(seed), recorder, None)
     for _ in range(5):
         await admin.migrate([])
         migration = f"begin; {recorder.statements}; commit"

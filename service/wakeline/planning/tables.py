@@ -12,9 +12,9 @@ from wakeline.planning.reach import code_of_triggers
 from wakeline.planning.rehearsal import Effects
 from wakeline.protocol import SetupError
 
-# As `make bench` measures them, on two cores and with narrow rows.
+# Rough rates, for narrow rows on two cores.
 _COMPARED_ROWS_A_SECOND = 25_000
-_SEALED_ROWS_A_SECOND = 50_000
+_SEALED_ROWS_A_SECOND = 65_000
 _LARGE_PARTITION_ROWS = 20_000
 """Past this, attaching a partition has the whole table compared."""
 
