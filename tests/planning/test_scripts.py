@@ -121,6 +121,12 @@ BLOCKS = {
         set(),
         ["orders"],
     ),
+    "its server's own": (
+        "alter table orders set tablespace fast; create index concurrently on orders (note) tablespace fast;"
+        "alter publication realtime add table orders",
+        set(),
+        [],
+    ),
     "a loop": (
         """do $$ declare c record; begin
             for c in select * from customers loop update orders set note = c.city; end loop;
@@ -189,6 +195,7 @@ async def test_code_that_depends_on_rows_is_never_guessed_to_be_harmless(plan, n
         ("insert into customers values (1), (1)", "line 1. Postgres says: duplicate key"),
         ("begin; alter table orders add a int;", "End it with COMMIT"),
         ("select;\n\\connect other", "Line 2: \\connect is a command of psql"),
+        ("create extension not_installed_here", "pass --scratch URL"),
         ("\n", "The SQL is empty"),
     ],
 )

@@ -368,6 +368,16 @@ async def test_a_column_that_only_some_clients_filter_by_counts(shop, plan):
     assert route["cause"].startswith("Only for clients that filter by count: The column count")
 
 
+async def test_including_a_column_again_is_foreseen(shop, track, plan, serve, database_url):
+    await track("orders", exclude=["spare"])
+    migration = "select wakeline.track('orders', include => '{spare}')"
+
+    planned = await plan(MANIFEST, migration)
+
+    assert planned.routes["GET /orders/all"]["cause"] == "Its output gains spare."
+    assert planned.verdicts == await what_happens(serve, database_url, MANIFEST, FEEDS.values(), migration)
+
+
 async def test_earlier_renames_and_exclusions_carry_over(shop, sql, track, plan):
     await sql.execute("alter table orders rename total to amount")
     await track("orders", exclude=["spare"])

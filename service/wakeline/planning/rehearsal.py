@@ -33,8 +33,9 @@ _WRITE = "insert|update|delete|merge|with"
 _CODE = "do|call|select"
 _OUTSIDE_A_TRANSACTION = "(create|drop) (unique )?index|reindex|vacuum|cluster|alter table"
 _BEYOND_THE_DATABASE = (
-    "(create|alter|drop) (role|user|group|database|tablespace|subscription|system)|(reassign|drop) owned"
-    "|(grant .*|revoke .*|comment) on (database|role)|prepare transaction|discard|copy .* to"
+    "(create|alter|drop) (role|user|group|database|tablespace|subscription|publication|system)"
+    "|(reassign|drop) owned|(grant .*|revoke .*|comment) on (database|role)"
+    "|prepare transaction|discard|copy .* to"
 )
 _REACHES_OUT = re.compile(r"\b(dblink\w*|(to|from)\s+program|pg_(terminate|cancel)_backend)\b")
 _BRANCHES = re.compile(r"\b(if|loop|case|execute|exception)\b")
@@ -104,7 +105,7 @@ async def rehearse(scratch: Scratch, script: str) -> Effects:
             try:
                 await rehearsal.run(statement)
             except asyncpg.PostgresError as error:
-                raise _failure(statement, error) from None
+                raise _failure(statement, error, [*scratch.notes, *rehearsal.effects.notes]) from None
         if connection.is_in_transaction():
             raise SetupError("The SQL ends inside a transaction, so it would be undone. End it with COMMIT.")
     rehearsal.effects.notes += (
@@ -145,7 +146,7 @@ class _Rehearsal:
                 if not statement.matches(_OUTSIDE_A_TRANSACTION):
                     raise
                 await connection.execute("rollback")
-                await connection.execute(statement.text)
+                await connection.execute(_in_any_tablespace(statement))
             except asyncpg.InvalidTransactionTerminationError:
                 await connection.execute("rollback")
                 self._leave_out(statement, "it commits by itself")
@@ -197,7 +198,7 @@ class _Rehearsal:
         await connection.execute("release wakeline_plan")
 
     async def _execute(self, statement: ScriptStatement) -> None:
-        connection, text = self._connection, statement.text
+        connection, text = self._connection, _in_any_tablespace(statement)
         if copied := re.match(r"(?is)copy\s+((?:\"[^\"]*\"|[\w.$])+)", text):
             text = f"lock table {copied[1]} in row exclusive mode"  # Its rows are not needed.
         try:
@@ -278,6 +279,13 @@ class _Rehearsal:
         self.effects.notes.append(f"Line {statement.line} was not rehearsed, because {reason}.")
 
 
+def _in_any_tablespace(statement: ScriptStatement) -> str:
+    """The scratch database has none of the real ones."""
+    if not statement.matches("(create|alter) .* tablespace"):
+        return statement.text
+    return re.sub(r'(?i)(\btablespace\s+)("[^"]*"|\w+)', r"\1pg_default", statement.text)
+
+
 def _scanned(before: _Catalog, after: _Catalog) -> set[int]:
     tables = before.tables
     return {oid for oid, now in after.tables.items() if oid in tables and now["scans"] > tables[oid]["scans"]}
@@ -294,9 +302,12 @@ def _same_values(was: Any, now: Any, code: str) -> bool:
     return bool(was["is_integer"] and now["is_integer"] and clauses and len(plain) == clauses)
 
 
-def _failure(statement: ScriptStatement, error: Any) -> SetupError:
+def _failure(statement: ScriptStatement, error: Any, notes: list[str]) -> SetupError:
+    """`notes` tell what the scratch database lacks, which may be the cause."""
     line = statement.line + statement.text.count("\n", 0, int(error.position or 1) - 1)
     said = " ".join(filter(None, [f"{error.args[0]}.", error.detail, error.hint]))
     if isinstance(error, asyncpg.DuplicateTableError) and "alembic_version" in statement.code:
         said += " Name the revision to start from, as in: alembic upgrade CURRENT:head --sql"
-    return SetupError(f"The migration fails at line {line}. Postgres says: {said}")
+    if statement.matches("create extension"):
+        said += " To rehearse on a server that has it, pass --scratch URL."
+    return SetupError("\n".join([f"The migration fails at line {line}. Postgres says: {said}", *notes]))
