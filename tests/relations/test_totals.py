@@ -64,6 +64,13 @@ async def test_with_no_group_there_is_one_entry_even_over_no_rows(totals, sql):
     assert (await copy.poll())[0]["entry"]["best"] == "3"
 
 
+async def test_groups_need_no_total(totals):
+    for group, expected in ([], [()]), (["buyer.rep"], [({"rep": 1},), ({"rep": 2},), ({"rep": None},)]):
+        copy = totals(group, {})
+        await copy.poll()
+        assert copy.rows(*["buyer"] * len(group)) == expected
+
+
 ODD_VALUES = {
     "numeric": ["1.5", "2.25", "1.50", "-3", "0.000", "NaN", "Infinity", "-Infinity"],
     "double precision": ["0.1", "0.2", "1e20", "-1e20", "-0", "0", "NaN", "Infinity"],

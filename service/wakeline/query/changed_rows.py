@@ -64,14 +64,14 @@ class ChangeFinder(NamedTuple):
         return "\x01" + encode(parts).decode()
 
     @property
-    def index(self) -> str | None:
+    def index_name(self) -> str | None:
         """Its own, or else a column's, which a plain feed has had made."""
         names = self.join, *(column.name for column in reversed(self.textual))
         return next((name for name in names if name in self.shape.table.lookups), None)
 
     @property
     def is_quick(self) -> bool:
-        return self.by_key or self.index is not None
+        return self.by_key or self.index_name is not None
 
 
 class ChangedRows:
@@ -81,7 +81,7 @@ class ChangedRows:
         self._finder = finder
         self._table = finder.shape.table
         self._position = position
-        sealed = self._sealed(self._table.lookups[finder.index] if finder.index else None)
+        sealed = self._sealed(self._table.lookups[finder.index_name] if finder.index_name else None)
         ids = union(sealed, unsealed_ids(self._table)).subquery()
         then = row_then(ids.c.id)
         key = self._key([stored_text(then.c[own.name], own) for own, _ in finder.pairs])
@@ -100,7 +100,7 @@ class ChangedRows:
         wanted = fenced(inner(case((any_changed, self._key(texts))).label("key")))
         key = wanted.c.key
         found = [self._others_with(key)]
-        if finder.index == finder.join:
+        if finder.index_name == finder.join:
             every, departed = (lookup_of(self._table, finder.join + end, key) for end in ("", "<"))
             has_many = self._entries(every).offset(constant(_MANY_CHANGES)).exists()
             heat = fenced(inner(case((key.is_not(None), has_many), else_=false()).label("many")))
@@ -108,7 +108,7 @@ class ChangedRows:
         else:
             heat = fenced(inner(false().label("many")))
             for (own, of), text in zip(finder.pairs, texts, strict=True):
-                if own.name == finder.index and _is_textual(own, of):
+                if own.name == finder.index_name and _is_textual(own, of):
                     found.append(self._ids(lookup_of(self._table, own.slot, text)))
         ids = union_all(*found).lateral()
         listed = case((key.is_not(None), inner(func.jsonb_object_agg(ids.c.id, false())).scalar_subquery()))

@@ -99,8 +99,8 @@ async def index_changes(database: Database, route: RouteQuery) -> bool:
         finders += finders_to(each.node, each.stored) if each.stored else []
     lacking: defaultdict[TrackedTable, set[str]] = defaultdict(set)
     for finder in finders:
-        names = [column.name for column in finder.textual] if route.is_plain else [finder.join]
-        if missing := set() if finder.by_key else set(names) - finder.shape.table.lookups.keys():
+        wanted = {column.name for column in finder.textual} if route.is_plain else {finder.join}
+        if not finder.by_key and (missing := wanted - finder.shape.table.lookups.keys()):
             lacking[finder.shape.table] |= missing
     for table, names in lacking.items():
         await index_by(database, table, names)
