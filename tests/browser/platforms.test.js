@@ -5,7 +5,7 @@ import test from "node:test";
 
 import { Client, MemoryCopy } from "../../service/wakeline/browser/index.js";
 import { batches, both, ids, results, row, states, until } from "./replicas.js";
-import { scripted, value } from "./scripted.js";
+import { hasten, scripted, value } from "./scripted.js";
 
 /** It cannot stream, and follows every redirect. */
 async function wholeFetch(url, { method, headers, body, signal }) {
@@ -56,6 +56,17 @@ test("a replica follows and writes without crypto, channels, IndexedDB, throwIfA
 
   assert.deepEqual(ids(replica.feed("orders")), ["1", "2"]);
   assert.equal(new Set(batches(server).map(({ headers }) => headers["idempotency-key"])).size, 2);
+});
+
+test("a reply that cannot be streamed gets more time at each attempt", async (t) => {
+  const timers = hasten(t, "browser/", 20);
+  const server = await scripted(t, []);
+  await assert.rejects(new Client(server.url, { fetch: wholeFetch }).feed("/feed/").sync(), /gone silent/);
+
+  assert.deepEqual(
+    timers.filter((ms) => ms >= 60_000).map((ms) => ms / 60_000),
+    [1, 2, 4, 8, 16],
+  );
 });
 
 test("what is missing is named at the start", (t) => {

@@ -1,5 +1,11 @@
 """What only a real browser shows: its six connections, its storage and its uploads."""
 
+import threading
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
 import pytest
 
 OPEN = """async ([paths, isStored]) => {
@@ -133,3 +139,46 @@ def test_a_write_of_a_tab_that_closed_while_offline_is_sent_once_by_another(devi
 
     newest = other.evaluate("replica.feed('orders').getSnapshot().entries[0].id")
     assert psql("select id from orders where customer = 'Tabbed'") == [newest]
+
+
+@pytest.mark.parametrize(("status", "is_followed"), [(301, False), (303, False), (307, True)])
+def test_a_redirect_of_a_write_is_followed_only_if_it_keeps_the_method(
+    device, demo, psql, status, is_followed
+):
+    class Front(BaseHTTPRequestHandler):
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            if self.path == "/old/":
+                self.send_response(status)
+                self.send_header("location", "/store/orders/")
+                self.end_headers()
+                return
+            with closing(HTTPConnection(urlsplit(demo.url).netloc)) as service:
+                service.request(self.command, self.path, body or None, dict(self.headers))
+                reply = service.getresponse()
+                self.send_response(reply.status)
+                for name, value in reply.getheaders():
+                    if name != "transfer-encoding":
+                        self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(reply.read())
+
+        do_GET = do_POST = do_OPTIONS = answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Front) as front:
+        threading.Thread(target=front.serve_forever, args=[0.02]).start()
+        page = device().new_page()
+        page.goto(f"http://127.0.0.1:{front.server_port}/health")
+        outcome = page.evaluate(
+            """async (credential) => {
+                const { Client } = await import("/_wakeline/client/index.js");
+                const client = new Client("/", { credential: () => credential });
+                const posting = client.call("POST", "/old/", { body: { customer: "Moved", total: 1 } });
+                return posting.then(({ customer }) => customer, ({ details }) => details.location);
+            }""",
+            demo.credential,
+        )
+        front.shutdown()
+
+    assert outcome == ("Moved" if is_followed else f"http://127.0.0.1:{front.server_port}/store/orders/")
+    assert psql("select count(*) from orders where customer = 'Moved'") == [str(int(is_followed))]

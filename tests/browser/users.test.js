@@ -74,6 +74,19 @@ test("the next user sees no row or write of the last, offline too, and each writ
   );
 });
 
+test("the first look after a change of user shows nothing of the last", async (t) => {
+  const { session, replica } = await device(t);
+  await replica.sync();
+  await order(replica);
+  session.credential = null;
+  assert.deepEqual([shown(replica), replica.feed("orders").get("ann")], [[0, 0], undefined]);
+
+  assert.equal(await replica.signOut(), 1);
+  session.credential = jwt("ann");
+  await until(replica, () => replica.getSnapshot().user === "ann");
+  assert.deepEqual(shown(replica), [1, 1]);
+});
+
 test("with no credential it is nobody, and where none can be had or read, the last user", async (t) => {
   const { session, launch, replica } = await device(t);
   await replica.sync();

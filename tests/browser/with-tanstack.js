@@ -49,5 +49,25 @@ assert.deepEqual([orders.size, orders.has(id)], [5, false]);
 
 const missing = createCollection(feedCollectionOptions(client.feed("/no/such/feed/")));
 await assert.rejects(missing.preload(), { code: "NOT_FOUND" });
-for (const collection of [ours, orders, missing]) await collection.cleanup(); // Node exits only if this ends the wait.
+
+let status = 200;
+const fetchOrRefuse = (url, init) =>
+  status === 200 ? fetch(url, init) : Response.json({ code: `NO_${status}` }, { status });
+const feed = new Client(process.env.SHOP, {
+  credential: () => process.env.CREDENTIAL,
+  fetch: fetchOrRefuse,
+}).feed(newest);
+const troubled = createCollection(feedCollectionOptions(feed));
+await troubled.preload();
+const order = () => client.call("POST", "/store/orders/", { body: { customer: "Stacked", total: 1 } });
+status = 401;
+await order();
+while (feed.getSnapshot().status !== "retrying") await sleep(5);
+status = 200;
+for (const { id } = await order(); !troubled.has(id);) await sleep(5);
+status = 403;
+await order();
+while (troubled.status !== "error") await sleep(5);
+
+for (const collection of [ours, orders, missing, troubled]) await collection.cleanup(); // Node exits only if this ends the wait.
 console.log("done");

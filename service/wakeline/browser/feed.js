@@ -37,18 +37,18 @@ export class Feed {
 
   /** @param {(difference: Difference<any>) => void} listener */
   subscribe = (listener) => {
-    this.#reader.loadOnce();
+    this.#reader.beforeLooking();
     return this.#listeners.add(listener);
   };
 
   getSnapshot = () => {
-    this.#reader.loadOnce();
+    this.#reader.beforeLooking();
     return this.#listeners.snapshot;
   };
 
   /** @type {(id: string | number) => any} */
   get = (id) => {
-    this.#reader.loadOnce();
+    this.#reader.beforeLooking();
     return this.#view.get(id);
   };
 

@@ -10,18 +10,12 @@ import { ONLY, adoptSources, emptyFeed, setBookmark } from "./bookmark.js";
 import { Overtaken, Rejection } from "./errors.js";
 import { Outbox } from "./outbox.js";
 import { Queue } from "./queue.js";
-import { NOBODY, callerOf, eraseParked, eraseUser, hasHadUser, subjectOf, switchFeeds } from "./users.js";
+import { NOBODY, callerOf, eraseParked, eraseUser, hasHadUser, identify, switchFeeds } from "./users.js";
 
 /** @import { Draft, State, Store, Touched } from "./copy.js" */
 /** @import { Source } from "./source.js" */
 /** @import { Credential, Transport } from "./transport.js" */
-
-/**
- * What the device says of its user: a name, or else the credential that it could not read, or null for none.
- * It has neither where the credential could not be had.
- *
- * @typedef {{name?: string, credential?: string | null}} Identity
- */
+/** @import { Identity } from "./users.js" */
 
 export class Keeper {
   /** @type {string | null | undefined} Undefined until it is known. */
@@ -32,6 +26,11 @@ export class Keeper {
   /** @type {Identity} */
   #identity = {};
   #isSignedOut = false;
+  /** Another user has signed in, and the copy is yet to be opened for them. */
+  #isLeaving = false;
+  /** Whether the application says who is signed in without a promise. */
+  #answersAtOnce = true;
+  /** The last user but nobody, until they sign out. */
   #lastNamed = NOBODY;
   /** @type {Promise<unknown>} */
   #last = Promise.resolve();
@@ -54,7 +53,7 @@ export class Keeper {
 
   /** Whether the copy's rows and writes are those of this tab's user. */
   get isOurs() {
-    return this.copy.state.user === this.user;
+    return this.copy.state.user === this.user && !this.#isLeaving;
   }
 
   /** Whether nothing is to be requested until the user changes, or the application asks. */
@@ -115,6 +114,21 @@ export class Keeper {
     });
   }
 
+  /**
+   * Is called before each look at the copy, which cannot wait. If the user has changed, nothing shows from then on.
+   *
+   * @returns {Promise<unknown> | undefined} The opening for the new user.
+   */
+  glance() {
+    if (!this.isLoaded || this.#isLeaving || !this.#answersAtOnce) return undefined;
+    const identity = this.#ask();
+    if (identity instanceof Promise) return this.#inOrder(identity, () => {});
+    if (!this.#isNew(identity) || identity.name === this.#identity.name) return undefined;
+    this.#isLeaving = true;
+    this.#tell(new Map());
+    return this.#inOrder(identity, () => this.#become(identity));
+  }
+
   /** Opens the copy only if the user has changed. */
   async notice() {
     await this.#inOrder(this.#ask(), (identity) => this.#isNew(identity) && this.#become(identity));
@@ -169,16 +183,12 @@ export class Keeper {
     return this.#inOrder(this.#ask(), (identity) =>
       this.#switching((outbox, draft) => {
         // An application may well drop the credential first. It then means the user who has just left.
-        this.#switch(
-          outbox,
-          draft,
-          identity.name || (this.isLoaded ? (this.user ?? null) : draft.state.user),
-        );
-        if (this.#lastNamed) eraseParked(draft, this.#lastNamed);
+        const last = this.isLoaded ? this.#lastNamed || (this.user ?? null) : draft.state.user;
+        this.#switch(outbox, draft, identity.name ?? last);
         outbox.overlays.lift();
         const unsent = outbox.leave(discard);
         eraseUser(draft);
-        [this.user, this.#identity, this.#isSignedOut] = [null, identity, true];
+        [this.user, this.#lastNamed, this.#identity, this.#isSignedOut] = [null, NOBODY, identity, true];
         this.turn += 1;
         return unsent;
       }),
@@ -189,20 +199,9 @@ export class Keeper {
    * It asks before it first waits, so that the answer is about the moment of the call.
    *
    * @param {() => Credential | Promise<Credential>} [credential]
-   * @returns {Promise<Identity>}
    */
-  async #ask(credential = () => this.transport.credential?.({ renew: false })) {
-    const { user } = this.transport;
-    const named = typeof user === "function" ? user() : user;
-    const name = String((named instanceof Promise ? await named : named) ?? NOBODY);
-    if (name) return { name };
-    try {
-      const given = await credential();
-      const subject = given ? subjectOf(given) : undefined;
-      return subject ? { name: subject } : { credential: given || null };
-    } catch {
-      return {}; // The request that needs the credential reports why.
-    }
+  #ask(credential = () => this.transport.credential?.({ renew: false })) {
+    return identify(this.transport.user, credential);
   }
 
   /** @param {Identity} identity */
@@ -247,6 +246,7 @@ export class Keeper {
   #switch(outbox, draft, user) {
     // Set before it is stored. If that fails, the last user's rows must not stay on show.
     this.user = user;
+    this.#isLeaving = false;
     this.#lastNamed = user || this.#lastNamed;
     if (!this.isClosed && draft.state.user === user) return;
     outbox.overlays.lift();
@@ -274,14 +274,14 @@ export class Keeper {
    * @param {(outbox: Outbox, draft: Draft) => T} edit
    */
   async #switching(edit) {
-    const before = [this.user, this.isLoaded, this.#isSignedOut];
+    const outlook = () => JSON.stringify([this.user, this.isLoaded, this.#isLeaving]);
+    const before = outlook();
     try {
       const result = await this.change(edit);
       this.isLoaded = true;
       return result;
     } finally {
-      const isSame = [this.user, this.isLoaded, this.#isSignedOut].every((now, at) => now === before[at]);
-      if (!isSame) this.#tell(new Map());
+      if (outlook() !== before) this.#tell(new Map());
     }
   }
 
@@ -298,6 +298,7 @@ export class Keeper {
    * @param {(identity: Identity) => T | Promise<T>} work
    */
   #inOrder(asked, work) {
+    if (asked instanceof Promise) this.#answersAtOnce = false;
     const result = Promise.all([asked, this.#last]).then(([identity]) => work(identity));
     this.#last = Promise.allSettled([this.#last, result]).then(() => {});
     return result;

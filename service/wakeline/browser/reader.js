@@ -91,14 +91,15 @@ export class Reader {
   async load() {
     const { turn, standsBy } = this.keeper;
     await this.keeper.open();
-    if (standsBy || turn !== this.keeper.turn) this.wake();
+    if (standsBy || turn !== this.keeper.turn || isUnauthenticated(this.#state.error)) this.wake();
   }
 
-  /** Somebody looks at the copy, so it is opened with no request. */
-  loadOnce() {
-    if (this.#isLoading || this.keeper.isLoaded) return;
+  /** Somebody looks at the copy, so it is opened with no request, and for whoever is signed in now. */
+  beforeLooking() {
+    const opening =
+      this.#isLoading || this.keeper.isLoaded ? this.keeper.glance()?.then(this.wake) : this.keeper.open();
     this.#isLoading = true;
-    this.keeper.open().catch((error) => this.#goals.size || this.#publish("failed", error));
+    opening?.catch((error) => this.#goals.size || this.#publish("failed", error));
   }
 
   /** @param {boolean} discard */

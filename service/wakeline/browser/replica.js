@@ -64,12 +64,12 @@ export class Replica {
 
   /** @param {(differences: any) => void} listener */
   subscribe = (listener) => {
-    this.#reader.loadOnce();
+    this.#reader.beforeLooking();
     return this.#listeners.add(listener);
   };
 
   getSnapshot = () => {
-    this.#reader.loadOnce();
+    this.#reader.beforeLooking();
     return this.#listeners.snapshot;
   };
 

@@ -3,7 +3,7 @@
 import { ONLY } from "./bookmark.js";
 import { ConnectionLost, Rejection } from "./errors.js";
 import { parseExact } from "./json.js";
-import { JSON_TYPE, NDJSON, partsOf, textOf, unlessSilent } from "./transport.js";
+import { JSON_TYPE, NDJSON, partsOf, textOf } from "./transport.js";
 
 /** @import { Layout, List } from "./bookmark.js" */
 /** @import { Change } from "./copy.js" */
@@ -137,7 +137,7 @@ function layoutOf({ properties = {}, key = [], types, entity, nested, history })
  * @param {(headers: Headers, parts: AsyncIterable<any[]>) => Promise<Reply>} collect
  */
 function withParts(transport, url, request, { signal, onBytes, renew, vet }, collect) {
-  return unlessSilent(url, signal, async (signal, heard) => {
+  return transport.unlessSilent(signal, async (signal, heard) => {
     const headers = { ...request.headers, accept: NDJSON };
     const response = await transport.send(url, { ...request, headers, signal, renew, vet });
     const text = textOf(url, response, signal, (count) => (heard(), onBytes(count)));

@@ -4,7 +4,7 @@ import { ConnectionLost, Overtaken, Rejection } from "./errors.js";
 import { parseExact, parsed } from "./json.js";
 import { throwIfAborted } from "./platform.js";
 import { isFromProxy } from "./retry.js";
-import { JSON_TYPE, overNetwork, unlessSilent } from "./transport.js";
+import { JSON_TYPE, overNetwork } from "./transport.js";
 import { eventOf, isUnsent } from "./write.js";
 
 /** @import { Keeper } from "./keeper.js" */
@@ -157,7 +157,7 @@ export class Sender {
       await this.#keeper.vet(attempt.turn, credential);
       attempt.mayHaveRun = true;
     };
-    return unlessSilent(url, signal, async (signal) => {
+    return transport.unlessSilent(signal, async (signal) => {
       const response = await transport.send(url, { method: "POST", headers, body, signal, vet });
       const { results } = parsed(await overNetwork(response.text(), url, signal), parseExact);
       if (!Array.isArray(results)) throw new ConnectionLost(`${url} did not answer with a batch's results.`);

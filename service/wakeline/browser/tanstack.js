@@ -29,7 +29,7 @@ export const feedCollectionOptions = (feed) => ({
       const unsubscribe = feed.subscribe(take);
       take({ changed: feed.getSnapshot().entries, removed: [] });
       const inUse = new AbortController();
-      feed.follow({ signal: inUse.signal }).catch((error) => isReady || markError(error));
+      feed.follow({ signal: inUse.signal }).catch(markError);
       return () => {
         unsubscribe();
         inUse.abort();

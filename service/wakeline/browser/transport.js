@@ -28,6 +28,8 @@ const MOST_REDIRECTS = 10;
 
 export class Transport {
   #fetch;
+  #streams = false;
+  #silenceMs = SILENCE_MS;
 
   /**
    * @param {string | URL} base
@@ -64,8 +66,42 @@ export class Transport {
       discard(response);
       response = await this.#attempt(url, { ...request, renew: true });
     }
+    if (response.body?.getReader) [this.#streams, this.#silenceMs] = [true, SILENCE_MS];
     if (response.ok) return response;
     throw rejectionOf(url, response, await overNetwork(response.text(), url, request.signal));
+  }
+
+  /**
+   * Gives `exchange` a signal that also aborts once the service has gone silent.
+   *
+   * @template T
+   * @param {AbortSignal} signal
+   * @param {(signal: AbortSignal, heard: () => void) => Promise<T>} exchange
+   */
+  async unlessSilent(signal, exchange) {
+    throwIfAborted(signal);
+    const request = new AbortController();
+    const abandon = () => request.abort();
+    let silence = setTimeout(abandon, this.#silenceMs);
+    signal.addEventListener("abort", abandon);
+    try {
+      return await exchange(request.signal, () => {
+        clearTimeout(silence);
+        silence = setTimeout(abandon, this.#silenceMs);
+      });
+    } catch (error) {
+      if (signal.aborted) throw reasonOf(signal);
+      if (request.signal.aborted) {
+        // A fetch that cannot stream is silent for as long as a reply takes, so a long one gets more time.
+        if (!this.#streams) this.#silenceMs = Math.min(2 * this.#silenceMs, 32 * SILENCE_MS);
+        throw new ConnectionLost(`${this.origin} has gone silent.`);
+      }
+      abandon(); // The reply may be unread.
+      throw error;
+    } finally {
+      clearTimeout(silence);
+      signal.removeEventListener("abort", abandon);
+    }
   }
 
   /**
@@ -165,36 +201,6 @@ function redirected(url, location, status = 301) {
 /** @param {Response} response */
 function discard({ body }) {
   body?.cancel?.().catch(() => {});
-}
-
-/**
- * Gives `exchange` a signal that also aborts once the service has gone silent.
- *
- * @template T
- * @param {string} url
- * @param {AbortSignal} signal
- * @param {(signal: AbortSignal, heard: () => void) => Promise<T>} exchange
- */
-export async function unlessSilent(url, signal, exchange) {
-  throwIfAborted(signal);
-  const request = new AbortController();
-  const abandon = () => request.abort();
-  let silence = setTimeout(abandon, SILENCE_MS);
-  signal.addEventListener("abort", abandon);
-  try {
-    return await exchange(request.signal, () => {
-      clearTimeout(silence);
-      silence = setTimeout(abandon, SILENCE_MS);
-    });
-  } catch (error) {
-    if (signal.aborted) throw reasonOf(signal);
-    if (request.signal.aborted) throw new ConnectionLost(`${new URL(url).origin} has gone silent.`);
-    abandon(); // The reply may be unread.
-    throw error;
-  } finally {
-    clearTimeout(silence);
-    signal.removeEventListener("abort", abandon);
-  }
 }
 
 /**

@@ -10,9 +10,47 @@ import { parkedOf } from "./copy.js";
 
 /** @import { Bookmark } from "./bookmark.js" */
 /** @import { Draft, State } from "./copy.js" */
+/** @import { Credential } from "./transport.js" */
+/** @import { ClientOptions } from "./types/index.js" */
 /** @import { StoredWrite } from "./write.js" */
 
+/**
+ * What the device says of its user: a name, or else the credential that it could not read, or null for none.
+ * It has neither where the credential could not be had.
+ *
+ * @typedef {{name?: string, credential?: string | null}} Identity
+ */
+
 export const NOBODY = "";
+
+/**
+ * @param {ClientOptions["user"]} user
+ * @param {() => Credential | Promise<Credential>} credential
+ * @returns {Identity | Promise<Identity>} A promise only if one of the two gave one.
+ */
+export function identify(user, credential) {
+  const named = typeof user === "function" ? user() : user;
+  if (named instanceof Promise) return named.then((name) => identify(name, credential));
+  if (String(named ?? NOBODY)) return { name: String(named) };
+  // If it fails, the request that needs the credential reports why.
+  try {
+    const given = credential();
+    return given && typeof given === "object"
+      ? Promise.resolve(given).then(identityOf, () => ({}))
+      : identityOf(given);
+  } catch {
+    return {};
+  }
+}
+
+let lastRead = { credential: "", name: /** @type {string | undefined} */ (undefined) };
+
+/** @type {(credential: Credential) => Identity} */
+function identityOf(credential) {
+  if (!credential) return { credential: null };
+  if (credential !== lastRead.credential) lastRead = { credential, name: subjectOf(credential) };
+  return lastRead.name ? { name: lastRead.name } : { credential };
+}
 
 /**
  * The signature is not checked. That is for the service, and whoever holds the device can read its storage.
@@ -20,7 +58,7 @@ export const NOBODY = "";
  * @param {string} credential
  * @returns {string | undefined} Nothing unless it is a JSON Web Token with a subject.
  */
-export function subjectOf(credential) {
+function subjectOf(credential) {
   try {
     const claims = atob(credential.split(".")[1].replace(/-/g, "+").replace(/_/g, "/"));
     const { sub } = JSON.parse(decodeURIComponent(escape(claims)));
