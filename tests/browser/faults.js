@@ -1,8 +1,6 @@
 /** What the simulations do to a client, from the seed in SEED: cut requests and replies, and kills. */
 
-import "fake-indexeddb/auto";
-
-import { IndexedDbCopy } from "../../service/wakeline/browser/index.js";
+import { StoredCopy } from "./stores.js";
 
 export const counts = {};
 export const violations = new Set();
@@ -24,7 +22,7 @@ function mayDie(of) {
   of.signal.throwIfAborted();
 }
 
-export class MortalCopy extends IndexedDbCopy {
+export class MortalCopy extends StoredCopy {
   #life = weather.life;
 
   async change(edit) {

@@ -1,8 +1,21 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { Client, MemoryCopy } from "../../service/wakeline/browser/index.js";
-import { DONE, begin, changes, entry, followFor, gone, held, lines, removed, scripted, window } from "./scripted.js";
+import { Client } from "../../service/wakeline/browser/index.js";
+import {
+  DONE,
+  begin,
+  changes,
+  entry,
+  followFor,
+  gone,
+  held,
+  lines,
+  removed,
+  scripted,
+  window,
+} from "./scripted.js";
+import { AnyCopy } from "./stores.js";
 
 const [a, b, c] = ["a", "b", "c"].map((id) => entry(id));
 
@@ -17,12 +30,19 @@ test("sync reads windows, then changes, until a short reply of changes (G3, G10)
   await feed.sync();
 
   assert.deepEqual(held(feed), ["a@2", "c@1"]);
-  assert.deepEqual(server.queries().map(({ token }) => token), [undefined, "1", "2", "3"]);
+  assert.deepEqual(
+    server.queries().map(({ token }) => token),
+    [undefined, "1", "2", "3"],
+  );
 });
 
 test("the higher VERSION wins, and an equal one replaces (G7)", async (t) => {
   const widened = { entry: { id: "b", VERSION: 1, note: "added" } };
-  const server = await scripted(t, [window([entry("a", 5), b], "1"), changes([entry("a", 4), widened], "2"), changes([], "3")]);
+  const server = await scripted(t, [
+    window([entry("a", 5), b], "1"),
+    changes([entry("a", 4), widened], "2"),
+    changes([], "3"),
+  ]);
   const feed = new Client(server.url).feed("/feed/");
   await feed.sync();
 
@@ -52,7 +72,7 @@ test("stop is sent only with a request that has no token", async (t) => {
 
 test("a trailing slash names the same feed, and a token in its URL is refused", async (t) => {
   const server = await scripted(t, [window([a], "1"), changes([], "2")]);
-  const [client, copy] = [new Client(server.url), new MemoryCopy()];
+  const [client, copy] = [new Client(server.url), new AnyCopy()];
   await client.feed("/feed/", { copy }).sync();
 
   assert.deepEqual(held(client.feed("/feed", { copy })), ["a@1"]);
@@ -60,12 +80,20 @@ test("a trailing slash names the same feed, and a token in its URL is refused", 
 });
 
 test("follow waits only once it has caught up, and an abort closes the connection", async (t) => {
-  const server = await scripted(t, [window([a], "1"), changes([], "2"), changes([b, c], "3"), changes([], "4")]);
+  const server = await scripted(t, [
+    window([a], "1"),
+    changes([], "2"),
+    changes([b, c], "3"),
+    changes([], "4"),
+  ]);
   const feed = new Client(server.url).feed("/feed/");
   const { status } = await followFor(feed, server, 5);
 
   await server.requests[4].closed;
-  assert.deepEqual(server.queries().map(({ wait }) => wait), [undefined, undefined, "25", undefined, "25"]);
+  assert.deepEqual(
+    server.queries().map(({ wait }) => wait),
+    [undefined, undefined, "25", undefined, "25"],
+  );
   assert.deepEqual([status, feed.getSnapshot().status], ["live", "idle"]);
   assert.deepEqual(held(feed), ["a@1", "b@1", "c@1"]);
 });
@@ -100,7 +128,7 @@ test("a copy is resumed under another limit, and not under another URL or query"
     [server, "/other/", {}, false],
     [other, "/feed/", {}, false],
   ]) {
-    const copy = new MemoryCopy();
+    const copy = new AnyCopy();
     await new Client(server.url).feed("/feed/", { copy }).sync();
     const feed = new Client(target.url).feed(path, { copy, ...options });
     assert.deepEqual(held(feed), resumed ? ["a@1"] : []);
@@ -112,8 +140,10 @@ test("a copy is resumed under another limit, and not under another URL or query"
 
 test("two feeds that share a copy are told so instead of overwriting each other", async (t) => {
   const server = await scripted(t, ({ query }) => (query.token ? changes([], "2") : window([a], "1")));
-  const [client, copy] = [new Client(server.url), new MemoryCopy()];
-  const outcomes = await Promise.allSettled(["/one/", "/two/"].map((path) => client.feed(path, { copy }).sync()));
+  const [client, copy] = [new Client(server.url), new AnyCopy()];
+  const outcomes = await Promise.allSettled(
+    ["/one/", "/two/"].map((path) => client.feed(path, { copy }).sync()),
+  );
 
   assert.deepEqual(outcomes.map(({ status }) => status).sort(), ["fulfilled", "rejected"]);
   assert.match(outcomes.find(({ reason }) => reason).reason.message, /a copy of its own/);

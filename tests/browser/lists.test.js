@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { Client, MemoryCopy } from "../../service/wakeline/browser/index.js";
+import { Client } from "../../service/wakeline/browser/index.js";
 import { bodyOf, both, following, ids, newName, replicaOf, row, until } from "./replicas.js";
 import { DONE, begin, lines, refusal, removed, scripted } from "./scripted.js";
+import { AnyCopy } from "./stores.js";
 
 const list = (order, more, count) => ({ list: { ids: [...order], more, count } });
 const reply = (parts, token) => (response) =>
@@ -90,7 +91,7 @@ test("turning a page keeps the token, and a stored page is not passed off as ano
     FIRST,
     reply([row("c"), removed("a"), removed("b"), list("c", false, 9)], "2"),
   ]);
-  const [client, copy] = [new Client(server.url), new MemoryCopy()];
+  const [client, copy] = [new Client(server.url), new AnyCopy()];
   const feed = client.feed("/feed/", { copy, top: 2, search: "two words" });
   await feed.sync();
   await feed.turnTo(8);

@@ -1,10 +1,23 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { Client, MemoryCopy } from "../../service/wakeline/browser/index.js";
+import { Client } from "../../service/wakeline/browser/index.js";
 import {
-  DONE, begin, changes, entry, followFor, gone, hasten, held, lines, refusal, removed, scripted, window,
+  DONE,
+  begin,
+  changes,
+  entry,
+  followFor,
+  gone,
+  hasten,
+  held,
+  lines,
+  refusal,
+  removed,
+  scripted,
+  window,
 } from "./scripted.js";
+import { AnyCopy } from "./stores.js";
 
 const [a, b, c] = ["a", "b", "c"].map((id) => entry(id));
 const CHANGES = { "wakeline-phase": "changes", "wakeline-limit": "9" };
@@ -12,7 +25,8 @@ const tokens = (server) => server.queries().map(({ token }) => token);
 
 function assertBacksOff(pauses) {
   assert.ok(pauses.length > 1);
-  for (const [index, ms] of pauses.entries()) assert.ok(ms >= Math.min(125 * 2 ** index, 15_000), `${pauses}`);
+  for (const [index, ms] of pauses.entries())
+    assert.ok(ms >= Math.min(125 * 2 ** index, 15_000), `${pauses}`);
 }
 
 test("a reply cut between any two parts leaves no trace, and is asked for again (G10)", async (t) => {
@@ -20,7 +34,8 @@ test("a reply cut between any two parts leaves no trace, and is asked for again 
   const parts = [removed("a"), b, { token: "cut" }];
   const endings = [(response) => response.destroy(), (response) => response.end()];
   for (const [sent, end] of [0, 1, 2, 3].flatMap((sent) => endings.map((end) => [sent, end]))) {
-    const cut = (response) => begin(response, CHANGES).write(` ${lines(parts.slice(0, sent))}`, () => end(response));
+    const cut = (response) =>
+      begin(response, CHANGES).write(` ${lines(parts.slice(0, sent))}`, () => end(response));
     const server = await scripted(t, [window([a], "1"), cut, changes([c], "2")]);
     const feed = new Client(server.url).feed("/feed/");
     await feed.sync();
@@ -34,7 +49,7 @@ test("a read that is stopped between two parts leaves the copy and its token in 
   const stopping = new AbortController();
   const half = (response) => begin(response, CHANGES).write(lines([removed("a")]), () => stopping.abort());
   const server = await scripted(t, [window([a], "1"), half, changes([], "2")]);
-  const [client, copy] = [new Client(server.url), new MemoryCopy()];
+  const [client, copy] = [new Client(server.url), new AnyCopy()];
   await assert.rejects(client.feed("/feed/", { copy }).sync(stopping), { name: "AbortError" });
   const relaunched = client.feed("/feed/", { copy });
   await relaunched.sync();
@@ -68,7 +83,10 @@ test("a connection that goes silent is given up", async (t) => {
 
 test("follow outlasts an outage, backing off with jitter up to a ceiling", async (t) => {
   const pauses = hasten(t);
-  const server = await scripted(t, Array(12).fill((response) => response.destroy()));
+  const server = await scripted(
+    t,
+    Array(12).fill((response) => response.destroy()),
+  );
   const { status, error } = await followFor(new Client(server.url).feed("/feed/"), server, 13);
 
   assert.deepEqual([status, error.name], ["retrying", "ConnectionLost"]);
@@ -92,7 +110,11 @@ test("retry-after is honoured, as seconds or as a date", async (t) => {
 
 test("sync gives up after five attempts, and at once on a refusal", async (t) => {
   hasten(t);
-  for (const [status, code, attempts] of [[503, "UNAVAILABLE", 5], [400, "TOKEN_MISMATCH", 1], [403, "FORBIDDEN", 1]]) {
+  for (const [status, code, attempts] of [
+    [503, "UNAVAILABLE", 5],
+    [400, "TOKEN_MISMATCH", 1],
+    [403, "FORBIDDEN", 1],
+  ]) {
     const server = await scripted(t, () => refusal(status, code));
     await assert.rejects(new Client(server.url).feed("/feed/").sync(), { code, status });
     assert.equal(server.requests.length, attempts);
@@ -103,11 +125,16 @@ test("a refused credential is renewed, once", async (t) => {
   const server = await scripted(t, ({ headers }) =>
     headers.authorization === "Bearer new" ? changes([], "1") : refusal(401, "UNAUTHENTICATED"),
   );
-  await new Client(server.url, { credential: async ({ renew }) => (renew ? "new" : "old") }).feed("/feed/").sync();
+  await new Client(server.url, { credential: async ({ renew }) => (renew ? "new" : "old") })
+    .feed("/feed/")
+    .sync();
   const hopeless = new Client(server.url, { credential: () => "old" }).feed("/feed/");
 
   await assert.rejects(hopeless.sync(), { code: "UNAUTHENTICATED" });
-  assert.deepEqual(server.requests.map(({ headers }) => headers.authorization.slice(7)), ["old", "new", "old", "old"]);
+  assert.deepEqual(
+    server.requests.map(({ headers }) => headers.authorization.slice(7)),
+    ["old", "new", "old", "old"],
+  );
 });
 
 test("after 410 the old copy stays readable until the new one is whole (G8)", async (t) => {
@@ -134,7 +161,7 @@ test("after 410 the old copy stays readable until the new one is whole (G8)", as
 test("behind a caching proxy an expired token costs one 410", async (t) => {
   let refusals = 0;
   const server = await scripted(t, ({ query, headers }) => {
-    if (query.token === "expired") return refusals++, gone;
+    if (query.token === "expired") return (refusals++, gone);
     if (query.token) return changes([], "3");
     return refusals && headers["cache-control"] === "no-cache" ? window([b], "2") : window([a], "expired");
   });
@@ -174,7 +201,13 @@ test("a cache that ignores the query never makes a tight loop", async (t) => {
 test("a feed that has worked outlasts any 5xx and a route that is missing, and says why", async (t) => {
   hasten(t);
   const proxy = (status) => (response) => response.writeHead(status).end();
-  const server = await scripted(t, [proxy(404), changes([a], "1"), proxy(521), proxy(404), refusal(404, "NOT_FOUND")]);
+  const server = await scripted(t, [
+    proxy(404),
+    changes([a], "1"),
+    proxy(521),
+    proxy(404),
+    refusal(404, "NOT_FOUND"),
+  ]);
   const feed = new Client(server.url).feed("/feed/");
   await assert.rejects(feed.follow(), { code: "HTTP_404" });
   const { status, error } = await followFor(feed, server, 6);

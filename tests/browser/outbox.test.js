@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 
 import { MemoryDraft } from "../../service/wakeline/browser/copy.js";
-import { Client, MemoryCopy } from "../../service/wakeline/browser/index.js";
+import { Client } from "../../service/wakeline/browser/index.js";
 import {
   batches,
   bodyOf,
@@ -22,6 +22,7 @@ import {
   until,
 } from "./replicas.js";
 import { hasten, refusal, scripted } from "./scripted.js";
+import { AnyCopy, NOT_IN_SQLITE } from "./stores.js";
 
 const FIRST = both("a", { orders: [row("1", { order_id: 1, note: "old", price: 1 })] });
 const DAY_MS = 86_400_000;
@@ -297,17 +298,17 @@ test("a new bigint key shows as text, and is sent as a number if that loses no d
   await replica.write((write) => orders.map((order_id) => write.create("lines", { order_id })));
   await assert.rejects(replica.sync(), { code: "STOP" });
 
-    const sent = bodyOf(batches(server)[1]).calls.map(({ body }) => body.order_id);
+  const sent = bodyOf(batches(server)[1]).calls.map(({ body }) => body.order_id);
   assert.deepEqual([ids(replica.feed("orders")), sent], [keys, [7, keys[1]]]);
 });
 
-test("a long queue costs as many stored rows for each write as a short one", async (t) => {
+test("a long queue costs as many stored rows for each write as a short one", NOT_IN_SQLITE, async (t) => {
   async function rowsSetFor(count) {
     const server = await scripted(t, ({ path }) =>
       path.endsWith("/batch") ? results({}, { id: `n${server.requests.length}` }) : FIRST,
     );
     const replica = new Client(server.url).replica(
-      new MemoryCopy(),
+      new AnyCopy(),
       { orders: "/orders/", lines: "/lines/" },
       { writes: { orders: "/orders/" } },
     );
@@ -326,20 +327,24 @@ test("a long queue costs as many stored rows for each write as a short one", asy
   assert.ok(long < 1.25 * short, `${long} and ${short}`);
 });
 
-test("a full disk refuses a write with the cause, and loses none that was queued", async (t) => {
-  const name = newName();
-  const { server, replica } = await synced(t, [], name);
-  await annotate(replica, "kept");
-  const put = t.mock.method(IDBObjectStore.prototype, "put", () => {
-    throw new DOMException("", "QuotaExceededError");
-  });
-  await assert.rejects(annotate(replica, "refused"), {
-    name: "QuotaExceededError",
-    message: /no room on this device/,
-  });
-  put.mock.restore();
+test(
+  "a full disk refuses a write with the cause, and loses none that was queued",
+  NOT_IN_SQLITE,
+  async (t) => {
+    const name = newName();
+    const { server, replica } = await synced(t, [], name);
+    await annotate(replica, "kept");
+    const put = t.mock.method(IDBObjectStore.prototype, "put", () => {
+      throw new DOMException("", "QuotaExceededError");
+    });
+    await assert.rejects(annotate(replica, "refused"), {
+      name: "QuotaExceededError",
+      message: /no room on this device/,
+    });
+    put.mock.restore();
 
-  for (const each of [replica, await loaded(replicaOf(server, name))]) {
-    assert.deepEqual([states(each), each.feed("orders").get("1").note], [["queued"], "kept"]);
-  }
-});
+    for (const each of [replica, await loaded(replicaOf(server, name))]) {
+      assert.deepEqual([states(each), each.feed("orders").get("1").note], [["queued"], "kept"]);
+    }
+  },
+);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { Client, MemoryCopy } from "../../service/wakeline/browser/index.js";
+import { Client } from "../../service/wakeline/browser/index.js";
 import {
   bodyOf,
   both,
@@ -14,8 +14,10 @@ import {
   section,
   several,
   until,
+  withoutNulls,
 } from "./replicas.js";
 import { begin, hasten, lines, refusal, removed, scripted } from "./scripted.js";
+import { AnyCopy, NOT_IN_SQLITE } from "./stores.js";
 
 const failed = (feed, status, code) => [{ feed, status, error: { code, message: code } }];
 const shown = (replica) => `${ids(replica.feed("orders"))} / ${ids(replica.feed("lines"))}`;
@@ -56,11 +58,11 @@ test("changes show only at a consistent reply, and those before it survive a res
   const first = replicaOf(server, name);
   await first.sync();
   await assert.rejects(first.sync(), { code: "STOP" });
+  assert.equal(shown(first), "1 / 1a");
   const relaunched = await loaded(replicaOf(server, name));
   const seen = everShown(relaunched);
   await relaunched.sync();
 
-  assert.equal(shown(first), "1 / 1a");
   assert.deepEqual([...seen], ["1 / 1a", "2 / 2a"]);
   assert.match(bodyOf(server.requests[3]).feeds.lines, /token=b/);
 });
@@ -147,10 +149,9 @@ test("listeners get just what changed, and the other entries keep their identity
   replica.subscribe((differences) => told.push(differences));
   await replica.sync();
 
-  assert.deepEqual(
-    told.filter(({ orders }) => orders.changed.length),
-    [{ orders: { changed: [{ id: "1", VERSION: 2 }], removed: ["2"] }, lines: { changed: [], removed: [] } }],
-  );
+  assert.deepEqual(withoutNulls(told.filter(({ orders }) => orders.changed.length)), [
+    { orders: { changed: [{ id: "1", VERSION: 2 }], removed: ["2"] }, lines: { changed: [], removed: [] } },
+  ]);
   assert.equal(replica.feed("orders").get("3"), third);
   assert.equal(replica.feed("lines").getSnapshot().entries, entries);
 });
@@ -174,15 +175,15 @@ test("a wrong name or copy is refused with the remedy", () => {
   const feeds = { orders: "/orders/" };
 
   assert.throws(() => client.replica("shop", feeds), /IndexedDbCopy or a MemoryCopy/);
-  assert.throws(() => client.replica(new MemoryCopy(), {}), /needs a feed/);
+  assert.throws(() => client.replica(new AnyCopy(), {}), /needs a feed/);
   assert.throws(
-    () => client.replica(new MemoryCopy(), feeds, { writes: { order: "/orders/" } }),
+    () => client.replica(new AnyCopy(), feeds, { writes: { order: "/orders/" } }),
     /It has orders/,
   );
-  assert.throws(() => client.replica(new MemoryCopy(), feeds).feed("toString"), /no feed named toString/);
+  assert.throws(() => client.replica(new AnyCopy(), feeds).feed("toString"), /no feed named toString/);
 });
 
-test("a large copy is stored and loaded whole, though in slices", async (t) => {
+test("a large copy is stored and loaded whole, though in slices", NOT_IN_SQLITE, async (t) => {
   const orders = Array.from({ length: 4001 }, (_, number) => row(`${number}`));
   const [server, name] = [await scripted(t, [both("a", { orders, lines: [row("1a")] })]), newName()];
   await replicaOf(server, name).sync();

@@ -1,20 +1,20 @@
-/** Scripted answers for a replica, and IndexedDB for Node. */
+/** Scripted answers for a replica. */
 
-import "fake-indexeddb/auto";
-
-import { Client, IndexedDbCopy } from "../../service/wakeline/browser/index.js";
+import { Client } from "../../service/wakeline/browser/index.js";
 import { DONE, begin, lines, value } from "./scripted.js";
+import { StoredCopy } from "./stores.js";
 
+const ANY = { VERSION: "integer", order_id: "integer" };
 const DESCRIBED = {
-  orders: { key: ["order_id"], properties: { id: "integer", order_id: "integer" } },
-  lines: { key: ["order_id", "product"], properties: { id: "text" } },
+  orders: { key: ["order_id"], properties: { ...ANY, id: "integer", note: "text", price: "integer" } },
+  lines: { key: ["order_id", "product"], properties: { ...ANY, id: "text" } },
 };
 const FEEDS = { orders: "/orders/", lines: "/lines/" };
 let copies = 0;
 
 export const newName = () => `copy ${++copies}`;
 /** Copies with one name are one stored copy. By default it is the last that `newName` gave. */
-export const newCopy = (name = `copy ${copies}`) => new IndexedDbCopy(name);
+export const newCopy = (name = `copy ${copies}`) => new StoredCopy(name);
 
 /** A replica of orders and lines. Those with one `name` are tabs of one browser. */
 export function replicaOf(server, name = newName(), feeds = FEEDS, options = {}) {
@@ -47,6 +47,8 @@ export const cut = (response) => response.destroy();
 export const ids = (feed) => feed.getSnapshot().entries.map(({ id }) => id);
 export const states = (replica) =>
   replica.getSnapshot().writes.map(({ state, error }) => error?.code ?? state);
+/** SQLite gives an entry all the properties that were described, which the scripts' entries do not have. */
+export const withoutNulls = (value) => JSON.parse(JSON.stringify(value, (_, each) => each ?? undefined));
 export const bodyOf = ({ body }) => JSON.parse(body);
 export const batches = (server) => server.requests.filter(({ path }) => path.endsWith("/batch"));
 

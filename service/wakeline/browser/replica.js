@@ -25,6 +25,8 @@ export class Replica {
   /** @type {Map<string, string | undefined>} Where each feed is written. */
   #paths;
   #feeds;
+  /** @type {import("./sqlite-queries.js").Queries | undefined} */
+  #queries;
   /** @type {Listeners<ReplicaSnapshot, any>} */
   #listeners;
 
@@ -138,6 +140,22 @@ export class Replica {
       const write = outbox.withKey(key);
       if (write) outbox.dismiss(write);
     });
+  }
+
+  /** @type {(sql: string, values?: any[]) => Promise<any[]>} */
+  async query(sql, values) {
+    return this.#sql().query(sql, values);
+  }
+
+  /** @type {(sql: string, values?: any[]) => unknown} */
+  watch(sql, values) {
+    return this.#sql().watch(sql, values);
+  }
+
+  #sql() {
+    const copy = /** @type {any} */ (this.#keeper.copy);
+    if (!copy.queriesFor) throw new TypeError("SQL needs a replica in a SqliteCopy, from wakeline/sqlite.");
+    return (this.#queries ??= copy.queriesFor(this.#reader));
   }
 
   /** @param {{discard?: boolean}} [options] */

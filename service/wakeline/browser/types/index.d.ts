@@ -222,10 +222,31 @@ export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, E
   retry(key: string, edit?: (calls: QueuedCall[]) => readonly QueuedCall[]): Promise<string>;
   /** Erases the user's rows, and returns how many of their writes are unsent. `discard` erases those too. */
   signOut(options?: { discard?: boolean }): Promise<number>;
+  /** Runs one statement of SQL over a `SqliteCopy`, with the queued writes in its tables. */
+  query<Row = Record<string, any>>(sql: string, values?: readonly SqlValue[]): Promise<Row[]>;
+  /** A query that runs again whenever a table that it reads has changed. */
+  watch<Row = Record<string, any>>(sql: string, values?: readonly SqlValue[]): Watch<Row>;
   getSnapshot: () => ReplicaSnapshot;
   subscribe: (
     listener: (differences: { [Name in keyof Entries]: Difference<Shown<Entries, Inputs, Name>> }) => void,
   ) => () => void;
+}
+
+export type SqlValue = string | number | bigint | boolean | Uint8Array | null;
+
+export interface WatchSnapshot<Row = Record<string, any>> {
+  rows: readonly Row[];
+  /** Whether the file has been opened. Until then there are no rows. */
+  loaded: boolean;
+  /** What is wrong with the statement, or with the file. */
+  error: Error | null;
+}
+
+export interface Watch<Row = Record<string, any>> {
+  /** The same object until the rows are different. */
+  getSnapshot: () => WatchSnapshot<Row>;
+  /** Calls `listener` whenever they are, until the returned function is called. */
+  subscribe: (listener: (snapshot: WatchSnapshot<Row>) => void) => () => void;
 }
 
 /** A key that stands for a new entity fits any property, so values are not typed. */

@@ -1,0 +1,267 @@
+/** The SQLite table of one feed, with a column for each property. */
+
+import { parseExact, rounded, stringifyExact } from "./json.js";
+import { quoted } from "./sqlite-file.js";
+
+/** @import { Layout } from "./bookmark.js" */
+/** @import { Change } from "./copy.js" */
+/** @import { SqliteFile } from "./sqlite-file.js" */
+/** @import { Entry } from "./types/index.js" */
+
+/**
+ * @typedef {object} Columns
+ * @property {Record<string, string>} columns That of each property that the feed has ever had.
+ * @property {Record<string, string>} texts That with the exact text of a numeric that may have many digits.
+ * @typedef {Omit<Layout, "history"> & Columns} TableLayout
+ */
+
+/** @typedef {{name: string, column: string, type: string, kind: string}} Cell */
+
+/** @type {Record<string, string>} */
+const COLUMN_TYPES = { integer: "int", bigint: "int", boolean: "int", float: "real", decimal: "real" };
+const EXACT_DIGITS = 15; // As many as SQLite's numbers keep.
+
+/** @type {TableLayout} */
+export const NO_LAYOUT = { properties: {}, key: [], columns: {}, texts: {} };
+
+/** The service describes no feed that is read alone, so its entries are kept whole, in `data`. */
+export const WHOLE_ENTRIES = { properties: { id: "text", VERSION: "integer", data: "entry" }, key: [] };
+
+export class FeedTable {
+  #file;
+  #table;
+  /** @type {Cell[]} */
+  #cells;
+  #selected;
+
+  /**
+   * @param {SqliteFile} file
+   * @param {string} name
+   * @param {TableLayout} layout
+   */
+  constructor(file, name, layout) {
+    this.#file = file;
+    this.#table = quoted(name);
+    this.name = name;
+    this.layout = layout;
+    this.#cells = cellsOf(layout);
+    // As text, since a driver would round a long integer.
+    const read = (/** @type {Cell} */ { name, column, kind }) =>
+      name === "id" || kind === "bigint" ? `cast(${quoted(column)} as text)` : quoted(column);
+    this.#selected = this.#cells.map((cell, at) => `${read(cell)} as c${at}`).join();
+  }
+
+  get exists() {
+    return this.#cells.length > 0;
+  }
+
+  /**
+   * Columns are added and never dropped, so that the application's indexes and views go on working.
+   *
+   * @param {Layout} described
+   */
+  reshaped(described) {
+    const [file, table, before] = [this.#file, this.#table, this.layout];
+    const info = file.run("select name, lower(type) as type from pragma_table_xinfo(?)", this.name);
+    const found = new Map(info.map(({ name, type }) => [name, type]));
+    const layout = withColumns(before, described, [...found.keys()]);
+    const types = new Map(cellsOf(layout).map(({ column, type }) => [column, type]));
+    if (!found.size) this.#create(types);
+    for (const [column, type] of found.size ? types : []) {
+      if (!found.has(column)) file.run(`alter table ${table} add column ${quoted(column)} ${type}`);
+    }
+    for (const [name, column] of Object.entries(layout.texts)) {
+      const [number, scale] = [quoted(layout.columns[name]), scaleOf(before, name)];
+      if (Object.hasOwn(before.texts, name) || !found.size) continue;
+      const exact = scale === undefined ? number : `printf('%.${scale}f', ${number})`; // It has been widened.
+      file.run(
+        `update ${table} set ${quoted(column)} = iif(typeof(${number}) = 'real', ${exact}, ${number})`,
+      );
+    }
+    if ([...types].some(([column, type]) => (found.get(column) ?? type) !== type)) {
+      this.#createAgain(new Map([...found, ...types]));
+    }
+    for (const { column } of this.#cells) {
+      if (!types.has(column)) file.run(`update ${table} set ${quoted(column)} = null`);
+    }
+    return new FeedTable(file, this.name, layout);
+  }
+
+  /**
+   * @param {Iterable<Change>} changes
+   * @param {boolean} [isForced] Else the higher VERSION wins.
+   */
+  apply(changes, isForced = false) {
+    if (!this.exists) return;
+    const cells = this.#cells;
+    const columns = cells.map(({ column }) => quoted(column));
+    // Setting the key as well would rewrite its index entry. But the list may not be empty.
+    const set = columns.filter((column) => columns.length === 1 || column !== '"id"');
+    const version = !isForced && "VERSION" in this.layout.properties && quoted(this.layout.columns.VERSION);
+    const rest =
+      `on conflict (id) do update set ${set.map((column) => `${column} = excluded.${column}`)}` +
+      (version ? ` where coalesce(excluded.${version} >= held.${version}, true)` : "");
+    const upserts = this.#file.inserting(
+      (tuples) => `insert into ${this.#table} as held (${columns}) values ${tuples} ${rest}`,
+      cells.length,
+    );
+    for (const change of changes) {
+      if ("removed" in change) {
+        upserts.flush();
+        this.#file.run(`delete from ${this.#table} where id = ?`, change.removed);
+      } else upserts.add(cells.map((cell) => stored(change.entry, cell)));
+    }
+    upserts.flush();
+  }
+
+  /** Returns whether it had rows. */
+  clear() {
+    const had = this.exists && this.#file.value(`select 1 from ${this.#table} limit 1`);
+    if (had) this.#file.run(`delete from ${this.#table}`);
+    return Boolean(had);
+  }
+
+  /** @param {string} id */
+  get(id) {
+    const [row] = this.exists
+      ? this.#file.run(`select ${this.#selected} from ${this.#table} where id = ?`, id)
+      : [];
+    const entry = row && this.#entryOf(row);
+    return entry?.id === id ? entry : undefined; // SQLite also finds 7 for "07".
+  }
+
+  /** @type {(condition?: string, ...values: string[]) => Iterable<Entry>} */
+  *entries(condition = "true", ...values) {
+    if (!this.exists) return;
+    for (const row of this.#file.pages(this.#selected, this.#table, condition, ...values))
+      yield this.#entryOf(row);
+  }
+
+  /** @type {(property: string, text: string) => Iterable<Entry>} */
+  mentioning(property, text) {
+    const cell = this.#cells.find(({ name }) => name === property);
+    if (!cell) return [];
+    const column = `${this.#table}.${quoted(cell.column)}`;
+    if (cell.kind !== "json" && cell.kind !== "array") return this.entries(`${column} = ?`, text);
+    const within = `select 1 from json_tree(${column}) as tree where cast(tree.atom as text) = ?`;
+    return this.entries(`exists (${within})`, text);
+  }
+
+  /**
+   * @param {Record<string, any>} row
+   * @returns {Entry}
+   */
+  #entryOf(row) {
+    /** @type {any} */
+    const entry = {};
+    for (const [at, { name, kind }] of this.#cells.entries()) {
+      const value = row[`c${at}`];
+      if (kind === "entry") return parseExact(value);
+      if (value === null || name === "id") entry[name] = value;
+      else if (kind === "json" || kind === "array") entry[name] = parseExact(value);
+      else if (kind === "boolean" && typeof value === "number") entry[name] = value !== 0;
+      else if (kind === "decimal" && typeof value === "number")
+        entry[name] = value.toFixed(scaleOf(this.layout, name));
+      else entry[name] = value;
+    }
+    return entry;
+  }
+
+  /** @param {Map<string, string>} types */
+  #create(types) {
+    // With `integer` in place of `int`, the key would be the rowid, which cannot hold a temporary id.
+    const columns = [...types].map(([column, type]) => `${quoted(column)} ${type}`).join(", ");
+    this.#file.run(`create table ${this.#table} (${columns}, primary key (id))`);
+  }
+
+  /**
+   * SQLite cannot change a column's type. Views outlast their table; indexes and triggers do not.
+   *
+   * @param {Map<string, string>} types
+   */
+  #createAgain(types) {
+    const [file, table] = [this.#file, this.#table];
+    const attached = file.run(
+      "select sql from sqlite_master where tbl_name = ? collate nocase and type in ('index', 'trigger') and sql is not null",
+      this.name,
+    );
+    file.run(`create table _wakeline_retyped as select ${[...types.keys()].map(quoted)} from ${table}`);
+    file.run(`drop table ${table}`);
+    this.#create(types);
+    file.run(`insert into ${table} select * from _wakeline_retyped`);
+    file.run("drop table _wakeline_retyped");
+    for (const { sql } of attached) file.run(sql);
+  }
+}
+
+/**
+ * @param {TableLayout} layout
+ * @returns {Cell[]} A numeric's exact text comes last, and so takes its number's place in an entry.
+ */
+function cellsOf({ properties, columns, texts }) {
+  const cells = Object.entries(properties).map(([name, given]) => {
+    const kind = name === "id" && given !== "integer" && given !== "bigint" ? "text" : given;
+    return { name, column: columns[name], kind, type: COLUMN_TYPES[kind] ?? "text" };
+  });
+  const exact = Object.entries(texts).filter(([name]) => properties[name] === "decimal");
+  return [...cells, ...exact.map(([name, column]) => ({ name, column, kind: "text", type: "text" }))];
+}
+
+/**
+ * SQLite ignores case: beside `version`, VERSION is `VERSION_`.
+ *
+ * @param {TableLayout} before
+ * @param {Layout} described
+ * @param {string[]} taken The table's columns.
+ * @returns {TableLayout}
+ */
+function withColumns(before, { properties, key, ...more }, taken) {
+  const { types, entity, nested } = more.types ? more : before; // A server of 0.2 says less.
+  const [columns, texts] = [{ ...before.columns }, { ...before.texts }];
+  const layout = { properties, key, columns, texts, types, entity, nested };
+  const names = new Set(taken.map((name) => name.toLowerCase()));
+  const unused = (/** @type {string} */ name) => {
+    while (names.has(name.toLowerCase())) name += "_";
+    names.add(name.toLowerCase());
+    return name;
+  };
+  for (const name of ["id", ...Object.keys(properties)])
+    if (!Object.hasOwn(columns, name)) columns[name] = unused(name);
+  for (const [name, kind] of Object.entries(properties)) {
+    const isLong = kind === "decimal" && name !== "id" && scaleOf(layout, name) === undefined;
+    if (isLong && !Object.hasOwn(texts, name)) texts[name] = unused(`${columns[name]}_text`);
+  }
+  return layout;
+}
+
+/** @type {(layout: TableLayout, name: string) => number | undefined} Of a numeric that a float can give back. */
+function scaleOf({ types }, name) {
+  const [, precision, scale = 0] = Array.from(types?.[name]?.match(/\((\d+)(?:,(-?\d+))?\)/) ?? [], (n) =>
+    Number(n ?? 0),
+  );
+  return scale >= 0 && scale <= precision && precision <= EXACT_DIGITS ? scale : undefined;
+}
+
+/**
+ * A queued write's values are yet to be checked by the service, so any will do.
+ *
+ * @param {Entry} entry
+ * @param {Cell} cell
+ */
+function stored(entry, { name, kind }) {
+  const value = kind === "entry" ? entry : entry[name];
+  if (value === null || value === undefined) return null;
+  if (kind === "json" || kind === "array" || typeof value === "object") return stringifyExact(value);
+  switch (kind) {
+    case "decimal":
+      // SQLite has no NaN, so that stays text, which sorts after all numbers as NaN does in Postgres.
+      return value === "" || Number.isNaN(Number(value)) ? String(value) : Number(value);
+    case "integer":
+    case "bigint":
+    case "boolean":
+    case "float":
+      return typeof value === "boolean" ? Number(value) : rounded(value);
+    default:
+      return String(value);
+  }
+}
