@@ -20,6 +20,7 @@ import {
   several,
   states,
   until,
+  withoutNulls,
 } from "./replicas.js";
 import { hasten, refusal, scripted } from "./scripted.js";
 import { AnyCopy, NOT_IN_SQLITE } from "./stores.js";
@@ -72,7 +73,7 @@ test("an order and its line show at once, go as one batch, and never flicker or 
       { method: "POST", path: "/lines/", body: { product: "tea" }, use: { order_id: [0, "order_id"] } },
     ],
   });
-  assert.deepEqual([states(replica), orders.get(order)], [[], row("2", { order_id: 2 }).entry]);
+  assert.deepEqual([states(replica), withoutNulls(orders.get(order))], [[], row("2", { order_id: 2 }).entry]);
 });
 
 test("writes outlive a restart, keep their order, and get the keys that earlier ones were given", async (t) => {

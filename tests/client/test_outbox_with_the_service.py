@@ -80,8 +80,11 @@ async def test_after_a_restore_a_line_lands_on_the_order_that_was_meant(
         queue(replica, "create", "lines", {"order_id": order})
         await deployment.restore()
         await deployment.sql.execute("insert into orders (author, tag) values ('ann', 'another')")
+        times_shown = set()
+        replica.subscribe(lambda: times_shown.add(len(rows(replica, "select 1 from orders where tag = 'meant'"))))
         await replica.sync()
 
+        assert times_shown == {1}
         assert (replica.writes(), replica.feed("orders").get(order)["tag"]) == ([], "meant")
     assert await deployment.rows(
         "select o.tag, count(l) from orders o left join lines l on order_id = o.id group by 1 order by 1"

@@ -107,7 +107,7 @@ class Sender:
         else:
             outbox.apply(write, event, error)
         if event == "postponed" and error:
-            outbox.lose(error.details.get("keys", ()))
+            self._store.lose(attempt.user, error.details.get("keys", ()))
 
 
 def is_unknown_field(error: Rejection) -> bool:

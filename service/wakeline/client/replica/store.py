@@ -128,6 +128,25 @@ class ReplicaStore:
             self.records.set_session(user=None, implicit=False, callers=callers)
         return unsent
 
+    def lose(self, user: str | None, keys: Sequence[str]) -> None:
+        """Queues writes again that a restore has undone. A row that one created must not show twice."""
+        created = [
+            (call.feed, found.id)
+            for write in filter(None, (self.records.write_of(user, key) for key in keys))
+            for call in write.calls
+            # One that was let go has had its rows replaced by a new read.
+            if write.state == "settled" and write.keep_until and call.temporary and call.id and call.feed
+            if (found := self.records.new_key(user, call.id))
+        ]
+        Outbox(self.records, user).lose(keys)
+        if not created or user != self.records.session().user:
+            return
+        with lifted(self.records):
+            tables = self.records.tables()
+            for name, id in created:
+                if name in tables:
+                    tables[name].put(id, None)
+
     def commit(self, moves: Sequence[Move], *, consistent: bool) -> None:
         feeds = self.records.feeds()
         for move in moves:
