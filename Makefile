@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+NPM_PROJECTS := tests tests/native
 
 .PHONY: demo test lint bench soak
 
@@ -9,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 demo: .venv/with-demo
 	@exec $(BIN)/wakeline demo $(ARGS)
 
-test: .venv/with-test $(if $(shell command -v npm),tests/node_modules/.installed)
+test: .venv/with-test $(if $(shell command -v npm),$(NPM_PROJECTS:=/node_modules/.installed))
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/with-test .venv/with-lint tests/node_modules/.installed
@@ -19,7 +20,7 @@ lint: .venv/with-test .venv/with-lint tests/node_modules/.installed
 	$(BIN)/lint-imports
 	npm run --prefix tests --silent types
 
-bench: .venv/with-test .venv/with-bench
+bench: .venv/with-test .venv/with-bench tests/native/node_modules/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: .venv/with-test
@@ -33,6 +34,6 @@ soak: .venv/with-test
 	$(INSTALL) '.[$*]'
 	@touch $@
 
-tests/node_modules/.installed: tests/package.json
-	npm install --prefix tests --no-package-lock --no-audit --no-fund
+%/node_modules/.installed: %/package.json
+	cd $* && npm install --no-package-lock --no-audit --no-fund
 	@touch $@

@@ -17,6 +17,8 @@ from benchmarks import (
     migrating,
     mirroring,
     neighbours,
+    node_sqlite,
+    outbox,
     reads,
     relations,
     sheets,
@@ -45,6 +47,8 @@ _MODULES = (
     catching_up,
     lists,
     mirroring,
+    outbox,
+    node_sqlite,
     browser,
     workers,
 )

@@ -14,7 +14,8 @@ const client = new Client(url, {
   fetch: (...given) => fetch(...given).finally(() => (answeredAt = performance.now())),
 });
 const open = () => client.replica(new SqliteCopy(betterSqlite(new Database(file))), { orders: path });
-const print = (since, until = performance.now()) => console.log((until - since) / 1000, process.resourceUsage().maxRSS * 1024);
+const print = (since, until = performance.now()) =>
+  console.log((until - since) / 1000, process.resourceUsage().maxRSS * 1024);
 
 const WORKS = {
   sync: () => open().sync(),
@@ -23,7 +24,9 @@ const WORKS = {
     const feed = client.feed(path);
     await feed.sync();
     const database = new Database(file);
-    database.exec("create table orders (id int primary key, customer text, status text, total int, placed_at text, VERSION int)");
+    database.exec(
+      "create table orders (id int primary key, customer text, status text, total int, placed_at text, VERSION int)",
+    );
     const insert = database.prepare("insert into orders values (?, ?, ?, ?, ?, ?)");
     database.transaction(() => {
       for (const { id, customer, status, total, placed_at, VERSION } of feed.getSnapshot().entries) {

@@ -58,7 +58,9 @@ async def run(stage, rows=ROWS):
             for process in watching.values():
                 await process.communicate(b"")
         many, among_few = f"among {sizes['many']:,} rows", f"among {sizes['few']:,}"
-        report(f"One change {many} in SQLite, from its reply to a watch", ours, among_few, limit, milliseconds)
+        report(
+            f"One change {many} in SQLite, from its reply to a watch", ours, among_few, limit, milliseconds
+        )
 
         for index, (what, unit) in enumerate([("Time", milliseconds), ("Memory", _megabytes)]):
             ours, limit = await medians(11, *(figure(index, "open", table, table) for table in watching))

@@ -1,4 +1,4 @@
-"""A long outbox beside a short one, in the Python client: queueing each write, sending it, and catching up."""
+"""A long outbox beside a short one, in the Python client: queueing, sending and catching up."""
 
 import tempfile
 import time

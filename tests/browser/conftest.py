@@ -41,6 +41,20 @@ def packages():
 
 
 @pytest.fixture(scope="session")
+def native_packages(packages):
+    if not (folder := packages.parent / "native/node_modules").exists():
+        pytest.skip("the SQLite packages are missing: install npm and run make test")
+    return folder
+
+
+@pytest.fixture
+def driver(request):
+    """As a test's indirect parameter, the SQLite driver that keeps its copies, or "" for IndexedDB."""
+    request.getfixturevalue("native_packages" if request.param else "packages")
+    return request.param
+
+
+@pytest.fixture(scope="session")
 def project(packages, tmp_path_factory):
     return install_client(tmp_path_factory.mktemp("npm"), packages)
 

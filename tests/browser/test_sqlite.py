@@ -46,7 +46,12 @@ def in_javascript(deployment, tmp_path):  # noqa: F811
     async def run(user, act="", file="device.db", statements=0):
         """`None` if it was killed."""
         given = {"FILE": tmp_path / file, "SERVICE": deployment.url, "CREDENTIAL": credential(user)}
-        given |= {"FEEDS": json.dumps(FEEDS), "WRITES": json.dumps(PATHS), "ACT": act, "STATEMENTS": statements}
+        given |= {
+            "FEEDS": json.dumps(FEEDS),
+            "WRITES": json.dumps(PATHS),
+            "ACT": act,
+            "STATEMENTS": statements,
+        }
         env = os.environ | {name: str(value) for name, value in given.items()}
         done = await asyncio.to_thread(
             subprocess.run, ["node", HERE / "in-a-file.js"], env=env, capture_output=True, text=True
@@ -134,7 +139,7 @@ async def test_either_client_opens_the_others_file_and_sends_its_writes(
                 assert shown_by(replica) == written
                 await replica.sync()
                 sent = shown_by(replica)
-                assert replica.downloaded_parts == 5  # Two orders in two feeds, and the line.
+                assert replica.downloaded_parts == 4  # Two orders, the line, and the order that nests it.
         with opened(ann, "fresh.db") as fresh:
             await fresh.sync()
             assert sent["entries"] == shown_by(fresh)["entries"]
@@ -156,7 +161,7 @@ async def test_a_kill_in_the_middle_of_any_step_loses_nothing(deployment, in_jav
     await in_javascript("ann", f"await replica.sync(); {order}")
     kills = 0
     # Each run gets a little further than the last, until one sends the write and catches up.
-    while not (shown := await in_javascript("ann", "await replica.sync()", statements=4 + 7 * kills)):
+    while not (shown := await in_javascript("ann", "await replica.sync()", statements=12 + 4 * kills)):
         kills += 1
         with closing(sqlite3.connect(tmp_path / "device.db")) as database:
             joined = "select count(*) from orders full join lines on order_id = orders.id"
@@ -166,7 +171,9 @@ async def test_a_kill_in_the_middle_of_any_step_loses_nothing(deployment, in_jav
             )
 
     assert kills > 4 and shown["writes"] == []
-    assert await deployment.rows("select o.tag from orders o full join lines on order_id = o.id") == [("once",)]
+    assert await deployment.rows("select o.tag from orders o full join lines on order_id = o.id") == [
+        ("once",)
+    ]
 
 
 DEVICE = """

@@ -32,19 +32,24 @@ async def stage(postgres_url, database_url, sql, track, serve):
     return await set_up(postgres_url, database_url, sql, track, serve)
 
 
-@pytest.mark.usefixtures("packages")
-async def test_a_replica_keeps_its_promises(stage, node):
+@pytest.mark.parametrize("driver", ["", "better-sqlite3"], indirect=True)
+async def test_a_replica_keeps_its_promises(stage, node, driver):
     async with stage.variables() as variables:
-        printed = await asyncio.to_thread(node, "--test-reporter=tap", "with-the-service.js", **variables)
+        printed = await asyncio.to_thread(
+            node, "--test-reporter=tap", "with-the-service.js", DRIVER=driver, **variables
+        )
     assert "# pass 0" not in printed
 
 
-@pytest.mark.usefixtures("packages")
-@pytest.mark.parametrize("seed", [1, 2])
-async def test_on_a_shared_device_each_write_is_applied_as_it_was_meant_or_handed_back(stage, node, seed):
+@pytest.mark.parametrize(("seed", "driver"), [(1, ""), (2, ""), (1, "better-sqlite3")], indirect=["driver"])
+async def test_on_a_shared_device_each_write_is_applied_as_it_was_meant_or_handed_back(
+    stage, node, seed, driver
+):
     """G14, G15, G17"""
     async with stage.variables() as variables:
-        outcome = json.loads(await asyncio.to_thread(node, "shared-device.js", SEED=str(seed), **variables))
+        outcome = json.loads(
+            await asyncio.to_thread(node, "shared-device.js", SEED=str(seed), DRIVER=driver, **variables)
+        )
 
     assert not outcome["violations"], "\n".join(outcome["violations"])
     faults = {"kills", "replies lost", "restores", "deploys", "changes of user", "credentials run out"}

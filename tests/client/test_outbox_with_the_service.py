@@ -81,7 +81,9 @@ async def test_after_a_restore_a_line_lands_on_the_order_that_was_meant(
         await deployment.restore()
         await deployment.sql.execute("insert into orders (author, tag) values ('ann', 'another')")
         times_shown = set()
-        replica.subscribe(lambda: times_shown.add(len(rows(replica, "select 1 from orders where tag = 'meant'"))))
+        replica.subscribe(
+            lambda: times_shown.add(len(rows(replica, "select 1 from orders where tag = 'meant'")))
+        )
         await replica.sync()
 
         assert times_shown == {1}

@@ -29,7 +29,11 @@ export const writesIn = (file) => ({
   write(id, /** @type {StoredWrite | null} */ write) {
     if (!write) return void file.run("delete from _wakeline_outbox where place = ?", id);
     const { place, key, user, state, basis, queuedAt, sentAt, batch, results, error, keepUntil } = write;
-    const calls = write.calls.map(({ seenFrom, ...call }) => ({ ...call, seen_from: seenFrom }));
+    const calls = write.calls.map(({ seenFrom, ...call }) => ({
+      ...call,
+      path: call.path.replaceAll("new%3A", "new:"),
+      seen_from: seenFrom,
+    }));
     file.run(
       "insert or replace into _wakeline_outbox values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       ...[place, key, user, state, jsonOf(calls), jsonOf(basis), queuedAt, sentAt ?? null, batch ?? null],
