@@ -74,6 +74,12 @@ def rows_of(sheet):
     return list(csv.reader(io.StringIO(sheet.decode("utf-8-sig"), newline="")))
 
 
+def formulas_where_split(sheet):
+    """By a spreadsheet that expects another separator, and so takes no notice of most quotes."""
+    pieces = re.split("[;\t\r\n]", sheet.decode("utf-8-sig"))
+    return [piece for piece in pieces if re.match('[ "]*[-=+@]', piece)]
+
+
 async def ids(server, path="/orders/", **query):
     return [row[0] for row in rows_of(await exported(server, path, **query))[1:]]
 
@@ -131,6 +137,13 @@ async def test_totals_are_a_row_for_each_group(server):
         ["customer.name", "sum"],
         [["", "0"], ["'=Bolt", "30.00"], ["Ærø & Co", "10.00"]],
     )
+
+
+async def test_no_piece_of_a_group_or_of_a_list_is_a_formula(server, sql):
+    await sql.execute("update customers set name = 'a;=1+1;'; update lines set item = '=' || item")
+
+    for path in ("/orders/", "/orders/totals/", "/lines/"):
+        assert formulas_where_split(await exported(server, path)) == []
 
 
 async def test_a_row_whose_formula_fails_is_named(server, sql):
@@ -206,6 +219,7 @@ TEXTS = [
         "\\N",
     ),
     *('a"b', "a\nb", "a\r\nb", "a,b", "Total", "007", "4.00638E+12", "\\.", "日本"),
+    *("a;=1+1;", "a; @b", "a;'=1", 'a;"=1";', "a\n=1", "a\r\n-1", "a\t+1", ";=;=", "a;'b", "'\xa0=1"),
 ]
 
 
@@ -228,6 +242,7 @@ async def test_no_cell_is_a_formula_and_importing_the_sheet_changes_no_row(serve
             ('b', null, null, null, null, 'NULL', 'NaN', '-0', 0, false, '12024-01-02',
                 '2024-01-02 03:04+05', null, null, 'null', 'null', '{}', null, '', null, '')
     """)
+    await sql.execute("update things set tags = array[name], docb = to_jsonb(name) where name like '%;%'")
     await track("things")
     names = ", ".join(dict(await sql.fetchrow("table things")))
     server = await serve(f"""
@@ -247,5 +262,6 @@ async def test_no_cell_is_a_formula_and_importing_the_sheet_changes_no_row(serve
 
     cells = [cell for row in rows_of(sheet) for cell in row]
     assert {cell for cell in cells if re.match(r"\s*[-=+@]|[\t\r]", cell)} == {"-0", "-$1,234.50"}
+    assert formulas_where_split(sheet) == []
     assert report == {"imported": len(before), "rejected": 0, "problems": []}
     assert await sql.fetch(state) == before

@@ -6,7 +6,6 @@ Postgres writes it in one snapshot, with COPY, into a temporary file. So a slow 
 import asyncio
 import csv
 import io
-import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from tempfile import TemporaryFile
@@ -20,7 +19,7 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 from wakeline.changelog import Column
 from wakeline.database import Database, constant, with_databases_money, with_values
 from wakeline.feeds import Feed, FeedQuery, FeedRequest, entry_columns, version_in_snapshot
-from wakeline.imports.sheets import FORMULA, TEXT_KINDS
+from wakeline.imports.sheets import GUARDS, TEXT_KINDS, guarded
 from wakeline.protocol import InvalidInput, Unavailable
 from wakeline.query import (
     FORMULA_ERRORS,
@@ -93,7 +92,7 @@ class Exporter:
 
     async def _copy(self, selection: Selection, query: FeedQuery, file: IO[bytes]) -> None:
         statement, texts = _SheetQuery(selection, query).build()
-        file.write(_BYTE_ORDER_MARK.encode() + _line(list(map(_guarded, dict.fromkeys(selection.output)))))
+        file.write(_BYTE_ORDER_MARK.encode() + _line(list(map(guarded, dict.fromkeys(selection.output)))))
         in_quotes = False
 
         async def write(rows: bytes) -> None:
@@ -120,7 +119,7 @@ class Exporter:
         grouping, root = self._feed.declaration.grouping, (await self._feed.select(query)).root
         assert grouping
         columns = entry_columns(grouping, root)
-        file.write(_BYTE_ORDER_MARK.encode() + _line(list(map(_guarded, columns))))
+        file.write(_BYTE_ORDER_MARK.encode() + _line(list(map(guarded, columns))))
         reply, _ = await self._feed.read(query, None, await self._feed.cut())
         async with aclosing(reply.pages()) as pages:
             async for page in pages:
@@ -195,15 +194,14 @@ class _SheetQuery:
 
 
 def _may_be_text(column: Column) -> bool:
-    return column.kind in TEXT_KINDS and column.type != "money"
+    return column.kind in (*TEXT_KINDS, "array") and column.type != "money"
 
 
 def _guarded_sql(value: Sql) -> Sql:
-    return func.regexp_replace(cast(value, Text).collate("C"), constant(FORMULA), constant(r"'\&"))
-
-
-def _guarded(text: str) -> str:
-    return "'" + text if re.match(FORMULA, text) else text
+    text: Sql = cast(value, Text).collate("C")
+    for pattern, replacement in GUARDS:
+        text = func.regexp_replace(text, constant(pattern), constant(replacement), constant("g"))
+    return text
 
 
 def _cell(entry: Any, name: str, column: Column) -> Any:
@@ -211,9 +209,10 @@ def _cell(entry: Any, name: str, column: Column) -> Any:
         relation, _, name = name.partition(".")
         entry = entry[relation]
     value = entry and entry[name]
-    if isinstance(value, str):
-        return _guarded(value) if _may_be_text(column) else value
-    return None if value is None else msgspec.json.encode(value).decode()
+    if value is None:
+        return None
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return guarded(text) if _may_be_text(column) else text
 
 
 def _line(cells: list[Any]) -> bytes:

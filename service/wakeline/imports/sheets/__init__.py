@@ -1,9 +1,9 @@
 """CSV sheets and workbooks as people save them, read into rows that Postgres can take."""
 
 from wakeline.imports.sheets.currencies import Money
+from wakeline.imports.sheets.formulas import GUARDS, guarded
 from wakeline.imports.sheets.header import Layout
 from wakeline.imports.sheets.sheet import (
-    FORMULA,
     MOST_PROBLEMS,
     TEXT_KINDS,
     Problem,
@@ -13,7 +13,7 @@ from wakeline.imports.sheets.sheet import (
 )
 
 __all__ = [
-    "FORMULA",
+    "GUARDS",
     "MOST_PROBLEMS",
     "TEXT_KINDS",
     "Layout",
@@ -21,5 +21,6 @@ __all__ = [
     "Problem",
     "Report",
     "Sheet",
+    "guarded",
     "read_sheet",
 ]

@@ -14,6 +14,7 @@ from msgspec import Struct
 from wakeline.entities import Field
 from wakeline.imports.sheets.cells import read_cell, stands_for_null
 from wakeline.imports.sheets.csv_rows import open_csv
+from wakeline.imports.sheets.formulas import guarded, unguarded
 from wakeline.imports.sheets.header import Header, Layout
 from wakeline.imports.sheets.notation import Doubt, Notation, Undecided
 from wakeline.imports.sheets.rows import SheetRow
@@ -22,12 +23,9 @@ from wakeline.imports.sheets.workbook import OPENINGS, open_workbook
 from wakeline.protocol import InvalidInput
 
 MOST_PROBLEMS = 100
-FORMULA = r"^(?:[\s']*[-=+@]|'*[\t\r])"
-"""A text that a spreadsheet might run. An export puts an apostrophe before it, and an import takes it off."""
 TEXT_KINDS = ("text", "enum", "json", "other")
 """Those whose values can look like a formula, be empty, or begin or end with a space."""
 
-_FORMULA = re.compile(FORMULA)
 _WORDS = re.compile("(bpchar|citext)$")
 _MEMORY_BYTES = 256 * 1024
 _BATCH_BYTES = 512 * 1024
@@ -119,14 +117,14 @@ class Sheet:
         if not id:
             return row.faults.get(place) and f"The id {row.faults[place]}."
         try:
-            parts = dict(zip(self._layout.key, self._layout.key_of(_unguarded(id)), strict=True))
+            parts = dict(zip(self._layout.key, self._layout.key_of(unguarded(id)), strict=True))
         except InvalidInput:
             return f"{_shown(id)} is not the id of a row. Leave it as it was exported."
         for own, field in header.columns.items():
             if field.key and not row.cells[own]:
-                row.cells[own] = "'" * bool(_FORMULA.match(parts[field]) and _is_text(field)) + parts[field]
+                row.cells[own] = guarded(parts[field]) if _is_text(field) else parts[field]
                 row.literal.add(own)
-            elif field.key and len(parts) == 1 and _unguarded(row.cells[own]) != _unguarded(row.cells[place]):
+            elif field.key and len(parts) == 1 and unguarded(row.cells[own]) != unguarded(row.cells[place]):
                 return f"Its id and its {header.names[own]} differ, and both are the key. Empty one of them."
         return None
 
@@ -211,7 +209,7 @@ def _text_of(row: SheetRow, place: int, field: Field) -> tuple[str | None, str |
     """The cell's text, `None` if it is empty. And where that is not as it was written, what was."""
     text, original = row.cells[place] or None, None
     if not _is_text(field):
-        return text, None
+        return unguarded(text) if text and field.column.kind == "array" else text, None
     if place in row.untrimmed:
         if place in row.literal and (
             field.column.kind in ("text", "enum") or _WORDS.search(field.column.type)
@@ -219,18 +217,14 @@ def _text_of(row: SheetRow, place: int, field: Field) -> tuple[str | None, str |
             text = row.untrimmed[place]
         else:
             original = row.untrimmed[place]
-    if text and text != (unguarded := _unguarded(text)):
+    if text and text != (meant := unguarded(text)):
         # A key in quotes is an export's, and must not lead to a row whose key has the apostrophe.
-        return unguarded, None if field.key and place in row.literal else original or text
+        return meant, None if field.key and place in row.literal else original or text
     return text, original
 
 
 def _is_text(field: Field) -> bool:
     return field.column.kind in TEXT_KINDS
-
-
-def _unguarded(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
 def _misfit(cells: list[str], width: int) -> str | None:
