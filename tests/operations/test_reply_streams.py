@@ -164,13 +164,14 @@ async def test_a_refusal_before_the_first_part_has_a_status_of_its_own(server):
     assert await response.json() == {"code": "NO_MONTH", "message": "There is no never."}
 
 
-async def test_a_stream_that_fails_midway_ends_with_fin_or_with_an_error_line(server, caplog):
+async def test_a_stream_that_fails_midway_says_so_in_each_framing(server, caplog):
     body = {"chunks": [{"n": 1}], "fail": True}
 
     parts = await multipart(await server.http.post("/store/orders/echo", json=body))
     lines = await ndjson(await server.http.post("/store/orders/echo", json=body, headers=NDJSON))
+    as_yaml = await server.http.post("/store/orders/echo", json=body, headers={"accept": "application/yaml"})
 
-    assert parts == ["ACK", {"n": 1}, "FIN"]
+    assert parts == await multipart(as_yaml) == ["ACK", {"n": 1}, lines[1], "FIN"]
     assert [lines[0], lines[1]["code"], len(lines)] == [{"chunk": {"n": 1}}, "INTERNAL", 2]
     assert "/secret/path" in caplog.text
     assert "/secret/path" not in lines[1]["error"]

@@ -53,6 +53,7 @@ class PartStream(Struct, frozen=True):
     headers: Mapping[str, str] = {}
     endless: bool = False
     """Such a stream has no end to wait for, so a shutdown ends it at once."""
+    is_feed: bool = False
 
 
 class ByteStream(Struct, frozen=True):

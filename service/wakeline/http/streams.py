@@ -139,7 +139,7 @@ class BodyWriter:
                 # A client that has stopped reading must not keep an interrupted stream open.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_LAST_WRITE_SECONDS if self._ending.done() else None):
-                        await self._finish(_closing_bytes(framing, outcome, reply.endless), heart)
+                        await self._finish(_closing_bytes(framing, outcome, reply), heart)
         finally:
             heart.cancel()
 
@@ -187,9 +187,9 @@ def frame(framing: Framing, lines: bytes, token: str | None) -> bytes:
     return (framing.parts(lines) if lines else b"") + (framing.token(token) if token else b"")
 
 
-def _closing_bytes(framing: Framing, cause: Interruption | Rejection, endless: bool) -> bytes:
-    if isinstance(cause, Rejection):
-        return framing.failure(cause)
-    if endless:
-        return framing.ending()
-    return framing.failure(Unavailable("The server is shutting down. Send the request again."))
+def _closing_bytes(framing: Framing, cause: Interruption | Rejection, reply: PartStream) -> bytes:
+    if not isinstance(cause, Rejection):
+        if reply.endless:
+            return framing.ending()
+        cause = Unavailable("The server is shutting down. Send the request again.")
+    return framing.feed_failure(cause) if reply.is_feed else framing.failure(cause)

@@ -40,6 +40,9 @@ class Framing(ABC):
     @abstractmethod
     def failure(self, rejection: Rejection) -> bytes: ...
 
+    def feed_failure(self, rejection: Rejection) -> bytes:
+        return self.failure(rejection)
+
 
 class _Multipart(Framing):
     content_type = "multipart/json; boundary=cut"
@@ -64,6 +67,10 @@ class _Multipart(Framing):
         return self.parts(b'"FIN"') + b"--"
 
     def failure(self, rejection: Rejection) -> bytes:
+        return self.parts(_error_line(rejection)) + self.ending()
+
+    def feed_failure(self, rejection: Rejection) -> bytes:
+        """A feed's readers know only its own kinds of parts, and can tell by the missing token (G10)."""
         return self.ending()
 
     def _begin(self) -> bytes:
@@ -95,8 +102,7 @@ class _Ndjson(Framing):
         return b'{"done":true}\n'
 
     def failure(self, rejection: Rejection) -> bytes:
-        body = error_body(rejection)
-        return msgspec.json.encode({"error": body.pop("message"), **body}) + b"\n"
+        return _error_line(rejection) + b"\n"
 
 
 class _Events(Framing):
@@ -119,6 +125,11 @@ class _Events(Framing):
 
     def failure(self, rejection: Rejection) -> bytes:
         return b"event: error\ndata: %b\n\n" % msgspec.json.encode(error_body(rejection))
+
+
+def _error_line(rejection: Rejection) -> bytes:
+    body = error_body(rejection)
+    return msgspec.json.encode({"error": body.pop("message"), **body})
 
 
 _FRAMINGS: dict[str, type[Framing]] = {

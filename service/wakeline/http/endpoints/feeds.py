@@ -85,7 +85,9 @@ class FeedEndpoint(Endpoint):
         if self._route.cache_seconds:
             headers["cache-control"] = _caching(self._route.cache_seconds, parameters, reply, live)
         if reply.rest is not None:
-            return PartStream(200, media_type, self._batches(reply, live), headers, endless=live)
+            return PartStream(
+                200, media_type, self._batches(reply, live), headers, endless=live, is_feed=True
+            )
         page = reply.first
         if not page.count:
             return WholeReply(200, *_whole_token(media_type, b"", page.token), headers)
@@ -111,8 +113,8 @@ class FeedEndpoint(Endpoint):
         return FeedRequest(path, scope, parameters, live)
 
     async def _batches(self, reply: FeedReply, live: bool) -> AsyncGenerator[bytes | Checkpoint, None]:
-        """Multipart ends alike when it fails. So a token along the way is sent with the parts after it, and
-        only a whole reply ends in a token (G10)."""
+        """In multipart a feed ends alike when it fails. So a token along the way is sent with the parts
+        after it, and only a whole reply ends in a token (G10)."""
         held = None
         try:
             async with aclosing(reply.pages()) as pages:

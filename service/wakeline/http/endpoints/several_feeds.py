@@ -126,7 +126,7 @@ async def _reply(media_type: str, parts: AsyncGenerator[bytes, None]) -> Reply:
     async for lines in parts:
         ready.append(lines)
         if sum(map(len, ready)) > _WHOLE_BYTES:
-            return PartStream(200, media_type, streamed())
+            return PartStream(200, media_type, streamed(), is_feed=True)
     return WholeReply(200, *whole_body(media_type, b"\n".join(ready), None))
 
 
