@@ -25,7 +25,10 @@ TABLES = """
         id serial primary key, rep text not null, order_id integer not null references orders,
         mark text not null, meant text, quantity integer
     );
-    create table shifts (code text primary key, starts time, settings jsonb);
+    create table shifts (
+        code text primary key, starts time, settings jsonb, big bigint, pay numeric, desk character(3),
+        hours numeric(4, 1)[], staff uuid[], since timestamp
+    );
     create function shout() returns trigger language plpgsql
         as 'begin new.code := upper(new.code); return new; end';
     create trigger shout before insert on shifts for each row execute function shout();
@@ -73,7 +76,10 @@ MANIFEST = """
           /:
             auth:role: planner
             GET: { endpoint: stream, io:output: true }
-            POST: { endpoint: create, io:input: [code, starts, settings], io:output: true }
+            POST:
+              endpoint: create
+              io:input: [code, starts, settings, big, pay, desk, hours, staff, since]
+              io:output: true
             /:id: { PATCH: { endpoint: update, io:input: [starts, settings], io:output: true } }
 """.replace("MINE", "map:claims: { rep: sub }")
 ORDER_INPUT = "mark, customer_id, price, due, related, details"

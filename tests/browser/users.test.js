@@ -15,6 +15,8 @@ import {
   newName,
   results,
   row,
+  section,
+  several,
   states,
   until,
   withoutNulls,
@@ -212,6 +214,20 @@ test(
     assert.deepEqual(ids((await loaded(launch())).feed("orders")), ["ann"]);
   },
 );
+
+test("as nobody the open feeds move, and one that needs a sign-in is not held against the next user", async (t) => {
+  let credential = null;
+  const closed = [{ feed: "orders", status: 401, error: { code: "UNAUTHENTICATED", message: "No." } }];
+  const open = section("lines", [row("line")], "a");
+  const partly = several([closed, open], { consistent: false, caller: null });
+  const server = await scripted(t, [partly, partly, several([open], { consistent: true, caller: null })]);
+  const replica = new Client(server.url, { credential: () => credential }).replica(newCopy(newName()), FEEDS);
+  await assert.rejects(replica.sync(), { status: 401 });
+  assert.deepEqual([ids(replica.feed("lines")), replica.getSnapshot().complete], [["line"], true]);
+
+  credential = jwt("ann");
+  assert.equal((await loaded(replica)).getSnapshot().complete, false);
+});
 
 test("a snapshot says when the copy has loaded, which looking at it begins", async (t) => {
   const { server, launch, replica } = await device(t);

@@ -73,6 +73,27 @@ test("a value that is stored in another spelling makes no conflict, and shows as
   assert.deepEqual(queued, ["10:00:00", "10.50", "2026-03-01T17:00:00.5+00:00"]);
 });
 
+test("a queued value of any type is spelled as the feed will spell it", async (t) => {
+  const { replica } = await synced(t);
+  const spellings = [
+    { starts: "23:05:00.250", big: 7, pay: 1e-7, desk: "é", hours: [[1], ["-5e-1"]], since: new Date(0) },
+    { starts: "00:00", big: 2n ** 62n, pay: "-0.00", hours: [null, "007.50"], since: "2026-01-01" },
+    { pay: "1.50e3", staff: [randomUUID().toUpperCase()], since: "2026-01-01 23:30-01" },
+  ];
+  for (const [at, values] of spellings.entries())
+    await create(replica, "shifts", { code: `${at}`, ...values });
+  const shown = () =>
+    spellings.map((values, at) => Object.keys(values).map((name) => replica.feed("shifts").get(at)[name]));
+  const queued = shown();
+  await replica.sync();
+
+  assert.deepEqual(
+    replica.getSnapshot().writes.map(({ error }) => error.message),
+    [],
+  );
+  assert.deepEqual(queued, shown());
+});
+
 test("a change in the last digit of a long number is a conflict", async (t) => {
   await sql(`insert into shifts values ('A', null, '[1234567890123456789]')`);
   const { replica } = await synced(t);
@@ -211,6 +232,25 @@ test("a feed that is refused is emptied, and holds up neither the others nor the
     [entries(replica, "shifts").length, replica.feed("shifts").getSnapshot().error],
     [1, null],
   );
+});
+
+test("a write is sent though the only feed is refused", async (t) => {
+  const { replica, device } = await synced(t, { shifts: "/shifts/" });
+  await replica.write((write) => write.call("POST", "/orders/", { mark: "m" }));
+  device.user = "ann";
+  await assert.rejects(replica.sync(), { code: "FORBIDDEN" });
+
+  assert.deepEqual([states(replica), await sql("select mark from orders")], [[], [["m"]]]);
+});
+
+test("a feed with any sort and no top is read, and goes on", async () => {
+  const add = (visits) => sql(`insert into customers values (gen_random_uuid(), '', ${visits})`);
+  const feed = new Client(SERVICE, { credential: () => CREDENTIALS.ann }).feed("/customers/", {
+    sort: "visits:desc",
+  });
+  for (const visits of [1, 2]) await add(visits).then(() => feed.sync());
+
+  assert.equal(feed.getSnapshot().entries.length, 2);
 });
 
 test("criteria as data select the texts that were given, whatever they hold", async () => {

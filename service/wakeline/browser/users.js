@@ -7,6 +7,7 @@
 
 import { ONLY, emptyFeed, hasEntries, setBookmark, tablesOf } from "./bookmark.js";
 import { parkedOf } from "./copy.js";
+import { mapValues } from "./json.js";
 
 /** @import { Bookmark } from "./bookmark.js" */
 /** @import { Draft, State } from "./copy.js" */
@@ -109,7 +110,12 @@ export function switchFeeds(draft, user) {
       emptyFeed(draft, feed);
     }
   }
-  draft.state = { ...draft.state, user };
+  // What the service has refused one user says nothing of the next.
+  const { state } = draft;
+  const bookmarks = mapValues(state.bookmarks, (each) =>
+    state.user === user ? each : { ...each, refusal: undefined },
+  );
+  draft.state = { ...state, bookmarks, user };
   if (!user) return;
   for (const [feed, bookmark] of Object.entries(parkedFor(draft.state, user))) {
     const there = draft.state.bookmarks[feed];
