@@ -16,12 +16,16 @@ FLAGS = [
 ]
 
 
-def launch(playwright):
+def program_of(playwright):
     programs = (*BROWSERS, playwright.chromium.executable_path)
     program = next(filter(None, map(shutil.which, programs)), None)
     if not program:
         pytest.skip("no browser was found: install chromium, or run .venv/bin/playwright install chromium")
-    return playwright.chromium.launch(executable_path=program, args=FLAGS)
+    return program
+
+
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=program_of(playwright), args=FLAGS)
 
 
 @asynccontextmanager
