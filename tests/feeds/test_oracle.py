@@ -269,6 +269,7 @@ async def run_history(seed, sql, connect, copy_of, *, administered=True):
                 await (admin.migrate if rng.random() < 0.8 else admin.change_the_key)(readers)
                 continue
             fresh = readers[rng.randrange(len(readers))] = Reader(rng, copy_of)
+            await copy_of().ask(limit=1)  # It uses every column, so it leaves none settling.
             await fresh.copy.ask(limit=1)  # Leaves nothing unsealed.
             if chance < 0.985:
                 fresh.current_at = await sql.fetchval("select clock_timestamp()")

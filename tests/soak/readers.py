@@ -239,7 +239,7 @@ class Reader(MemoryCopy):
             self._tally.count(f"reads sent again: {code}")
             expected = code in ("connection lost", "UNAVAILABLE", "TOKEN_EXPIRED")
             self._tally.require(expected, f"{self._name} was answered with {error!r}.")
-        elif getattr(error, "code", "") == "TOKEN_EXPIRED":  # It came twice in one `sync`.
-            self._tally.require(self.subscription is COUPONS, f"{self._name} gave up at {error!r}.")
         elif error:
-            self._tally.require(isinstance(error, ConnectionLost) or error.code == "UNAVAILABLE", repr(error))
+            # A `sync` gives up at its second 410. Whether each was right is checked as it is stored.
+            expected = isinstance(error, ConnectionLost) or error.code in ("UNAVAILABLE", "TOKEN_EXPIRED")
+            self._tally.require(expected, repr(error))
