@@ -14,7 +14,10 @@ import { expectedBy } from "./write.js";
 /** @import { Layout } from "./bookmark.js" */
 /** @import { StoredCall } from "./write.js" */
 
-/** @typedef {{realId: string, key: string | number}} NewKey An entity's id, and what other rows refer to it by. */
+/**
+ * @typedef {{realId: string, key: string | number}} NewKey An entity's id, and what other rows refer to it
+ *   by.
+ */
 /** @typedef {(temporary: string) => NewKey | undefined} FindKey */
 
 const UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
@@ -135,7 +138,9 @@ export function keyIn(result, layout) {
   return { realId: String(result.id ?? key), key: isNumber ? Number(key) : key };
 }
 
-/** @type {(call: StoredCall, id: string) => StoredCall} An update or a delete of the entity that has that id. */
+/**
+ * @type {(call: StoredCall, id: string) => StoredCall} An update or a delete of the entity that has that id.
+ */
 export function retargeted(call, id) {
   if (call.id === id) return call;
   return { ...call, id, path: call.path.replace(/[^/]*\/?$/, () => `${encodeURIComponent(id)}/`) };

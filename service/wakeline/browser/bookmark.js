@@ -18,8 +18,14 @@ import { coveredOf, incomingOf, shownOf, stagedOf } from "./copy.js";
  * @property {string} [history] Tells whether the database has been restored since.
  */
 
-/** @typedef {Layout & {many: boolean, on: Record<string, string>}} Nested `on` maps its properties to its holder's. */
-/** @typedef {{first: number, now: number}} Moved What the application began with, and what all tabs ask for now. */
+/**
+ * @typedef {Layout & {many: boolean, on: Record<string, string>}} Nested `on` maps its properties to its
+ *   holder's.
+ */
+/**
+ * @typedef {{first: number, now: number}} Moved What the application began with, and what all tabs ask for
+ *   now.
+ */
 
 /**
  * @typedef {object} Bookmark

@@ -33,7 +33,9 @@ export function rsqlOf(criteria) {
     .join(";");
 }
 
-/** @param {object} object A token is bound to the text, so the order in which it was written must not matter. */
+/**
+ * @param {object} object A token is bound to the text, so the order in which it was written must not matter.
+ */
 function sorted(object) {
   return Object.entries(object).sort(([a], [b]) => (a < b ? -1 : 1));
 }

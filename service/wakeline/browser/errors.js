@@ -30,7 +30,9 @@ export class ConnectionLost extends Error {
 /** Another tab, feed or user has changed the copy since a request began. The loop drops it and asks again. */
 export class Overtaken extends Error {}
 
-/** @typedef {{message: string, code?: string, details?: Record<string, unknown>, status?: number}} ErrorRecord */
+/**
+ * @typedef {{message: string, code?: string, details?: Record<string, unknown>, status?: number}} ErrorRecord
+ */
 
 /**
  * Storage and messages between tabs would strip an error of its class and properties.

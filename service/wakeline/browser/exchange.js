@@ -21,7 +21,10 @@ import { isUnsent } from "./write.js";
 export class Exchange {
   #keeper;
   #sender;
-  /** @type {Map<string, Rejection>} The feeds that requests go without, since one refusal spoils a reply's instant. */
+  /**
+   * @type {Map<string, Rejection>} The feeds that requests go without, since one refusal spoils a reply's
+   *   instant.
+   */
   #leftOut = new Map();
   #leftOutSince = { time: 0, turn: 0 };
 

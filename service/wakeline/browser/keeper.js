@@ -71,7 +71,9 @@ export class Keeper {
     return this.isOurs ? source.bookmarkIn(this.copy.state) : undefined;
   }
 
-  /** @param {(touched: Touched) => void} watcher Called when the copy has changed, or whether it may be shown. */
+  /**
+   * @param {(touched: Touched) => void} watcher Called when the copy has changed, or whether it may be shown.
+   */
   watch(watcher) {
     this.#watchers.add(watcher);
   }
@@ -104,7 +106,8 @@ export class Keeper {
    * Opens the copy for whoever is signed in at this moment, and edits it as theirs in the same step.
    *
    * @template [T=undefined]
-   * @param {(outbox: Outbox, draft: Draft) => T} [edit] It may look at the feeds, which show that user's entries.
+   * @param {(outbox: Outbox, draft: Draft) => T} [edit] It may look at the feeds, which show that user's
+   *   entries.
    * @returns {Promise<T>}
    */
   open(edit) {
@@ -115,7 +118,8 @@ export class Keeper {
   }
 
   /**
-   * Is called before each look at the copy, which cannot wait. If the user has changed, nothing shows from then on.
+   * Is called before each look at the copy, which cannot wait. If the user has changed, nothing shows from
+   * then on.
    *
    * @returns {Promise<unknown> | undefined} The opening for the new user.
    */

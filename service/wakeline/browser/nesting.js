@@ -30,7 +30,8 @@ const hasAll = (row, names) => names.every((name) => Object.hasOwn(row, name));
  *
  * @param {Draft} draft
  * @param {Edit} edit
- * @param {(feed: string, id: string) => object} givenOf The properties of an entry that are to stay as they are.
+ * @param {(feed: string, id: string) => object} givenOf The properties of an entry that are to stay as they
+ *   are.
  * @returns {Generator<[feed: string, entry: Entry]>}
  */
 export function* holdersOf(draft, edit, givenOf) {
@@ -142,7 +143,10 @@ function editItems(draft, items, holder, relation, edit) {
   }
 }
 
-/** @type {(holder: Values, relation: Nested, row?: Values | null) => boolean | undefined} Undefined if it is unknown. */
+/**
+ * @type {(holder: Values, relation: Nested, row?: Values | null) => boolean | undefined} Undefined if it is
+ *   unknown.
+ */
 function isRelated(holder, { on }, row) {
   const pairs = Object.entries(on);
   if (!row || !pairs.length || !hasAll(row, Object.keys(on)) || !hasAll(holder, Object.values(on)))

@@ -3,7 +3,8 @@
  *
  * A write is sent under its own key, so it takes effect once (G14). It also tells the service what it builds
  * on: the earlier writes whose outcome it uses, and the synced rows that it mentions. After a restore the
- * service says which of those are gone, and the write then waits for them to be sent again, or is handed back.
+ * service says which of those are gone, and the write then waits for them to be sent again, or is handed
+ * back.
  */
 
 import { batchOf, borrowedIds, createdBy, keyIn, retargeted } from "./batch.js";
@@ -24,7 +25,9 @@ const UNRESOLVED =
 const RENUMBERED =
   "It mentions the id of a new entity, which has another id since the database was restored.";
 
-/** @type {(state: State, write: StoredWrite) => number} From then on the service would apply the write again. */
+/**
+ * @type {(state: State, write: StoredWrite) => number} From then on the service would apply the write again.
+ */
 function forgottenAt({ idempotencyDays = 1e6 }, { sentAt = Infinity }) {
   return sentAt + idempotencyDays * DAY_MS;
 }
@@ -162,7 +165,9 @@ export class Outbox {
     }
   }
 
-  /** @param {string[]} keys Of writes that the service acknowledged, and no longer has. They are queued again. */
+  /**
+   * @param {string[]} keys Of writes that the service acknowledged, and no longer has. They are queued again.
+   */
   lose(keys) {
     const lost = keys.flatMap((key) => this.withKey(key) ?? []);
     for (const write of lost) this.apply(write, "lost");

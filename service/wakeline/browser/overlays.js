@@ -27,7 +27,9 @@ import { spelled, spelledId } from "./spelling.js";
 
 const LONGEST_ID = 500;
 
-/** @type {(feed: string, id: string) => string} Names a key that the service has stored in another spelling. */
+/**
+ * @type {(feed: string, id: string) => string} Names a key that the service has stored in another spelling.
+ */
 export const aliasOf = (feed, id) => JSON.stringify([feed, id]);
 
 /**
@@ -86,7 +88,9 @@ export class Overlays {
     }
   }
 
-  /** @param {string} temporary Returns whether an entity shows under that id, or did until a write deleted it. */
+  /**
+   * @param {string} temporary Returns whether an entity shows under that id, or did until a write deleted it.
+   */
   isLaid(temporary) {
     return Object.keys(this.#draft.state.bookmarks).some((feed) => this.#covered(feed, temporary));
   }

@@ -1,9 +1,9 @@
 /**
  * A data provider for react-admin, whose lists and references are live.
  *
- * Each list is a feed, and is brought up to date whenever react-admin asks for it. While a query is on screen its
- * feed is also followed, and a change makes react-admin ask again. A record that is opened alone is not followed:
- * its form has to keep the values that the user saw, since those are what an edit expects.
+ * Each list is a feed, and is brought up to date whenever react-admin asks for it. While a query is on screen
+ * its feed is also followed, and a change makes react-admin ask again. A record that is opened alone is not
+ * followed: its form has to keep the values that the user saw, since those are what an edit expects.
  */
 
 import { isObject } from "./batch.js";
@@ -16,7 +16,10 @@ import { withOptions, withQuery } from "./source.js";
 /** @import { Client, Entry, Feed, FeedQuery, Properties } from "./types/index.js" */
 /** @import * as declared from "./types/react-admin.js" */
 
-/** @typedef {{pagination?: {page: number, perPage: number}, sort?: {field: string, order: string}, filter?: any}} ListParams */
+/**
+ * @typedef {{pagination?: {page: number, perPage: number}, sort?: {field: string, order: string}, filter?:
+ *   any}} ListParams
+ */
 
 /**
  * @typedef {object} OpenFeed
@@ -29,7 +32,9 @@ import { withOptions, withQuery } from "./source.js";
 /** As many as fit into a URL. */
 const IDS_AT_ONCE = 100;
 
-/** @type {WeakMap<object, () => Promise<Blob>>} How to get the whole of what each answered list is a part of. */
+/**
+ * @type {WeakMap<object, () => Promise<Blob>>} How to get the whole of what each answered list is a part of.
+ */
 const sheets = new WeakMap();
 
 /** @type {typeof declared.liveDataProvider} */
@@ -151,7 +156,8 @@ class LiveFeeds {
   /**
    * @param {Client} client
    * @param {QueryClient} queryClient
-   * @param {(queries: Query[]) => string[]} pathsOf The feeds of one list, or of all references to one resource.
+   * @param {(queries: Query[]) => string[]} pathsOf The feeds of one list, or of all references to one
+   *   resource.
    */
   constructor(client, queryClient, pathsOf) {
     this.#client = client;
@@ -272,7 +278,10 @@ function feedAt(path, options) {
   return withQuery(selected.path, selected.query);
 }
 
-/** @type {(entries: readonly Entry[], params: ListParams) => Entry[]} For totals, which come whole and in no order. */
+/**
+ * @type {(entries: readonly Entry[], params: ListParams) => Entry[]} For totals, which come whole and in no
+ *   order.
+ */
 function pageOf(entries, { pagination, sort }) {
   const { page = 1, perPage = entries.length } = pagination ?? {};
   const [field, sign] = [sort?.field ?? "id", sort?.order === "DESC" ? -1 : 1];

@@ -1,7 +1,8 @@
 /**
  * The one loop that reads for a feed or a replica, for as long as it has a goal.
  *
- * Each `sync`, `follow` or `loadMore` is a goal. A round reaches only those that were there when it began (G2).
+ * Each `sync`, `follow` or `loadMore` is a goal. A round reaches only those that were there when it began
+ * (G2).
  */
 
 import { Overtaken } from "./errors.js";
@@ -30,7 +31,9 @@ import { Tabs } from "./tabs.js";
  * @property {[feed: string, range: Range]} [range]
  */
 
-/** @typedef {Wish & {rounds: number, failures: number, expiries: number, end: (error?: unknown) => void}} Goal */
+/**
+ * @typedef {Wish & {rounds: number, failures: number, expiries: number, end: (error?: unknown) => void}} Goal
+ */
 
 const ATTEMPTS = 5;
 const LEAST_EMPTY_WAIT_MS = 1000;

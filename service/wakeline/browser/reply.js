@@ -9,7 +9,10 @@ import { JSON_TYPE, NDJSON, partsOf, textOf } from "./transport.js";
 /** @import { Change } from "./copy.js" */
 /** @import { Outgoing, Transport } from "./transport.js" */
 
-/** @typedef {{feed: string, phase: "window" | "changes", limit: number | null, layout?: Layout, caller?: string | null}} Heading */
+/**
+ * @typedef {{feed: string, phase: "window" | "changes", limit: number | null, layout?: Layout, caller?:
+ *   string | null}} Heading
+ */
 
 /**
  * A token, and the parts of its feed since the one before. `short` says that the phase ends with it (G10).
@@ -154,7 +157,9 @@ class Pages {
   #heading = { feed: ONLY, phase: "window", limit: null };
   #path = "";
   #count = 0;
-  /** @type {{changes: Change[], list?: List} | null} What has come since the last token. Null just after one. */
+  /**
+   * @type {{changes: Change[], list?: List} | null} What has come since the last token. Null just after one.
+   */
   #open = null;
 
   /** @param {Reading["onPages"]} store */
@@ -175,7 +180,8 @@ class Pages {
   }
 
   /**
-   * A page is stored only once a part follows it. So the last is stored in one step with all that the end decides.
+   * A page is stored only once a part follows it. So the last is stored in one step with all that the end
+   * decides.
    *
    * @param {any} part
    */

@@ -44,7 +44,9 @@ export function isUnauthenticated(error) {
   return error instanceof Rejection && error.status === 401;
 }
 
-/** @param {Rejection} error Whether a feed is refused until its route, its query or the user's rights change. */
+/**
+ * @param {Rejection} error Whether a feed is refused until its route, its query or the user's rights change.
+ */
 export function isLasting(error) {
   return !(isExpiry(error) || isPassing(error) || isUnauthenticated(error));
 }

@@ -34,8 +34,10 @@ import { isExpiry } from "./retry.js";
 /**
  * @typedef {object} Rules What a replica adds to the reading of a lone feed.
  * @property {(bookmark: Bookmark) => boolean} holdsBack Whether changes show only once a reply is consistent.
- * @property {(error: Rejection) => boolean} goesOnWithout Whether a feed that is so refused has its own error.
- * @property {(outbox: Outbox, draft: Draft, reply: Reply) => boolean} also Is part of each step that is stored.
+ * @property {(error: Rejection) => boolean} goesOnWithout Whether a feed that is so refused has its own
+ *   error.
+ * @property {(outbox: Outbox, draft: Draft, reply: Reply) => boolean} also Is part of each step that is
+ *   stored.
  *   Returns whether the tables may move to the reply's instant.
  */
 

@@ -166,7 +166,10 @@ export class Sender {
   }
 }
 
-/** @param {unknown} error Whether it is how a server of 0.2 answers a request that asks it to check earlier writes. */
+/**
+ * @param {unknown} error Whether it is how a server of 0.2 answers a request that asks it to check earlier
+ *   writes.
+ */
 export function isUnknownField(error) {
   if (!(error instanceof Rejection)) return false;
   return error.status === 400 && !Object.keys(error.details).length && !isFromProxy(error);

@@ -23,14 +23,17 @@ import { isFromProxy, isMissingRoute, isPassing } from "./retry.js";
  * @property {boolean} [temporary] `id` stands for the key that this call is to bring.
  * @property {Properties} [show] Shown with a new entity, and not sent.
  * @property {Properties} [expect]
- * @property {Properties} [seen] What an update's properties showed, which it expects unless it says otherwise.
+ * @property {Properties} [seen] What an update's properties showed, which it expects unless it says
+ *   otherwise.
  * @property {Record<string, CallAt>} [seenFrom] Where that was the value of an earlier call.
  */
 
 /**
- * @typedef {object} Basis The rows that a write mentions by their real ids, which a restore could give to others.
+ * @typedef {object} Basis The rows that a write mentions by their real ids, which a restore could give to
+ *   others.
  * @property {Record<string, string[]>} seen The ids of synced rows, by the history that they were read from.
- * @property {Record<string, string>} assumed The ids of rows that earlier writes created, by their temporary ids.
+ * @property {Record<string, string>} assumed The ids of rows that earlier writes created, by their temporary
+ *   ids.
  */
 
 /**
@@ -51,8 +54,10 @@ import { isFromProxy, isMissingRoute, isPassing } from "./retry.js";
  */
 
 /**
- * @typedef {"queued" | "sending" | "unanswered" | "applied" | "settled" | "refused" | "uncertain" | "dismissed"} WriteState
- * @typedef {"send" | "acknowledged" | "not_run" | "no_answer" | "refused" | "turned_away" | "key_taken" | "postponed"
+ * @typedef {"queued" | "sending" | "unanswered" | "applied" | "settled" | "refused" | "uncertain" |
+ *   "dismissed"} WriteState
+ * @typedef {"send" | "acknowledged" | "not_run" | "no_answer" | "refused" | "turned_away" | "key_taken" |
+ *   "postponed"
  *   | "unverifiable" | "orphaned" | "shown" | "lost" | "dismiss"} WriteEvent
  */
 

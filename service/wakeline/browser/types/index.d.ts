@@ -171,7 +171,9 @@ export type EntryByFeed<Entries> = Record<keyof Entries, Entry>;
 export type ReplicaFeed = string | (FeedQuery & { path: string });
 
 export interface ReplicaOptions<Entries = Record<string, Entry>> {
-  /** By feed, the path at which entities are created. They are updated and deleted at that path and their id. */
+  /**
+   * By feed, the path at which entities are created. They are updated and deleted at that path and their id.
+   */
   writes?: Partial<Record<keyof Entries, string>>;
   /** The feeds that are the same for all users. They are stored once, and outlast `signOut`. */
   shared?: readonly (keyof Entries & string)[];
@@ -188,7 +190,9 @@ export type Shown<
     ? MaybeQueued<Entries[Name]>
     : Entries[Name];
 
-/** An entity whose creation is queued has only the properties that it was given, so a relation may be missing. */
+/**
+ * An entity whose creation is queued has only the properties that it was given, so a relation may be missing.
+ */
 type MaybeQueued<T> = string extends keyof T
   ? T
   : { [Name in keyof T as IsRelation<T[Name]> extends true ? never : Name]: T[Name] } & {
@@ -204,7 +208,10 @@ export interface ReplicaSnapshot extends Progress {
   writes: readonly QueuedWrite[];
 }
 
-/** `Inputs` may name the feeds that are written, each with its body. By default all are, with their entries' properties. */
+/**
+ * `Inputs` may name the feeds that are written, each with its body. By default all are, with their entries'
+ * properties.
+ */
 export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, Entry>, Inputs = unknown> {
   /** Opens the stored copy for whoever is signed in now, with no request. */
   load(): Promise<void>;
@@ -214,7 +221,9 @@ export interface Replica<Entries extends EntryByFeed<Entries> = Record<string, E
   follow(options?: Abortable): Promise<void>;
   /** One of its feeds, with the queued writes shown in it. To read that is to read the whole replica. */
   feed<Name extends keyof Entries & string>(name: Name): Feed<Shown<Entries, Inputs, Name>>;
-  /** Queues the calls that `build` makes, as one transaction. Returns its key, once it is stored and shown. */
+  /**
+   * Queues the calls that `build` makes, as one transaction. Returns its key, once it is stored and shown.
+   */
   write(build: (write: Write<Entries, Inputs>) => void): Promise<string>;
   /** Takes a write out of the outbox. One that was sent may still take effect. */
   dismiss(key: string): Promise<void>;

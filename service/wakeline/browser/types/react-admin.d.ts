@@ -5,7 +5,9 @@ import type { DataProvider, Exporter } from "react-admin";
 import type { Client } from "./index.js";
 
 export interface ProviderOptions {
-  /** By resource, the path of its feed, which by default is `/RESOURCE/`. A record is at that path and its id. */
+  /**
+   * By resource, the path of its feed, which by default is `/RESOURCE/`. A record is at that path and its id.
+   */
   paths?: Record<string, string>;
   /** The resources whose endpoint is `totals`. They are read whole, and sorted and paged in the browser. */
   totals?: readonly string[];
@@ -18,5 +20,8 @@ export function liveDataProvider(
   options?: ProviderOptions,
 ): DataProvider;
 
-/** For a list's `exporter`. It saves all that the list's filter selects, as the service writes it, however long. */
+/**
+ * For a list's `exporter`. It saves all that the list's filter selects, as the service writes it, however
+ * long.
+ */
 export const exporter: Exporter;
