@@ -69,7 +69,7 @@ export class Queries {
     let snapshot = { rows: NO_ROWS, loaded: false, error: null };
     const hasChanged = (/** @type {string} */ table) => (this.#changedAt.get(table) ?? 0) > ranAt;
     const getSnapshot = () => {
-      this.#reader.loadOnce();
+      this.#reader.beforeLooking();
       if (this.#allChangedAt > ranAt) tables = undefined;
       else if (ranAt === this.#step || tables?.some(hasChanged) === false) return snapshot;
       ranAt = this.#step;
