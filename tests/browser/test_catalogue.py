@@ -21,6 +21,7 @@ from tests.browser.shop_pages import (
     visit,
 )
 from tests.support.server import WAKELINE
+from tests.support.shop import ORDERS
 
 FILL_DISK = """() => {
     const { put } = IDBObjectStore.prototype;
@@ -34,29 +35,47 @@ def search(page, words):
     return page.locator("#products h2")
 
 
-def take_order(page, product, customer):
-    expect(search(page, product)).to_have_count(1)
-    press(page.locator("#products"), "Add")
-    press(page, "Order")
-    page.get_by_label("Customer").select_option(customer)
+def pick(page, *products):
+    for product in products:
+        expect(search(page, product)).to_have_count(1)
+        press(page.locator("#products"), "Add")
+
+
+def take_order(page, *products, customer="Dock Deli"):
+    pick(page, *products)
+    press(page.locator("search"), "Order")
+    page.get_by_label("Customer").select_option(label=customer)
     press(page, "Place order")
+    expect(page.locator("#basket-lines li")).to_have_count(0)
+
+
+def go_offline(page):
+    page.route("**/_wakeline/{feeds,batch}", lambda route: route.abort())
+    retry_now(page)
+    expect(page.locator("#connection")).to_have_text("Offline")
+
+
+def go_online(page):
+    page.unroute_all(behavior="ignoreErrors")
+    retry_now(page)
 
 
 @pytest.fixture
 def as_rep(psql):
-    """The end of a catalogue's address, for a rep who has a customer and can sell a dibber and a trowel."""
+    """The end of a catalogue's address, for a rep with two customers, a dibber and a trowel."""
     psql("""
-        insert into customers (name, rep_id) values ('Dock Deli', 'north');
+        insert into customers (name, rep_id)
+        values ('Dock Deli', 'north'), ('Dock Inn', 'north');
         insert into products
-        values ('OWN-1', 'own', 'Dibber', null, 2.05), ('OWN-2', 'own', 'Trowel', null, 9999);
+        values ('OWN-1', 'own', 'Dibber', null, 2.05), ('OWN-2', 'own', 'Trowel', null, 100);
     """)
     return f"/catalogue.html#credential={credential('north', 'rep')}"
 
 
-def placed(psql):
-    return psql("""
-        select product_id, quantity, total from orders left join lines on order_id = id
-        where customer = 'Dock Deli' order by 1
+def placed(psql, customer="Dock Deli"):
+    return psql(f"""
+        select product_id, quantity, total from {ORDERS} left join lines on order_id = id
+        where customer = '{customer}' order by 1
     """)
 
 
@@ -136,35 +155,123 @@ def test_it_opens_at_once_while_requests_hang(device, demo, psql):
     context.unroute_all(behavior="ignoreErrors")
 
 
-def test_an_order_that_is_refused_says_why_and_can_be_mended(device, demo, psql, as_rep):
+def test_every_price_that_has_changed_is_shown_before_an_order_is_placed(device, demo, psql, as_rep):
     page = visit(device(viewport=PHONE), demo.url + as_rep)
-    page.route(
-        BATCH,
-        lambda route: (psql("update products set price = 3 where id = 'OWN-1'"), route.continue_()),
-        times=1,
-    )
-    take_order(page, "dibber", "Dock Deli")
-    notice = page.locator("#notices")
-    expect(notice).to_contain_text(
-        "Dock Deli was refusedThe price of “Dibber” has changed from $2.05 to $3.00."
-    )
+    go_offline(page)
+    take_order(page, "dibber", "trowel")
+    psql("update products set price = case id when 'OWN-1' then 1.95 else 300 end where supplier = 'own'")
+    go_online(page)
+    changes = ["from $2.05 to $1.95", "from $100.00 to $300.00", "from $102.05 to $301.95"]
+    expect(page.locator("#notices")).to_contain_text(re.compile(".*".join(map(re.escape, changes))))
+
+    press(page, "Edit it")
+    expect(page.locator("#basket :is(.changed, #total-change)")).to_contain_text(changes)
+    press(page, "Place order")
+    expect(page.locator("#order-problem")).to_have_text("Accept the new prices first.")
+    assert (placed(psql), fits(page.locator("#basket"))) == ([], True)
+
+    press(page, "Accept the new prices")
+    psql("update products set price = 2 where id = 'OWN-1'")
+    expect(page.locator("#basket .changed")).to_have_text(["Changed from $1.95 to $2.00"])
+    press(page, "Accept the new prices")
+    press(page, "Place order")
+    expect(page.locator("#latest li").first).to_contain_text(re.compile(r"Dock Deli.*pending\$302.00"))
+    assert placed(psql) == ["OWN-1|1|30200", "OWN-2|1|30200"]
+
+
+def test_each_refused_order_is_put_right_alone_and_none_is_lost_by_one_tap(device, demo, psql, as_rep):
+    page = visit(device(), demo.url + as_rep)
+    go_offline(page)
+    for customer in "Dock Deli", "Dock Inn":
+        take_order(page, "dibber", customer=customer)
+        press(page, "Close")
+    pick(page, "trowel")
+    psql("update products set price = 3 where id = 'OWN-1'")
+    go_online(page)
+
+    for customer in "Dock Inn", "Dock Deli":
+        notice = page.locator(".notice", has_text=f"{customer} was refused")
+        press(notice, "Dismiss")
+        press(page, "Keep it")
+        press(notice, "Edit it")
+        press(page, "Accept the new prices")
+        press(page, "Place order")
+        expect(page.locator("#latest li").first).to_contain_text(re.compile(f"{customer}.*pending"))
+        assert placed(psql, customer) == ["OWN-1|1|300"]
+    expect(page.locator("#basket-lines li")).to_contain_text(["Trowel"])
+
+
+def test_a_waiting_order_stays_with_its_customer_through_a_rename(device, demo, psql, as_rep):
+    page = visit(device(), demo.url + as_rep)
+    go_offline(page)
+    take_order(page, "dibber")
+    psql("update customers set name = 'Pier Deli' where name = 'Dock Deli'")
+    go_online(page)
+
+    expect(page.locator("#latest li").first).to_contain_text(re.compile("Pier Deli.*pending"))
+    assert psql("select from customers where name = 'Dock Deli'") == []
+
+
+def test_a_failure_of_the_shop_is_called_that_and_the_order_can_be_opened_and_cancelled(
+    device, demo, psql, as_rep
+):
+    page = visit(device(), demo.url + as_rep)
+    psql("alter table products rename price to cost")
+    try:
+        take_order(page, "dibber")
+        expect(page.locator("#notices")).to_contain_text("The shop has failed")
+        press(page.locator("#notices"), "Open")
+        expect(page.locator("#waiting")).to_contain_text("1 × Dibber, $2.05")
+        press(page, "Cancel it")
+        press(page, "Discard it")
+        expect(page.locator("#notices")).to_be_empty()
+    finally:
+        psql("alter table products rename cost to price")
+    expect(page.locator("#connection")).to_have_text("Live")
     assert placed(psql) == []
 
-    press(notice, "Edit it")
-    expect(page.locator("#basket-total")).to_have_text("$3.00")
-    press(page, "Place order")
-    expect(page.locator("#latest li").first).to_contain_text(re.compile(r"Dock Deli.*pending\$3.00"))
-    assert placed(psql) == ["OWN-1|1|300"]
 
+def test_an_order_outlasts_signing_out_offline_just_after_a_launch(device, link, psql, as_rep):
+    """G15, G17"""
+    page = visit(device(service_workers="allow"), link.url + as_rep)
+    expect(page.locator("#availability")).to_contain_text("Ready to open offline")
+    link.unplug()
+    take_order(page, "dibber")
+    page.add_init_script(
+        "addEventListener('DOMContentLoaded', () => document.getElementById('sign-out').click())"
+    )
+    page.reload()
+    expect(page.locator("#sign-in")).to_contain_text("keeps 1 unsent change of yours")
+
+    other = page.context.new_page()
+    page.close()
+    other.goto(f"{link.url}/catalogue.html")
+    press(other, "Sign in to order")
+    other.get_by_label("Credential").fill(credential("north", "rep"))
+    keys(other, "Enter")
+    expect(other.locator("#notices")).to_contain_text("The order for Dock Deli is queued")
+    assert other.locator("#customer option").count() == 1
+
+    link.plug()
+    retry_now(other)
+    expect(other.locator("#latest li").first).to_contain_text(re.compile("Dock Deli.*pending"))
+    assert placed(psql) == ["OWN-1|1|205"]
+
+
+def test_a_phone_shows_who_is_signed_in_the_last_product_and_a_picture_for_each(device, demo, psql, as_rep):
+    psql("insert into products values ('OWN-3', 'own', 'Tongs', 'Tea', 1, '/images/none.svg')")
+    page = visit(device(viewport=PHONE), demo.url + as_rep)
+    expect(page.locator("#user")).to_be_in_viewport()
+    go_offline(page)
+    take_order(page, "dibber")
     press(page, "Close")
-    expect(search(page, "trowel")).to_have_count(1)
-    press(page.locator("#products"), "Add")
-    press(page, "Order")
-    page.get_by_label("Customer").select_option("Dock Deli")
-    page.get_by_label("Quantity").fill("9999")
-    press(page, "Place order")
-    expect(page.locator("#order-problem")).to_contain_text("cannot come to more than $21 million")
-    assert fits(page.locator("#basket"))
+    expect(search(page, "own-3")).to_have_count(1)
+    expect(page.locator("#products img")).to_have_attribute("src", "/images/leaf.svg")
+
+    expect(search(page, "whisk")).to_have_count(12)
+    page.evaluate("scrollTo(0, 1e6)")
+    last, notices = page.locator("#products li").last.bounding_box(), page.locator("#notices").bounding_box()
+    assert last["y"] + last["height"] <= notices["y"]
 
 
 def test_an_order_taken_after_a_sign_in_has_ended_waits_for_the_same_rep(device, demo, psql, as_rep):
@@ -179,7 +286,7 @@ def test_an_order_taken_after_a_sign_in_has_ended_waits_for_the_same_rep(device,
     come_back(f"/catalogue.html#credential={credential('north', 'rep', lifetime=-1)}")
     notices = page.locator("#notices")
     expect(notices).to_contain_text("Your sign-in has ended")
-    take_order(page, "dibber", "Dock Deli")
+    take_order(page, "dibber")
     expect(notices).to_contain_text("The order for Dock Deli is queued")
 
     come_back(f"/catalogue.html#credential={demo.credential}")

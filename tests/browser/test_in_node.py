@@ -33,7 +33,7 @@ def run_in_project(node, demo, psql, project):
     [
         ("calls", ["2026-01", "2026-02", "1", "STALE_VERSION"]),
         ("criteria", ["1"]),
-        ("retry", ["STALE_VALUE", "800"]),
+        ("retry", ["STALE_VALUE", "shipped"]),
         ("list", ["40 true true"]),
         ("replica", ["Quay Café", "queued", "0"]),
     ],

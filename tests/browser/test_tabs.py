@@ -138,7 +138,9 @@ def test_a_write_of_a_tab_that_closed_while_offline_is_sent_once_by_another(devi
     other.wait_for_function("replica.getSnapshot().writes.length === 0")
 
     newest = other.evaluate("replica.feed('orders').getSnapshot().entries[0].id")
-    assert psql("select id from orders where customer = 'Tabbed'") == [newest]
+    assert psql("select o.id from orders o join customers c on c.id = customer_id where name = 'Tabbed'") == [
+        newest
+    ]
 
 
 @pytest.mark.parametrize(("status", "is_followed"), [(301, False), (303, False), (307, True)])
@@ -181,4 +183,4 @@ def test_a_redirect_of_a_write_is_followed_only_if_it_keeps_the_method(
         front.shutdown()
 
     assert outcome == ("Moved" if is_followed else f"http://127.0.0.1:{front.server_port}/store/orders/")
-    assert psql("select count(*) from orders where customer = 'Moved'") == [str(int(is_followed))]
+    assert psql("select count(*) from customers where name = 'Moved'") == [str(int(is_followed))]

@@ -5,13 +5,15 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import pytest
 from alembic import command
 from alembic.config import Config
 
 import wakeline.shop
 from tests.support.postgres import run_tool
+from tests.support.release import unpack_release
 from tests.support.server import WAKELINE, environment
-from tests.support.shop import running_demo
+from tests.support.shop import ORDERS, new_orders, running_demo
 from wakeline.embedded import Cluster
 
 
@@ -26,9 +28,7 @@ def read(demo, path, credential):
 def test_the_demo_keeps_its_data_and_credentials_between_runs_and_takes_postgres_with_it(tmp_path, empty_url):
     with running_demo(tmp_path, database_url=empty_url) as first:
         run_tool("psql", first.database_url, "-c", "delete from orders")
-        run_tool(
-            "psql", first.database_url, "-c", "insert into orders values ('kept', 'Quay Café', 'pending', 1)"
-        )
+        run_tool("psql", first.database_url, "-c", new_orders("Quay Café", id="'kept'"))
     assert not Cluster(tmp_path / "data").running
 
     with running_demo(tmp_path) as second:
@@ -42,47 +42,46 @@ def test_the_demo_keeps_its_data_and_credentials_between_runs_and_takes_postgres
     assert run_tool("psql", empty_url, "-XAtc", "select to_regclass('orders')") == "\n"
 
 
-def test_a_demo_of_release_0_1_migrates_with_its_rows_and_tokens(tmp_path, empty_url, release_0_1):
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_a_demo_of_an_earlier_release_migrates_with_its_rows_and_tokens(tmp_path, empty_url, release):
     """G9. The second start is with a URL as hosts hand it out."""
 
     def psql(statement):
         return run_tool("psql", empty_url, "-XAtqc", statement).splitlines()
 
-    rows = """
-        select id, status, total, placed_at, customer from orders where id <> 'blank' order by id;
-        select id, supplier, name, category, price from products order by id
-    """
-    with running_demo(tmp_path, empty_url, program=release_0_1) as old:
+    def rows(orders):
+        return psql(f"""
+            select id, status, total, placed_at, customer from {orders} order by id;
+            select id, supplier, name, category, price from products order by id
+        """)
+
+    feed = "/store/catalog/feed/?limit=1"
+    program = unpack_release(tmp_path / "released", release)
+    # Those releases print invoices with a library that is not installed, and this test prints none.
+    (tmp_path / "released/service/fpdf.py").write_text("FPDF = None")
+    (tmp_path / "released/service/wakeline/shop/printing.py").write_text("Invoice = Item = printed = None")
+    with running_demo(tmp_path, empty_url, program=program) as old:
         psql("""
-            insert into orders values ('blank', '  ', 'pending', 1), ('mine', 'Quay Café', 'pending', 2);
-            insert into products values ('MINE-1', 'elm', 'Dibber', 'Garden', 3);
+            insert into orders values ('mine', 'Quay Café', 'pending', 2);
+            update orders set total = 1 where id > 'f';
             delete from orders where id < '1';
             delete from products where supplier = 'cobalt'
         """)
-        feeds = ["/store/orders/feed/?limit=1", "/store/catalog/feed/?limit=1"]
-        tokens = [read(old, f"{feed}&stop", old.credential)[1] for feed in feeds]
-    before = psql(rows)
+        _, token = read(old, f"{feed}&stop", old.credential)
+    before = rows("orders")
 
     with running_demo(
         tmp_path, f"{empty_url}{'&' if '?' in empty_url else '?'}pgbouncer=true&schema=public"
     ) as new:
-        orders, products = (
-            read(new, f"{feed}&token={token}", old.credential)[0]
-            for feed, token in zip(feeds, tokens, strict=True)
-        )
+        assert rows(ORDERS) == before
+        psql("update products set name = name || '!'")
+        (changed,), _ = read(new, f"{feed}&token={token}", old.credential)
         (listed, _), _ = read(new, "/store/orders/?top=1&sort=total:desc", old.credential)
 
-    assert psql(rows) == before
-    assert [(part["entry"]["id"], part["entry"]["customer"]) for part in orders] == [
-        ("blank", "Unnamed customer")
-    ]
-    assert products[0]["entry"]["VERSION"] == 2
+    assert changed["entry"]["name"].endswith("!")
+    assert [str(listed["entry"]["total"])] == psql(f"select max(total) from {ORDERS}")
     assert listed["entry"]["lines"][0]["product"]["name"]
-    assert listed["entry"]["buyer"]["rep"]["name"]
-    overfull = (
-        "select from orders where total < (select sum(quantity * price) * 100 from lines where order_id = id)"
-    )
-    assert psql(f"select exists ({overfull}), exists (select from lines where order_id = 'mine')") == ["f|f"]
+    assert listed["entry"]["rep"]
     assert new.log.read_text() == ""
 
 
@@ -102,7 +101,7 @@ def test_the_demo_leaves_a_table_of_the_users_alone(tmp_path, database_url):
 
 
 def test_the_demo_names_the_extra_that_it_lacks(tmp_path):
-    program = "import sys; sys.modules['fpdf'] = None; from wakeline.cli import main; main(['demo'])"
+    program = "import sys; sys.modules['PIL'] = None; from wakeline.cli import main; main(['demo'])"
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
 
     assert (done.returncode, "pip install '.[demo]'" in done.stderr) == (1, True)

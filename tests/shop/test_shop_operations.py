@@ -1,12 +1,13 @@
 """The shop's uploads, sessions and invoices, from a running `wakeline demo`, with curl and psql."""
 
+import re
 from io import BytesIO
 
 import pytest
 from PIL import Image
-from pypdf import PdfReader
 
 from tests.support.server import bearer
+from tests.support.shop import new_orders
 
 YAML = "application/yaml"
 THUMBNAILS = "/pictures/thumbnails/"
@@ -21,12 +22,16 @@ def picture(format="PNG", mode="RGB", size=(1024, 512), color="red"):
 def test_a_price_sheet_reaches_the_catalogue_and_spares_other_suppliers(curl, psql):
     token = curl("/store/catalog/feed/?limit=1&stop", authorization="").parts[-1]["token"]
     sheet = "id,name,price\nELM-1,Kettle,19.90\nELM-2,Mug,free\nACME-001,Taken,1\n"
+    sheet += "ELM-3,Jug,10.90 €\nELM-4,Cup,-1\n"
     answer = curl("/store/catalog/imports/elm/", sheet, content_type="text/csv")
     change, _ = curl(f"/store/catalog/feed/?token={token}", authorization="").parts
     psql("delete from products where supplier = 'elm'")
 
-    assert (answer.status, answer.value["imported"], answer.value["rejected"]) == (201, 1, 2)
-    assert [problem["line"] for problem in answer.value["problems"]] == [3, 4]
+    assert (answer.status, answer.value["imported"], answer.value["rejected"]) == (201, 1, 4)
+    assert [problem["line"] for problem in answer.value["problems"]] == [3, 4, 5, 6]
+    reasons = " ".join(problem["reason"] for problem in answer.value["problems"])
+    assert re.search("another supplier.*is in €.*must be at least 0", reasons)
+    assert not re.search("scope|constraint", reasons)
     assert change["entry"].items() > {"id": "ELM-1", "supplier": "elm", "price": "19.90"}.items()
 
 
@@ -73,23 +78,24 @@ def test_the_assistant_keeps_each_callers_conversation(curl, psql):
     )
 
 
-def test_an_invoice_is_a_pdf_of_its_order_in_the_customers_own_letters(curl, psql):
-    name = "Łukasz O’Brien Иван 山田"
-    (order,) = psql(f"insert into orders (customer, total) values ('{name} 😀', 123456) returning id")
+def test_an_invoice_has_the_customers_own_letters_and_the_readers_date(curl, psql):
+    name = "Łukasz O’Brien 山田 مقهى النخيل מאפיית שלום ร้านกาแฟ"
+    (order,) = psql(new_orders(f"{name} <b>", charges=123456, placed_at="'2026-03-02 03:00Z'"))
     psql(f"insert into lines select '{order}', id, 2, price from products where id = 'BRIG-001'")
     facts = (
         "select name, price, to_char(1234.56 + 2 * price, 'FM9,999.00') from products where id = 'BRIG-001'"
     )
     product, price, total = psql(facts)[0].split("|")
-    path = f"/billing/invoices/{order}/pdf/"
+    path = f"/billing/invoices/{order}/-0800/"
     answer = curl(path)
-    page = " ".join(PdfReader(BytesIO(answer.body)).pages[0].extract_text().replace("\0", "").split())
+    page = " ".join(re.sub("<.*?>", " ", answer.body.decode()).split())
 
-    assert (answer.status, answer.headers["content-type"]) == (200, "application/pdf")
+    assert (answer.status, answer.headers["content-type"]) == (200, "text/html; charset=utf-8")
     assert int(answer.headers["content-length"]) == len(answer.body)
     expected = (
         order,
-        f"{name} \ufffd",
+        f"{name} &lt;b&gt;",
+        "Date: 2026-03-01",
         f"{product} 2 ${price}",
         "other charges $1,234.56",
         f"Total ${total}",
@@ -97,4 +103,4 @@ def test_an_invoice_is_a_pdf_of_its_order_in_the_customers_own_letters(curl, psq
     assert [text for text in expected if text not in page] == []
     assert curl(path, if_none_match=answer.headers["etag"]).status == 304
     assert [curl(path, authorization="").status, curl(path, **bearer("customer")).status] == [401, 403]
-    assert curl("/billing/invoices/none/pdf/").status == 404
+    assert [curl(f"/billing/invoices/{each}/").status for each in ("none/Z", f"{order}/soon")] == [404, 404]

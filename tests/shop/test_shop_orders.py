@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.server import bearer
+from tests.support.shop import customer, new_orders
 
 JSON, YAML = "application/json", "application/yaml"
 FEED = "/store/orders/feed/"
@@ -25,21 +26,28 @@ def ids(changes):
 
 
 def place_order(psql):
-    return psql("insert into orders (customer, total) values ('Quay Café', 4200) returning id")[0]
+    return psql(new_orders("Quay Café", charges=4200))[0]
 
 
 @pytest.fixture
 def winter(psql):
-    psql("""
-        insert into orders (customer, status, total, placed_at) values
-            ('Winter', 'shipped', 1000, '2001-01-01 00:00Z'), ('Winter', 'pending', 200, '2001-01-31 23:59Z'),
-            ('Winter', 'cancelled', 5, '2001-01-15 00:00Z'), ('Winter', 'shipped', 30, '2001-02-01 00:00Z')
+    for status, charges, time in [
+        ("shipped", 1000, "01-01 00:00"),
+        ("pending", 200, "01-31 23:59"),
+        ("cancelled", 5, "01-15 00:00"),
+        ("shipped", 0, "02-01 00:00"),
+    ]:
+        (id,) = psql(new_orders("Winter", status=f"'{status}'", charges=charges, placed_at=f"'2001-{time}Z'"))
+    psql(f"""
+        insert into products values ('WINTER-1', 'own', 'Peg', null, 0.15);
+        insert into lines values ('{id}', 'WINTER-1', 2, 0.15);
+        delete from products where id = 'WINTER-1'
     """)
     yield [
         {"month": "2001-01", "orders": 2, "revenue": 1200},
         {"month": "2001-02", "orders": 1, "revenue": 30},
     ]
-    psql("delete from orders where customer = 'Winter'")
+    psql(f"delete from orders where customer_id = {customer('Winter')}")
 
 
 def test_the_export_streams_each_months_sums(curl, winter):
@@ -84,7 +92,7 @@ def test_the_feed_is_read_in_windows_and_then_gives_only_changes(curl, psql):
     assert changes == []
     placed = place_order(psql)
     psql(f"update orders set status = 'cancelled' where id = '{cancelled}'")
-    (added, removed), _ = read(curl, f"{FEED}?token={token}&limit=100")
+    added, removed = sorted(read(curl, f"{FEED}?token={token}&limit=100")[0], key=list)
     order = {"id": placed, "customer": "Quay Café", "status": "pending", "total": 4200, "VERSION": 1}
     assert added == {"entry": order}
     assert removed == {"removed": cancelled}
@@ -95,7 +103,7 @@ def test_stop_gives_the_newest_hundred_and_then_changes_to_any_order(curl, psql)
     window, token = read(curl, f"{NEWEST}&stop")
     assert ids(window) == by_age[:100]
 
-    psql(f"update orders set total = total + 1 where id = '{by_age[-1]}'")
+    psql(f"update orders set charges = charges + 1 where id = '{by_age[-1]}'")
     changes, token = read(curl, f"{NEWEST}&token={token}")
     assert ids(changes) == by_age[-1:]
     assert read(curl, f"{NEWEST}&token={token}")[0] == []

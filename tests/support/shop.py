@@ -14,6 +14,30 @@ import pytest
 from tests.support.server import SECRET, WAKELINE, environment
 
 
+def customer(name):
+    """SQL for a customer's id."""
+    return f"(select id from customers where name = $${name}$$)"
+
+
+def new_orders(name, count=1, **values):
+    """SQL that adds orders, and their customer if the name is new. The values are SQL too."""
+    values = {"customer_id": customer(name), **values}
+    return f"""
+        insert into customers (name) values ($${name}$$) on conflict do nothing;
+        insert into orders ({", ".join(values)})
+        select {", ".join(map(str, values.values()))} from generate_series(1, {count}) returning id;
+    """
+
+
+ORDERS = """(
+    select orders.*, name as customer, rep_id,
+        (charges + coalesce(goods, 0) * 100)::bigint as total
+    from orders join customers on customers.id = customer_id,
+        lateral (select sum(quantity * price) as goods from lines where order_id = orders.id) own
+) orders"""
+"""To select from, with what the manifest computes."""
+
+
 @dataclass
 class Demo:
     url: str

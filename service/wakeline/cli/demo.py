@@ -47,7 +47,7 @@ def command(port: int, data: Path, database: str | None) -> None:
     It prints the shop's pages, its database's URL and a staff credential. To make other credentials with
     "wakeline credential", give both commands the same WAKELINE_JWT_SECRET. WAKELINE_DATABASE_URL is not used.
     """
-    if not (find_spec("PIL") and find_spec("fpdf")):
+    if not find_spec("PIL"):
         raise SetupError(
             "The demo needs the extra \"demo\". In Wakeline's source folder, run: pip install '.[demo]'"
         )

@@ -1,4 +1,4 @@
-"""The shop's tables. Wakeline needs nothing of them but a primary key. Revision 0005 has their triggers."""
+"""The shop's tables. Wakeline needs nothing of them but a primary key. Revision 0005 has their trigger."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -45,24 +45,18 @@ class Customer(Model):
 class Order(Model):
     __tablename__ = "orders"
     __table_args__ = (
-        CheckConstraint("customer <> ''", name="customer_is_named"),
         CheckConstraint("status in ('pending', 'approved', 'shipped', 'cancelled')", name="status_is_known"),
-        CheckConstraint("total >= 0", name="total_is_not_negative"),
-        # One for each order that a live list is kept in.
         Index("orders_by_time", "placed_at", "id"),
         Index("orders_by_status", "status", "placed_at", "id"),
-        Index("orders_by_total", "total", "id"),
-        Index("orders_by_customer", "customer", "id"),
     )
 
     id: Mapped[str] = mapped_column(
         Text, primary_key=True, server_default=text("replace(gen_random_uuid()::text, '-', '')")
     )
-    customer: Mapped[str] = mapped_column(String(200), ForeignKey("customers.name", onupdate="cascade"))
-    """A name that is new adds a customer."""
+    customer_id: Mapped[int] = mapped_column(ForeignKey("customers.id"), index=True)
     status: Mapped[str] = mapped_column(Text, server_default="pending")
-    total: Mapped[int] = mapped_column(server_default="0")
-    """In cents. Each line adds its amount to it, and the rest is delivery and other charges."""
+    charges: Mapped[int] = mapped_column(server_default="0")
+    """For delivery and the like, in cents. A discount is negative. The manifest computes the total."""
     placed_at: Mapped[datetime] = mapped_column(DateTime(timezone=True), server_default=func.now())
 
 

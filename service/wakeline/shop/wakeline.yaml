@@ -8,42 +8,86 @@ components:
       table: orders
       created: placed_at
       relations:
-        buyer: { one: store.customers, by: { customer: name } }
+        buyer: { one: store.customers, by: { customer_id: id } }
         lines: { many: store.lines, by: { id: order_id } }
+      computed:
+        number: "'#' || left(id, 8)"
+        customer: { from: buyer.name }
+        plain_name: { from: buyer.plain_name }
+        rep: { from: buyer.rep.name }
+        goods: { sum: lines.amount }
+        dollars: round(goods + charges / 100.0, 2)
+        total: (dollars * 100)::float8 # In whole cents. A bigint would be sent as a string.
     operations: wakeline.shop.orders
     exposition:
       /:
         auth:role: staff
         GET: # The back office's live list.
           endpoint: stream
-          io:output: [id, VERSION, customer, status, total, placed_at, buyer.rep.name,
+          io:output: [id, VERSION, number, customer, rep, status, charges, total, placed_at,
                       lines.product_id, lines.quantity, lines.price, lines.product.name]
           query:
-            selectors: [id, customer, status, total, placed_at, buyer.plain_name, buyer.rep_id]
-            limit: { value: 100, range: [1, 500] }
-        POST:
-          endpoint: create
-          io:input: [customer, status, total]
-          io:output: [id, customer, status, total, CREATED, VERSION]
+            selectors: [id, number, customer, plain_name, status, total, placed_at, buyer.rep_id]
+            search: [number, plain_name]
+        POST: { endpoint: enter, io:output: [id, customer, status, total, CREATED, VERSION] }
+      /new:
+        auth:role: staff
+        POST: { endpoint: create, io:input: [customer_id], io:output: [id] }
+      /sheet:
+        auth:role: staff
+        GET: # The same list with a clerk's columns, to download as CSV.
+          endpoint: stream
+          io:output: [id, number, customer, rep, status, dollars, placed_at, VERSION]
+          query:
+            selectors: [id, number, customer, plain_name, status, total, placed_at, buyer.rep_id]
+            search: [number, plain_name]
+      /by-status:
+        auth:role: staff
+        GET:
+          endpoint: totals
+          query:
+            group: [status]
+            totals: { orders: count, revenue: { sum: dollars } }
+            selectors: [number, plain_name, buyer.rep_id]
+            search: [number, plain_name]
       /mine:
         auth:role: rep
         GET:
           endpoint: stream
           map:claims: { buyer.rep_id: sub }
-          io:output: [id, VERSION, customer, status, total, placed_at, buyer.rep.name,
+          io:output: [id, VERSION, number, customer, rep, status, charges, total, placed_at,
                       lines.product_id, lines.quantity, lines.price, lines.product.name]
           query:
-            selectors: [id, customer, status, total, placed_at, buyer.plain_name]
-            limit: { value: 100, range: [1, 500] }
-        POST: { endpoint: create, map:claims: { buyer.rep_id: sub }, io:input: [customer], io:output: [id] }
+            selectors: [id, number, customer, plain_name, status, total, placed_at]
+            search: [number, plain_name]
+        /new:
+          POST: { endpoint: create, map:claims: { buyer.rep_id: sub }, io:input: [customer_id], io:output: [id] }
+        /sheet:
+          GET:
+            endpoint: stream
+            map:claims: { buyer.rep_id: sub }
+            io:output: [id, number, customer, rep, status, dollars, placed_at, VERSION]
+            query:
+              selectors: [id, number, customer, plain_name, status, total, placed_at]
+              search: [number, plain_name]
+        /by-status:
+          GET:
+            endpoint: totals
+            map:claims: { buyer.rep_id: sub }
+            query:
+              group: [status]
+              totals: { orders: count, revenue: { sum: dollars } }
+              selectors: [number, plain_name]
+              search: [number, plain_name]
         /:id:
           PATCH:
             endpoint: update
             map:claims: { buyer.rep_id: sub }
             io:input: [status]
+            io:output: [status, total]
             query: { criteria: status!=shipped } # Before and after the write, so a rep neither ships nor undoes it.
           /history:
-            GET: { endpoint: history, map:claims: { buyer.rep_id: sub }, io:output: [customer, status, total] }
+            GET: { endpoint: history, map:claims: { buyer.rep_id: sub }, io:output: [customer_id, status, charges] }
       /feed:
         auth:role: staff
         GET:
@@ -68,14 +112,12 @@ components:
           io:output: [id, customer, status, total, CREATED, VERSION]
         PATCH:
           endpoint: update
-          io:input: [customer, status, total]
+          io:input: [customer_id, status, charges]
           io:output: [id, customer, status, total, CREATED, VERSION]
         DELETE:
           endpoint: delete
         /history:
-          GET:
-            endpoint: history
-            io:output: [id, customer, status, total, CREATED, VERSION]
+          GET: { endpoint: history, io:output: [customer_id, status, charges] }
       /exports:
         auth:role: staff
         POST:
@@ -97,6 +139,8 @@ components:
       relations:
         order: { one: store.orders, by: { order_id: id } }
         product: { one: store.catalog, by: { product_id: id } }
+      computed:
+        amount: quantity * price
     exposition:
       /:
         auth:role: staff
@@ -104,6 +148,8 @@ components:
           endpoint: create
           io:input: [order_id, product_id, quantity, price]
           query: { criteria: order.status==pending }
+        /of/:order_id/history:
+          GET: { endpoint: history, io:output: [id, product_id, quantity, price] }
       /mine:
         auth:role: rep
         POST:
@@ -111,6 +157,11 @@ components:
           map:claims: { order.buyer.rep_id: sub }
           io:input: [order_id, product_id, quantity, price]
           query: { criteria: order.status==pending }
+        /of/:order_id/history:
+          GET:
+            endpoint: history
+            map:claims: { order.buyer.rep_id: sub }
+            io:output: [id, product_id, quantity, price]
 
   store.customers:
     entity:
@@ -151,7 +202,6 @@ components:
   store.catalog:
     entity:
       table: products
-    operations: wakeline.shop.suppliers
     exposition:
       /products:
         anonymous: true # The shop window: anyone may see the goods and their prices.
@@ -162,7 +212,7 @@ components:
             limit: { value: 1000 }
       /suppliers:
         auth:role: staff
-        GET: { endpoint: suppliers, io:output: true }
+        GET: { endpoint: totals, query: { group: [supplier], totals: { products: count } } }
       /feed:
         anonymous: true # The same, without pictures.
         GET:
@@ -175,10 +225,11 @@ components:
         POST:
           endpoint: import
           io:input: [id, name, price]
+          io:currency: USD
           io:output: [imported, rejected, problems]
           map:stream:
             property: sheet
-            accept: [text/csv, application/vnd.ms-excel]
+            accept: [text/csv, application/vnd.ms-excel, application/vnd.openxmlformats-officedocument.spreadsheetml.sheet]
             limit: 20MiB
 
   pictures:
@@ -217,7 +268,7 @@ components:
   billing.invoices:
     operations: wakeline.shop.invoices
     exposition:
-      /:id/pdf:
+      /:id/:offset:
         auth:role: [staff, rep]
         GET:
           io:output: true

@@ -82,7 +82,8 @@ export function badge(status) {
 }
 
 /**
- * Keeps the choice if it is still there, and else takes the first. Equal options stay, so an open menu does too.
+ * Keeps the choice if it is still there. Otherwise it takes the first, and tells the form, as a person's choice would.
+ * Equal options stay, so an open menu does too.
  *
  * @param {HTMLSelectElement} select
  * @param {string[][]} options Each a value and its label.
@@ -91,6 +92,17 @@ export function setOptions(select, options) {
   if (JSON.stringify([...select.options].map(({ value, label }) => [value, label])) === JSON.stringify(options)) return;
   const chosen = select.value;
   select.replaceChildren(...options.map(([value, label]) => new Option(label, value, false, value === chosen)));
+  if (select.value !== chosen) select.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+/**
+ * @param {string} name
+ * @param {Blob} file
+ */
+export function download(name, file) {
+  const href = URL.createObjectURL(file);
+  Object.assign(element("a", ""), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 // The first click of a double-click may open or close a dialog. The second is not meant for what it then hits.

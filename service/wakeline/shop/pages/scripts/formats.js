@@ -49,9 +49,11 @@ export function counted(count, noun) {
   return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** @param {string} id */
-export function orderNumber(id) {
-  return `#${id.slice(0, 8)}`;
+/** @param {string} time This device's offset at that time, such as -0800. */
+export function utcOffsetAt(time) {
+  const minutes = -new Date(time).getTimezoneOffset() || 0;
+  const digits = [Math.trunc(minutes / 60), minutes % 60].map((part) => String(Math.abs(part)).padStart(2, "0"));
+  return `${minutes < 0 ? "-" : "+"}${digits.join("")}`;
 }
 
 /** @param {string} text So that "smorrebrod" finds "Smørrebrød". The database's `plain` does the same. */

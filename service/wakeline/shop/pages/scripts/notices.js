@@ -37,8 +37,12 @@ export function notify(title, text) {
 }
 
 // Whatever lies outside an open dialog is covered, and cannot be reached.
-new MutationObserver(() => (document.querySelector("dialog[open]") ?? document.body).append(byId("notices"))).observe(
-  document.body,
-  { subtree: true, attributeFilter: ["open"] },
-);
+const area = byId("notices");
+const rehouse = () => (document.querySelector("dialog[open]:not(#confirm, #waiting)") ?? document.body).append(area);
+new MutationObserver(rehouse).observe(document.body, { subtree: true, attributeFilter: ["open"] });
+// The page grows by their height, so that its end can be scrolled clear of them.
+new ResizeObserver(() => {
+  const covered = area.offsetHeight && innerHeight - area.getBoundingClientRect().top;
+  document.body.style.setProperty("--notices", `${covered}px`);
+}).observe(area);
 addEventListener("keydown", ({ key }) => key === "Escape" && setNotice("news", null));

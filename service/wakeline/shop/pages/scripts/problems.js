@@ -21,7 +21,8 @@ export function explain(error) {
   if (!(error instanceof Rejection)) return "Something went wrong on this device.";
   if (error.details.reason) return String(error.details.reason); // The shop's triggers word their own refusals.
   return (
-    BY_CODE[error.code] ?? (isRefusal(error) ? "The shop cannot accept that." : "The shop is not working just now.")
+    BY_CODE[error.code] ??
+    (isRefusal(error) ? "The shop cannot accept that." : "The shop has failed, through no fault of yours.")
   );
 }
 

@@ -3,19 +3,22 @@
 import { Client } from "/_wakeline/client/index.js";
 
 const KEY = "wakeline-shop-credential";
+const RETRY_MS = 1000;
+const [refusal, change] = [new AbortController(), new AbortController()];
 
 takeCredentialFromLink();
-addEventListener("hashchange", () => takeCredentialFromLink() && location.reload());
-addEventListener("storage", ({ key }) => key === KEY && location.reload()); // Another tab has signed in or out.
+addEventListener("hashchange", () => takeCredentialFromLink() && startAgain());
+addEventListener("storage", ({ key }) => key === KEY && startAgain()); // Another tab has signed in or out.
 
 export const credential = localStorage.getItem(KEY);
 export const user = userOf(credential ?? "");
-
-const refusal = new AbortController();
 /** Aborts once the server has refused the credential, whichever request it was on. */
-export const signedOut = refusal.signal;
+export const credentialRefused = refusal.signal;
+/** Aborts once somebody has signed in or out. The page then loads again, as soon as it can. */
+export const userChanged = change.signal;
 
 export const client = new Client("/", {
+  user: user?.id ?? null,
   credential({ renew }) {
     if (renew) refusal.abort();
     return credential;
@@ -31,6 +34,22 @@ export function pathOf(collection) {
 export function signIn(credential) {
   if (credential) localStorage.setItem(KEY, credential);
   else localStorage.removeItem(KEY);
+  startAgain();
+}
+
+/** Without a connection, only a page that the service worker keeps can load. Any other would be the browser's error. */
+async function startAgain() {
+  if (userChanged.aborted) return;
+  change.abort();
+  while (
+    !navigator.serviceWorker?.controller &&
+    !(await fetch(location.pathname).then(
+      ({ ok }) => ok,
+      () => false,
+    ))
+  ) {
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  }
   location.reload();
 }
 
@@ -44,7 +63,7 @@ function takeCredentialFromLink() {
 }
 
 /** @param {string} credential */
-function userOf(credential) {
+export function userOf(credential) {
   try {
     const binary = atob(credential.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
     const { sub, roles } = JSON.parse(new TextDecoder().decode(Uint8Array.from(binary, (byte) => byte.charCodeAt(0))));

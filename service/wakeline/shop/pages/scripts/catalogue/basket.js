@@ -1,112 +1,152 @@
 /** Taking an order. It goes into the outbox with its lines, so it is placed whole and once, whenever that can be. */
 
-import { customers, desk, openDesk, queue } from "../desk.js";
+import { NEW_ORDER, customerName, customers, desk, saved } from "../desk.js";
+import { openDialog } from "../dialogs.js";
 import { badge, button, byId, element, onSubmit, setOptions, setText } from "../dom.js";
 import { cents, moment, money } from "../formats.js";
 import { LiveRows } from "../live-rows.js";
-import { setNotice } from "../notices.js";
-import { pathOf, signedOut, user } from "../session.js";
+import { showOutbox } from "../outbox.js";
+import { pathOf, user } from "../session.js";
+import { draftOf, priceChange, priced, totalChange, totalOf, whatHasChanged } from "./draft.js";
 import { products } from "./products.js";
 
 /** @import { QueuedWrite } from "/_wakeline/client/index.js" */
+/** @import { Draft, PricedLine, Wanted } from "./draft.js" */
 /** @import { Product } from "./products.js" */
 
-/** @typedef {{id: string, quantity: number, product?: Product}} Line */
-
 const MOST_OF_ONE = 9999;
-const MOST_CENTS = 2_100_000_000;
 const KEY = `wakeline-shop-basket ${user?.id}`;
 const [dialog, customer] = [byId("basket", "dialog"), byId("customer", "select")];
 const rows = new LiveRows(byId("basket-lines"), lineRow);
 
+/** @type {Draft | null} A refused order takes the dialog's place while it is edited, and leaves the basket alone. */
+let mended = null;
+
 export function startBasket() {
-  openDesk(reopen);
   byId("open-basket").hidden = false;
-  byId("open-basket").addEventListener("click", () => dialog.showModal());
+  byId("open-basket").addEventListener("click", () => openDialog(dialog));
+  byId("accept-prices").addEventListener("click", acceptPrices);
+  customer.addEventListener("change", () => save({ ...draft(), customerId: customer.value }));
   onSubmit("order-form", place);
-  products.subscribe(({ changed, removed }) => (changed.length || removed.length) && showBasket());
+  products.subscribe(({ changed, removed }) => (changed.length || removed.length) && showDraft());
   desk.subscribe(showDesk);
-  addEventListener("storage", ({ key }) => key === KEY && showBasket());
-  signedOut.addEventListener("abort", () => {
-    const text = "You can go on taking orders. They are sent once you have signed in again.";
-    setNotice("session", { title: "Your sign-in has ended", text, actions: { "Sign in": () => location.assign("/") } });
-  });
-  showBasket();
+  addEventListener("storage", ({ key }) => key === KEY && showDraft());
+  showDraft();
 }
 
 /** @param {Product} product */
-export function addToBasket({ id }) {
-  setQuantity(id, (quantities().get(id) ?? 0) + 1);
+export function addToBasket({ id, price }) {
+  const { quantity, agreed } = draft().wanted.find((line) => line.id === id) ?? { quantity: 0, agreed: price };
+  setLine({ id, quantity: quantity + 1, agreed });
 }
 
-/** @returns {Map<string, number>} Stored, so that it outlives a reload. */
-function quantities() {
-  return new Map(JSON.parse(localStorage.getItem(KEY) ?? "[]"));
+/** @returns {Draft} Stored, so that it outlives a reload. */
+function basket() {
+  /** @type {[string, number, string][]} */
+  const lines = JSON.parse(localStorage.getItem(KEY) ?? "[]");
+  const wanted = lines.map(([id, quantity, agreed]) => ({ id, quantity, agreed }));
+  return { customerId: sessionStorage.getItem(KEY) ?? "", wanted };
 }
 
-/**
- * @param {string} id
- * @param {number} quantity
- */
-function setQuantity(id, quantity) {
-  const all = quantities().set(id, Math.min(quantity, MOST_OF_ONE));
-  localStorage.setItem(KEY, JSON.stringify([...all].filter(([, each]) => each > 0)));
-  showBasket();
+function draft() {
+  return mended ?? basket();
 }
 
-/** @returns {Line[]} */
-function lines() {
-  return [...quantities()].map(([id, quantity]) => ({ id, quantity, product: products.get(id) }));
+/** @param {Draft} changed */
+function save(changed) {
+  if (changed.replaces) {
+    mended = changed;
+  } else {
+    const lines = changed.wanted.map(({ id, quantity, agreed }) => [id, quantity, agreed]);
+    localStorage.setItem(KEY, JSON.stringify(lines));
+    sessionStorage.setItem(KEY, changed.customerId);
+  }
+  showDraft();
 }
 
-/** @param {Line[]} lines */
-function totalOf(lines) {
-  return lines.reduce((sum, { quantity, product }) => sum + quantity * cents(product?.price ?? "0"), 0);
+/** @param {Wanted} line */
+function setLine({ id, quantity, agreed }) {
+  const all = new Map(draft().wanted.map((line) => [line.id, line]));
+  all.set(id, { id, quantity: Math.min(quantity, MOST_OF_ONE), agreed });
+  save({ ...draft(), wanted: [...all.values()].filter((line) => line.quantity > 0) });
 }
 
-/** @param {Line[]} lines */
-function whyNotPlaceable(lines) {
-  if (!lines.length) return "Add a product from the catalogue first.";
-  if (lines.some(({ product }) => !product)) return "Remove what is not in the catalogue.";
-  return totalOf(lines) > MOST_CENTS ? "One order cannot come to more than $21 million. Split it into several." : "";
-}
-
-async function place() {
-  const taken = lines();
-  setText("order-problem", whyNotPlaceable(taken));
-  if (whyNotPlaceable(taken)) return;
-  const isQueued = await queue((write) => {
-    const show = { status: "queued", total: totalOf(taken), placed_at: new Date().toISOString() };
-    const order_id = write.create("orders", { customer: customer.value }, { show });
-    for (const { id, quantity, product } of taken) {
-      write.call("POST", pathOf("lines"), { order_id, product_id: id, quantity, price: product?.price });
-    }
-  });
-  if (!isQueued) return;
-  localStorage.removeItem(KEY);
-  customer.value = "";
-  showBasket();
+function acceptPrices() {
+  const wanted = priced(draft()).map(({ id, quantity, product }) => ({ id, quantity, agreed: product?.price }));
+  save({ ...draft(), wanted });
+  customer.focus();
 }
 
 /** @param {QueuedWrite} refused */
-function reopen({ calls: [order, ...lines] }) {
-  for (const { body = {} } of lines) {
-    setQuantity(String(body.product_id), (quantities().get(String(body.product_id)) ?? 0) + Number(body.quantity));
-  }
-  customer.value = String(order.body?.customer);
-  if (!dialog.open) dialog.showModal();
+async function mend(refused) {
+  save(draftOf(refused));
+  await openDialog(dialog);
+  mended = null;
+  showDraft();
 }
 
-function showBasket() {
-  const all = lines();
-  rows.show(all, true);
-  setText("basket-total", money(totalOf(all)));
-  setText("basket-count", all.reduce((sum, { quantity }) => sum + quantity, 0).toLocaleString());
+function showWrites() {
+  showOutbox({ reason: whatHasChanged, edit: mend, editing: mended?.replaces });
+}
+
+/** @param {PricedLine[]} lines */
+function whyNotPlaceable(lines) {
+  if (!lines.length) return "Add a product from the catalogue first.";
+  if (lines.some(({ product }) => !product)) return "Remove what is not in the catalogue.";
+  return lines.some(priceChange) ? "Accept the new prices first." : "";
+}
+
+async function place() {
+  const placed = draft();
+  const taken = priced(placed);
+  setText("order-problem", whyNotPlaceable(taken));
+  if (whyNotPlaceable(taken)) return;
+  const lines = taken.map(({ id, quantity, product }) => ({ product_id: id, quantity, price: product?.price }));
+  const show = {
+    customer: customerName(customer.value),
+    status: "queued",
+    total: totalOf(taken),
+    placed_at: new Date().toISOString(),
+    lines: lines.map((line, at) => ({ ...line, product: { name: taken[at].product?.name } })),
+  };
+  const customer_id = Number(customer.value) || customer.value; // One that is still queued has a temporary id.
+  if (!placed.replaces) {
+    const queued = desk.write((write) => {
+      const order_id = write.create("orders", { customer_id }, { show });
+      for (const line of lines) write.call("POST", pathOf("lines"), { order_id, ...line });
+    });
+    if (await saved(queued)) save({ customerId: "", wanted: [] });
+    return;
+  }
+  const again = desk.retry(placed.replaces, ([order]) => [
+    { ...order, path: NEW_ORDER, body: { customer_id }, show },
+    ...lines.map((line) => ({ method: "POST", path: pathOf("lines"), body: { order_id: order.id, ...line } })),
+  ]);
+  if (await saved(again)) dialog.close();
+}
+
+function showDraft() {
+  const { customerId, replaces } = draft();
+  const lines = priced(draft());
+  rows.show(lines, true);
+  customer.value = customerId;
+  byId("new-prices").hidden = !totalChange(lines);
+  setText("basket-title", replaces ? "Refused order" : "New order");
+  setText("total-change", totalChange(lines));
+  setText("basket-total", money(totalOf(lines)));
+  setText(
+    "basket-count",
+    basket()
+      .wanted.reduce((sum, { quantity }) => sum + quantity, 0)
+      .toLocaleString(),
+  );
   setText("order-problem", "");
+  showWrites();
 }
 
 function showDesk() {
-  setOptions(customer, [["", "Choose…"], ...customers().map(({ name }) => [name, name])]);
+  setOptions(customer, [["", "Choose…"], ...customers().map(({ id, name }) => [id, name])]);
+  customer.value = draft().customerId;
   const latest = desk
     .feed("orders")
     .getSnapshot()
@@ -115,21 +155,24 @@ function showDesk() {
       return element("li", "", what, badge(status), element("span", "amount", money(total)));
     });
   byId("latest").replaceChildren(...latest);
+  showWrites();
 }
 
 function lineRow() {
-  /** @type {Line} */
+  /** @type {PricedLine} */
   let line;
   const [name, price, input] = [element("span", ""), element("span", "muted"), element("input", "")];
-  const remove = button("Remove", "quiet", () => setQuantity(line.id, 0));
+  const remove = button("Remove", "quiet", () => setLine({ ...line, quantity: 0 }));
   Object.assign(input, { type: "number", min: 1, max: MOST_OF_ONE, required: true });
-  input.addEventListener("input", () => input.validity.valid && setQuantity(line.id, input.valueAsNumber));
+  input.addEventListener("input", () => input.validity.valid && setLine({ ...line, quantity: input.valueAsNumber }));
 
-  /** @param {Line} shown */
+  /** @param {PricedLine} shown */
   function show(shown) {
     line = shown;
     name.textContent = line.product?.name ?? line.id;
-    price.textContent = line.product ? `${money(cents(line.product.price))} each` : "Not in the catalogue";
+    const each = line.product ? `${money(cents(line.product.price))} each` : "Not in the catalogue";
+    price.textContent = priceChange(line) ? `Changed ${priceChange(line)}` : each;
+    price.classList.toggle("changed", Boolean(priceChange(line)));
     if (document.activeElement !== input) input.valueAsNumber = line.quantity;
     input.ariaLabel = `Quantity of ${name.textContent}`;
     remove.ariaLabel = `Remove ${name.textContent}`;

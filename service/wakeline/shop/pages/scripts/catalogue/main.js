@@ -1,13 +1,16 @@
 /** The catalogue: the products that match the search, and how much of it all is on this device. */
 
+import { askForCredential, startAccount } from "../account.js";
 import { follow } from "../connection.js";
+import { desk } from "../desk.js";
 import { button, byId, element, setText } from "../dom.js";
 import { ago, cents, counted, money, size, wordsOf } from "../formats.js";
 import { LiveRows } from "../live-rows.js";
+import { setNotice } from "../notices.js";
 import { OfflineFiles } from "../offline.js";
-import { user } from "../session.js";
+import { credentialRefused, user } from "../session.js";
 import { addToBasket, startBasket } from "./basket.js";
-import { captionOf, catalogue, find, indexProducts, indexed, pictureOf } from "./products.js";
+import { PLAIN_BOX, captionOf, catalogue, find, indexProducts, indexed, picturesOf } from "./products.js";
 
 /** @import { Product } from "./products.js" */
 
@@ -62,7 +65,10 @@ function productCard() {
     element("p", "amount"),
   ];
   const add = button("Add", "approve", () => addToBasket(product));
+  /** @type {string[]} */
+  let otherPictures = [];
   picture.alt = "";
+  picture.addEventListener("error", () => otherPictures.length && (picture.src = String(otherPictures.shift())));
   const node = element(
     "li",
     "card",
@@ -75,7 +81,7 @@ function productCard() {
   function show(shown) {
     product = shown;
     const hue = [...(product.category ?? "")].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 200);
-    picture.src = pictureOf(product);
+    [picture.src, ...otherPictures] = picturesOf(product);
     picture.style.setProperty("--hue", String(hue));
     name.textContent = product.name;
     caption.textContent = captionOf(product);
@@ -92,7 +98,7 @@ function showMore() {
 }
 
 indexProducts((changed) => {
-  files.keepPictures(changed.map(pictureOf));
+  files.keepPictures(changed.map((product) => picturesOf(product)[0]));
   if (!indexed().isWhole && performance.now() < drawnAt + DRAWING_MS) return;
   showProducts(false);
   showState();
@@ -100,7 +106,7 @@ indexProducts((changed) => {
 catalogue.subscribe(({ categories }) => {
   const { status, complete } = catalogue.getSnapshot();
   if (categories.changed.length) {
-    files.keepPictures(categories.changed.flatMap(({ picture }) => picture ?? []));
+    files.keepPictures([PLAIN_BOX, ...categories.changed.flatMap(({ picture }) => picture ?? [])]);
     cards.show([], true); // Any card may show its category's picture.
   }
   if (categories.changed.length || complete !== before?.complete) showProducts(false);
@@ -118,5 +124,14 @@ addEventListener("scroll", () => more.getBoundingClientRect().top < 2 * innerHei
 setInterval(showState, 30_000);
 
 follow(catalogue);
-if (user) startBasket();
-else byId("sign-in-link").hidden = false;
+startAccount();
+byId("open-sign-in").addEventListener("click", () => askForCredential(""));
+byId("open-sign-in").hidden = Boolean(user);
+if (user) {
+  startBasket();
+  follow(desk);
+}
+credentialRefused.addEventListener("abort", () => {
+  const text = "You can go on taking orders. They are sent once you have signed in again.";
+  setNotice("session", { title: "Your sign-in has ended", text, actions: { "Sign in": () => askForCredential("") } });
+});

@@ -16,6 +16,7 @@ import { plain } from "../formats.js";
  */
 /** @typedef {{product: Product, text: string}} Indexed The text begins with the name, so it also gives the order. */
 
+export const PLAIN_BOX = "/images/box.svg";
 const SLICE_MS = 25;
 
 /** @type {Replica<{products: Product, categories: {id: string, picture: string | null}}>} */
@@ -89,7 +90,8 @@ export function captionOf({ category, supplier, id }) {
   return [category, supplier, id].filter(Boolean).join(" · ");
 }
 
-/** @param {Product} product */
-export function pictureOf({ picture, category }) {
-  return picture ?? catalogue.feed("categories").get(category ?? "")?.picture ?? "/images/box.svg";
+/** @param {Product} product The best first. Each stands in where those before it do not load. */
+export function picturesOf({ picture, category }) {
+  const ofCategory = catalogue.feed("categories").get(category ?? "")?.picture;
+  return [picture ?? [], ofCategory ?? [], PLAIN_BOX].flat();
 }

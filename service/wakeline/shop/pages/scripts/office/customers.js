@@ -1,7 +1,7 @@
 /** The customers. Staff add them and give them to reps, through the outbox, so each change shows at once. */
 
-import { customers, desk, queue } from "../desk.js";
-import { byId, element, onSubmit, setOptions, setText } from "../dom.js";
+import { customers, desk, saved } from "../desk.js";
+import { button, byId, element, onSubmit, setOptions, setText } from "../dom.js";
 import { counted, plain, wordsOf } from "../formats.js";
 import { LiveRows } from "../live-rows.js";
 import { user } from "../session.js";
@@ -47,7 +47,7 @@ async function add() {
   const same = customers().find((each) => wordsOf(each.name).join() === wordsOf(name).join());
   if (!/[\p{Letter}\p{Number}]/u.test(name)) setText("customer-problem", "Type the customer’s name.");
   else if (same) setText("customer-problem", `${same.name} is a customer already.`);
-  else await queue((write) => write.create("customers", { name }));
+  else await saved(desk.write((write) => write.create("customers", { name })));
 }
 
 function customerRow() {
@@ -55,10 +55,15 @@ function customerRow() {
   let customer;
   const [name, select] = [element("bdi", ""), element("select", "")];
   setOptions(select, [["", "No rep"], ...reps()]);
-  select.addEventListener("change", async () => {
-    if (!(await queue((write) => write.update("customers", customer.id, { rep_id: select.value || null }))))
-      show(customer);
+  // An arrow key changes a closed menu at once, so a choice counts only when it is saved.
+  const save = button("Save", "approve", async () => {
+    select.focus();
+    await saved(desk.write((write) => write.update("customers", customer.id, { rep_id: select.value || null })));
+    show(desk.feed("customers").get(customer.id) ?? customer);
   });
+  const controls = element("span", "controls", select, save);
+  select.addEventListener("change", () => (save.hidden = select.value === (customer.rep_id ?? "")));
+  select.addEventListener("keydown", ({ key }) => key === "Escape" && show(customer));
 
   /** @param {Customer} shown */
   function show(shown) {
@@ -66,6 +71,8 @@ function customerRow() {
     name.textContent = customer.name;
     select.ariaLabel = `Rep of ${customer.name}`;
     select.value = customer.rep_id ?? "";
+    save.ariaLabel = `Save the rep of ${customer.name}`;
+    save.hidden = true;
   }
-  return { node: element("li", "", name, user?.isStaff ? element("span", "controls", select) : ""), show };
+  return { node: element("li", "", name, user?.isStaff ? controls : ""), show };
 }

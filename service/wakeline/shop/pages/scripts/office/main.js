@@ -1,29 +1,23 @@
 /** The back office: signs in, then starts each panel. */
 
-import { openDesk } from "../desk.js";
-import { byId, onSubmit, setText } from "../dom.js";
-import { credential, signIn, signedOut, user } from "../session.js";
+import { askForCredential, startAccount } from "../account.js";
+import { follow } from "../connection.js";
+import { desk } from "../desk.js";
+import { byId } from "../dom.js";
+import { showOutbox } from "../outbox.js";
+import { credentialRefused, user } from "../session.js";
 import { startCustomers } from "./customers.js";
 import { startExport } from "./monthly-export.js";
 import { startOrderList } from "./order-list.js";
 import { startPriceSheet } from "./price-sheet.js";
 
-/** @param {string} problem */
-function askForCredential(problem) {
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  byId("office").hidden = true;
-  byId("sign-in").hidden = false;
-  setText("sign-in-problem", problem);
-  byId("credential").focus();
-}
-
-onSubmit("sign-in", () => signIn(byId("credential", "input").value.trim()));
-signedOut.addEventListener("abort", () => askForCredential("Your sign-in has ended. Sign in again to go on."));
+credentialRefused.addEventListener("abort", () => askForCredential("Your sign-in has ended. Sign in again to go on."));
 
 if (user) {
   byId("office").hidden = false;
   for (const node of document.querySelectorAll(".staff")) node.toggleAttribute("hidden", !user.isStaff);
-  openDesk();
+  desk.subscribe(() => showOutbox());
+  follow(desk);
   startOrderList();
   startCustomers();
   if (user.isStaff) {
@@ -31,5 +25,6 @@ if (user) {
     startPriceSheet();
   }
 } else {
-  askForCredential(credential ? "That is not the credential of staff or of a rep." : "");
+  askForCredential("");
 }
+startAccount();

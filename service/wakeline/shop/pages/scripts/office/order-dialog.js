@@ -1,22 +1,25 @@
 /** An order with its lines, history and invoice. It is a live list of one, so it stays current while it is open. */
 
 import { follow } from "../connection.js";
-import { badge, byId, element, setText } from "../dom.js";
-import { cents, moment, money, orderNumber } from "../formats.js";
+import { openDialog } from "../dialogs.js";
+import { badge, byId, download, element, setText } from "../dom.js";
+import { cents, moment, money, utcOffsetAt } from "../formats.js";
 import { explain } from "../problems.js";
 import { client, pathOf } from "../session.js";
-import { quoted } from "./order-query.js";
+import { historyOf } from "./order-history.js";
 
 /** @import { Feed } from "/_wakeline/client/index.js" */
 /** @import { Order } from "../desk.js" */
 
+/** Replies may overtake each other, so only the last request for the history is shown. */
+let historyRequests = 0;
+
 /** @param {Order} order */
-export function openOrder(order) {
-  const dialog = byId("order", "dialog");
+export async function openOrder(order) {
   const closing = new AbortController();
   const { signal } = closing;
   /** @type {Feed<Order>} */
-  const feed = client.feed(pathOf("orders"), { criteria: `id==${quoted(order.id)}`, top: 1 });
+  const feed = client.feed(pathOf("orders"), { criteria: { id: order.id }, top: 1 });
   const unsubscribe = feed.subscribe(({ changed: [current] }) => {
     if (current) {
       showOrder(current);
@@ -27,16 +30,16 @@ export function openOrder(order) {
     }
   });
   signal.addEventListener("abort", unsubscribe);
-  dialog.addEventListener("close", () => closing.abort(), { once: true });
   byId("invoice").onclick = () => downloadInvoice(order, signal);
   byId("history").replaceChildren(element("li", "muted", "Not loaded yet."));
   showOrder(order);
-  dialog.showModal();
   follow(feed, signal);
+  await openDialog(byId("order", "dialog"));
+  closing.abort();
 }
 
 /** @param {Order} order */
-function showOrder({ id, customer, status, total, placed_at, buyer, lines }) {
+function showOrder({ number, customer, rep, status, charges, total, placed_at, lines }) {
   const line = (/** @type {string} */ name, /** @type {string} */ each, /** @type {number} */ amount) =>
     element(
       "tr",
@@ -45,9 +48,8 @@ function showOrder({ id, customer, status, total, placed_at, buyer, lines }) {
       element("td", "amount muted", each),
       element("td", "amount", money(amount)),
     );
-  const rest = lines.reduce((left, { quantity, price }) => left - quantity * cents(price), total);
   byId("order-title").replaceChildren(element("bdi", "", customer), " ", badge(status));
-  setText("order-facts", [orderNumber(id), moment(placed_at), buyer.rep?.name ?? "No rep"].join(" · "));
+  setText("order-facts", [number, moment(placed_at), rep ?? "No rep"].join(" · "));
   byId("lines").replaceChildren(
     ...lines.map(({ product, product_id, quantity, price }) =>
       line(
@@ -56,7 +58,7 @@ function showOrder({ id, customer, status, total, placed_at, buyer, lines }) {
         quantity * cents(price),
       ),
     ),
-    ...(rest ? [line(rest > 0 ? "Delivery and other charges" : "Discount", "", rest)] : []),
+    ...(charges ? [line(charges > 0 ? "Delivery and other charges" : "Discount", "", charges)] : []),
     line("Total", "", total),
   );
   byId("order-details").hidden = byId("invoice").hidden = false;
@@ -67,35 +69,17 @@ function showOrder({ id, customer, status, total, placed_at, buyer, lines }) {
  * @param {Order} order
  * @param {AbortSignal} signal
  */
-async function showHistory({ id }, signal) {
-  const states = [];
+async function showHistory(order, signal) {
+  const request = ++historyRequests;
   try {
-    for await (const state of client.stream("GET", `${pathOf("orders")}${encodeURIComponent(id)}/history/`, {
-      signal,
-    })) {
-      states.unshift(describe(state));
-    }
-    // Replies may overtake each other, and a history only grows.
-    if (states.length >= byId("history").childElementCount) byId("history").replaceChildren(...states);
+    const events = (await historyOf(order, signal)).map(({ time, actor, changes }) => {
+      const when = element("p", "muted", `${moment(time)}, ${actor ? `by ${actor}` : "in the database"}`);
+      return element("li", "", ...changes.map((change) => element("p", "", change)), when);
+    });
+    if (request === historyRequests) byId("history").replaceChildren(...events);
   } catch (error) {
     if (!signal.aborted) setText("order-problem", `The history could not be loaded. ${explain(error)}`);
   }
-}
-
-/** @param {{time: number, actor: string | null, entry?: Order}} state */
-function describe({ time, actor, entry }) {
-  const state = element(
-    "p",
-    "",
-    badge(entry?.status ?? "deleted"),
-    entry ? `${entry.customer}, ${money(entry.total)}` : "",
-  );
-  return element(
-    "li",
-    "",
-    state,
-    element("p", "muted", `${moment(time)}, ${actor ? `by ${actor}` : "in the database"}`),
-  );
 }
 
 /**
@@ -104,16 +88,13 @@ function describe({ time, actor, entry }) {
  * @param {Order} order
  * @param {AbortSignal} signal
  */
-async function downloadInvoice({ id }, signal) {
+async function downloadInvoice({ id, number, placed_at }, signal) {
   if (byId("invoice").ariaBusy) return;
   byId("invoice").ariaBusy = "true";
   setText("order-problem", "");
   try {
-    const href = URL.createObjectURL(
-      await client.call("GET", `/billing/invoices/${encodeURIComponent(id)}/pdf/`, { signal }),
-    );
-    Object.assign(element("a", ""), { href, download: `invoice-${id.slice(0, 8)}.pdf` }).click();
-    signal.addEventListener("abort", () => URL.revokeObjectURL(href));
+    const path = `/billing/invoices/${encodeURIComponent(id)}/${utcOffsetAt(placed_at)}/`;
+    download(`invoice-${number.slice(1)}.html`, await client.call("GET", path, { signal }));
   } catch {
     if (!signal.aborted) setText("order-problem", "The invoice could not be fetched. Try again in a moment.");
   }

@@ -1,121 +1,104 @@
-/**
- * The live list of orders. The server filters, sorts and counts, and a replica keeps all that of one instant.
- *
- * The list grows as it is scrolled. Past `MOST_ROWS` it begins again after one of its last rows, so any number of
- * orders can be scrolled through, and the page holds only a stretch of them.
- */
+/** The live list of orders. The server filters, sorts, pages and totals, and a replica keeps all that of one instant. */
 
 import { MemoryCopy } from "/_wakeline/client/index.js";
 import { follow } from "../connection.js";
-import { byId, setText } from "../dom.js";
-import { counted } from "../formats.js";
+import { byId, download, setText } from "../dom.js";
+import { cents, counted, money, plain } from "../formats.js";
 import { LiveRows } from "../live-rows.js";
+import { notify } from "../notices.js";
 import { explain } from "../problems.js";
-import { client } from "../session.js";
-import { STATUSES, feedsFor } from "./order-query.js";
+import { client, pathOf } from "../session.js";
 import { orderRow } from "./order-row.js";
+import { showPages } from "./pages.js";
 
 /** @import { Replica } from "/_wakeline/client/index.js" */
 /** @import { Order } from "../desk.js" */
 
-const [FIRST_ROWS, FURTHER_ROWS, MOST_ROWS, KEPT_ROWS] = [50, 150, 500, 100];
+/** @typedef {{id: string, status: string, orders: number, revenue: string}} Total */
+
+const STATUSES = ["pending", "approved", "shipped", "cancelled"];
+const PAGE_ROWS = 50;
 const TYPING_MS = 200;
-const NEAR_PX = 600;
 
 const [form, scroller, body] = [byId("filters", "form"), byId("order-list"), byId("orders")];
-const [earlier, further] = [byId("earlier"), byId("further")];
 const rows = new LiveRows(body, orderRow);
-
-/** @type {Replica<Record<string, Order>, {}>} */
-let replica;
 let following = new AbortController();
-/** @type {Order[]} The orders after which the stretches that were scrolled to begin. */
-let starts = [];
-let isLoading = false;
+/** @type {(page: number) => unknown} The first page is 1. */
+let turnTo;
 
 export function startOrderList() {
   let typing = 0;
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", ({ target }) => {
     clearTimeout(typing);
-    typing = setTimeout(() => open([], FIRST_ROWS, true), target === byId("search") ? TYPING_MS : 0);
+    typing = setTimeout(open, target === byId("search") ? TYPING_MS : 0);
   });
-  scroller.addEventListener("scroll", () => {
-    if (scroller.scrollTop + scroller.clientHeight > scroller.scrollHeight - NEAR_PX) goFurther();
-    else if (scroller.scrollTop < NEAR_PX) goBack();
-  });
-  further.addEventListener("click", goFurther);
-  earlier.addEventListener("click", goBack);
-  byId("skip-orders").addEventListener("click", () => byId("tools").focus());
-  open([], FIRST_ROWS, true);
+  byId("download-orders").addEventListener("click", downloadSheet);
+  byId("skip-orders").addEventListener("click", () => byId("pages").focus());
+  open();
 }
 
-function goBack() {
-  if (!isLoading && starts.length) open(starts.slice(0, -1), MOST_ROWS, false);
+/** The filters on screen. The totals leave out the status, since they show each. */
+function queries() {
+  const { search, rep, status, sort } = /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(form)));
+  const totals = { search: plain(search), criteria: { ...(rep && { "buyer.rep_id": rep }) } };
+  return { totals, list: { ...totals, criteria: { ...totals.criteria, ...(status && { status }) }, sort } };
 }
 
-async function goFurther() {
-  const { signal } = following;
-  const list = replica.feed("list");
-  const { entries, more } = list.getSnapshot();
-  if (isLoading || !more) return;
-  const room = MOST_ROWS - entries.length;
-  if (room <= 0) return open([...starts, entries[MOST_ROWS - KEPT_ROWS - 1]], KEPT_ROWS + FURTHER_ROWS, false);
-  isLoading = true;
-  await list.loadMore(Math.min(FURTHER_ROWS, room), { signal }).catch(() => {}); // The connection's state tells.
-  if (!signal.aborted) isLoading = false;
-}
-
-/**
- * @param {Order[]} newStarts
- * @param {number} top
- * @param {boolean} isNewQuery
- */
-function open(newStarts, top, isNewQuery) {
-  const filters = /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(form)));
+function open() {
+  const query = queries();
   following.abort();
   const { signal } = (following = new AbortController());
-  [starts, isLoading, body.ariaBusy] = [newStarts, true, "true"];
-  replica = client.replica(new MemoryCopy(), feedsFor(filters, top, starts.at(-1)));
+  body.ariaBusy = "true";
+  /** @type {Replica<{list: Order, totals: Total}, {}>} */
+  const replica = client.replica(new MemoryCopy(), {
+    list: { path: pathOf("orders"), ...query.list, top: PAGE_ROWS, count: true },
+    totals: { path: `${pathOf("orders")}by-status/`, ...query.totals },
+  });
+  const [list, totals] = [replica.feed("list"), replica.feed("totals")];
+  let shownOffset = -1;
+  // If this fails, the connection's state tells.
+  turnTo = (page) => list.turnTo((page - 1) * PAGE_ROWS, { signal }).catch(() => {});
   const unsubscribe = replica.subscribe(() => {
-    const { complete, error } = replica.getSnapshot();
-    if (!complete) return error && showFailure(error, isNewQuery);
-    const isFirst = body.ariaBusy !== null;
-    if (isFirst) [isLoading, body.ariaBusy] = [false, null];
-    show(filters.status, isFirst);
-    if (isFirst && isNewQuery) scroller.scrollTop = 0;
+    const [{ entries, total, offset, complete, error }, sums] = [list.getSnapshot(), totals.getSnapshot()];
+    if (!complete || !sums.complete) return (error ?? sums.error) && showFailure(error ?? sums.error);
+    const [page, pages] = [offset / PAGE_ROWS + 1, Math.max(1, Math.ceil(Number(total) / PAGE_ROWS))];
+    if (page > pages) return turnTo(pages); // The orders of this page have left the list.
+    body.ariaBusy = null;
+    rows.show(entries, offset !== shownOffset);
+    if (offset !== shownOffset) scroller.scrollTop = 0;
+    shownOffset = offset;
+    showTotals(sums.entries);
+    showPages(page, pages, (wanted) => turnTo(wanted));
+    const [first, last] = [1, entries.length].map((place) => (offset + place).toLocaleString());
+    setText("shown", total ? `${first}–${last} of ${counted(total, "order")}` : "");
+    setText("no-orders", total ? "" : "No order matches.");
   });
   signal.addEventListener("abort", unsubscribe);
   follow(replica, signal);
 }
 
-/**
- * @param {string} status
- * @param {boolean} isAskedFor
- */
-function show(status, isAskedFor) {
-  const { entries, more, total } = replica.feed("list").getSnapshot();
-  const counts = Object.fromEntries(STATUSES.map((each) => [each, replica.feed(each).getSnapshot().total ?? 0]));
-  counts.all = Object.values(counts).reduce((sum, count) => sum + count);
-  for (const [each, count] of Object.entries(counts)) setText(`count-${each}`, count.toLocaleString());
-
-  rows.show(entries, isAskedFor);
-  [earlier.hidden, further.hidden] = [!starts.length, !more];
-  const all = counts[status || "all"];
-  const [first, last] = [1, entries.length].map((place) => (all - Number(total) + place).toLocaleString());
-  setText("shown", entries.length ? `${first}–${last} of ${counted(all, "order")}` : "");
-  setText("no-orders", all ? "" : "No order matches.");
+/** @param {readonly Total[] | null} totals */
+function showTotals(totals) {
+  for (const status of ["all", ...STATUSES]) {
+    const own = totals?.filter((each) => status === "all" || each.status === status);
+    setText(`count-${status}`, own?.reduce((sum, { orders }) => sum + orders, 0).toLocaleString() ?? "–");
+    setText(`sum-${status}`, own ? money(own.reduce((sum, { revenue }) => sum + cents(revenue), 0)) : "–");
+  }
 }
 
-/**
- * @param {Error} error
- * @param {boolean} isNewQuery The rows on screen then answer other filters.
- */
-function showFailure(error, isNewQuery) {
-  setText("no-orders", `These orders could not be loaded. ${explain(error)}`);
-  if (!isNewQuery) return;
+/** @param {unknown} error The rows on screen answer other filters, so they go. */
+function showFailure(error) {
   rows.show([], true);
-  earlier.hidden = further.hidden = true;
-  for (const each of [...STATUSES, "all"]) setText(`count-${each}`, "–");
+  showTotals(null);
+  setText("no-orders", `These orders could not be loaded. ${explain(error)}`);
   setText("shown", "");
+}
+
+async function downloadSheet() {
+  try {
+    download("orders.csv", await client.sheet(`${pathOf("orders")}sheet/`, queries().list));
+  } catch (error) {
+    notify("The orders could not be downloaded", explain(error));
+  }
 }

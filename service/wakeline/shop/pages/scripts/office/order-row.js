@@ -1,7 +1,8 @@
 /** One order in the list, and what can be done to it. No action touches the row: changes come back through the feed. */
 
-import { badge, button, byId, element, setText } from "../dom.js";
-import { moment, money, orderNumber } from "../formats.js";
+import { confirmed } from "../dialogs.js";
+import { badge, button, element } from "../dom.js";
+import { moment, money } from "../formats.js";
 import { notify } from "../notices.js";
 import { explain, isRefusal } from "../problems.js";
 import { client, pathOf } from "../session.js";
@@ -15,7 +16,7 @@ export function orderRow() {
   /** @type {Order} */
   let order;
   const buttons = {
-    open: button("Open", "quiet", () => openOrder(order)),
+    open: button("Open", "quiet", () => void openOrder(order)),
     approve: button("Approve", "approve", () => setStatus(order, "approved")),
     cancel: button("Cancel", "quiet", () => cancel(order)),
   };
@@ -32,12 +33,9 @@ export function orderRow() {
       ({ quantity, product, product_id }) => `${quantity} × ${product?.name ?? product_id}`,
     );
     customer.textContent = order.customer;
-    goods.replaceChildren(element("span", "number", orderNumber(order.id)), lines.join(" · "));
+    goods.replaceChildren(element("span", "number", order.number), lines.join(" · "));
     heading.title = [order.customer, ...lines].join("\n");
-    placed.replaceChildren(
-      element("span", "", moment(order.placed_at)),
-      element("span", "rep", order.buyer.rep?.name ?? "No rep"),
-    );
+    placed.replaceChildren(element("span", "", moment(order.placed_at)), element("span", "rep", order.rep ?? "No rep"));
     status.replaceChildren(badge(order.status));
     total.textContent = money(order.total);
     const allowed = {
@@ -63,11 +61,9 @@ async function setStatus(order, status) {
   const subject = `The order of ${order.customer}`;
   try {
     const path = `${pathOf("orders")}${encodeURIComponent(order.id)}/`;
-    await client.call("PATCH", path, {
-      body: { status },
-      version: order.VERSION,
-      signal: AbortSignal.timeout(PATIENCE_MS),
-    });
+    // VERSION covers the order's own row. The total is of its lines too.
+    const calls = [{ method: "PATCH", path, body: { status }, version: order.VERSION, expect: { total: order.total } }];
+    await client.call("POST", "/_wakeline/batch", { body: { calls }, signal: AbortSignal.timeout(PATIENCE_MS) });
   } catch (error) {
     if (isRefusal(error)) notify(`${subject} was not ${status}`, explain(error));
     else
@@ -79,10 +75,7 @@ async function setStatus(order, status) {
 }
 
 /** @param {Order} order */
-function cancel(order) {
-  const dialog = byId("confirm", "dialog");
-  setText("confirm-subject", `${order.customer}, ${money(order.total)}, ${order.status}`);
-  dialog.returnValue = "";
-  dialog.onclose = () => dialog.returnValue === "yes" && setStatus(order, "cancelled");
-  dialog.showModal();
+async function cancel(order) {
+  const subject = `${order.customer}, ${money(order.total)}, ${order.status}`;
+  if (await confirmed("Cancel this order?", subject, "Cancel the order")) await setStatus(order, "cancelled");
 }

@@ -1,7 +1,8 @@
 /** Uploading a supplier's price sheet. */
 
 import { ConnectionLost, Rejection } from "/_wakeline/client/index.js";
-import { byId, element, onSubmit, setOptions, setText } from "../dom.js";
+import { follow } from "../connection.js";
+import { byId, element, onSubmit, setOptions } from "../dom.js";
 import { counted } from "../formats.js";
 import { explain } from "../problems.js";
 import { client } from "../session.js";
@@ -9,23 +10,18 @@ import { stoppable } from "./long-work.js";
 
 /** @typedef {{line: number, column: string | null, reason: string}} Problem */
 
+const WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 const UNCERTAIN = "Either all of the sheet was imported or none of it. It is safe to upload it again.";
 const [chooser, supplier] = [byId("sheet", "input"), byId("supplier", "select")];
 
 export function startPriceSheet() {
   onSubmit("price-sheet", stoppable("upload", upload));
-  supplier.addEventListener("focus", listSuppliers);
-  listSuppliers();
-}
-
-async function listSuppliers() {
-  try {
-    /** @type {string[]} */
-    const names = await client.call("GET", "/store/catalog/suppliers/");
-    setOptions(supplier, [["", "Choose…"], ...names.map((name) => [name, name])]);
-  } catch (error) {
-    if (supplier.length < 2) setText("upload-outcome", `The suppliers could not be listed. ${explain(error)}`);
-  }
+  const suppliers = client.feed("/store/catalog/suppliers/");
+  suppliers.subscribe(() => {
+    const names = suppliers.getSnapshot().entries.map((group) => group.supplier);
+    setOptions(supplier, [["", "Choose…"], ...names.sort().map((name) => [name, name])]);
+  });
+  follow(suppliers);
 }
 
 /** @param {AbortSignal} signal */
@@ -40,7 +36,8 @@ async function upload(signal) {
   }
   try {
     const path = `/store/catalog/imports/${encodeURIComponent(supplier.value)}/`;
-    return report(await client.upload(path, sheet, { type: "text/csv", signal }));
+    const type = /\.xlsx$/i.test(String(chooser.files?.[0].name)) ? WORKBOOK : "text/csv";
+    return report(await client.upload(path, sheet, { type, signal }));
   } catch (error) {
     if (signal.aborted) return `Stopped. ${UNCERTAIN}`;
     if (error instanceof Rejection && [400, 413, 415, 422].includes(Number(error.status))) {
