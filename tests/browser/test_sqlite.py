@@ -229,6 +229,10 @@ def test_a_shipped_catalogue_downloads_only_changes_and_an_order_outlasts_a_kill
     assert psql("select count(*) from orders") == [str(before + 1)]
 
 
+def test_use_query_renders_again_only_for_other_rows(in_project):
+    assert in_project((HERE / "with-use-query.js").read_text()) == ["done"]
+
+
 @pytest.mark.usefixtures("psql")
-def test_the_guides_example_does_what_it_says(in_project):
-    assert in_project(example("docs/guides/sqlite.md", "node")) == ["3", "1"]
+def test_the_pages_example_does_what_it_says(in_project):
+    assert in_project(example("docs/reference/sqlite.md", "node")) == ["3", "1"]
