@@ -130,11 +130,13 @@ async def test_an_outbox_follows_its_caller_to_the_name_that_a_new_version_gives
     assert json.loads(device.server.requests[-2].body)["calls"][0]["body"] == {"text": "ann's draft"}
 
 
-@pytest.mark.parametrize("discard", [False, True])
-async def test_signing_out_erases_the_rows_from_the_disk_and_counts_the_unsent_writes(device, discard):
+@pytest.mark.parametrize(("discard", "dropped_first"), [(False, False), (True, False), (False, True)])
+async def test_signing_out_erases_the_rows_from_the_disk_and_counts_the_unsent_writes(
+    device, discard, dropped_first
+):
     device.credential = None
-    shown(device.replica)  # Her rows have been put aside once.
-    device.credential = credential("ann")
+    shown(device.replica)  # Her rows are put aside.
+    device.credential = None if dropped_first else credential("ann")
     assert device.replica.sign_out(discard=discard) == 1
     stored = b"".join(file.read_bytes() for file in device.file.parent.glob("r.db*"))
     assert (b"ann's secret" in stored, b"ann's draft" in stored) == (False, not discard)
@@ -159,8 +161,9 @@ async def test_what_was_read_with_no_credential_is_shown_to_all_but_not_what_was
         )
 
 
-async def test_a_replica_that_follows_outlives_a_401(device):
-    denied = [several(False, caller=None, notes=401, news=401) for _ in range(4)]
+@pytest.mark.parametrize("status", [401, 404])
+async def test_a_replica_that_follows_outlives_a_401_and_a_deploy_that_lacks_its_routes(device, status):
+    denied = [several(False, caller=None, notes=status, news=status) for _ in range(4)]
     device.replica.dismiss(device.replica.writes()[0].key)
     device.server.script = [*denied, reply("ann", entry("2"))]
     async with following(device.replica):

@@ -20,7 +20,7 @@ from wakeline.client.replica.receiver import Receiver
 from wakeline.client.replica.sender import Sender, is_unknown_field
 from wakeline.client.replica.store import ReplicaStore
 from wakeline.client.replica.writes import HANDED_BACK, UNSENT, QueuedCall, Write
-from wakeline.client.retry import is_expiry, is_passing
+from wakeline.client.retry import is_expiry, is_missing_route, is_passing
 from wakeline.client.source import WAIT_SECONDS, Bookmark, Source
 from wakeline.client.transport import Transport
 from wakeline.client.users import NOBODY, Credential
@@ -131,8 +131,7 @@ class Replica(SyncLoop):
         """
         user = self._transport.sign_in.user()
         with self._store.file.erasing():
-            self._store.show(user)
-            unsent = self._store.sign_out(discard=discard)
+            unsent = self._store.sign_out(user, discard=discard)
         self._transport.sign_in.forget()
         self._user_changed()
         return unsent
@@ -229,7 +228,11 @@ class Replica(SyncLoop):
         return next(iter(signed_out or (errors if len(errors) == len(self._sources) else ())), None)
 
     def _outlasts(self, error: Exception) -> bool:
-        return error is self._holdup or status_behind(error) == 401 or super()._outlasts(error)
+        with self._store.file.transaction():
+            has_worked = any(self._store.bookmarks().values())
+        return (
+            error is self._holdup or status_behind(error) == 401 or (has_worked and is_missing_route(error))
+        )
 
     def _has_writes(self) -> bool:
         with self._store.file.transaction():

@@ -45,6 +45,8 @@ class ReplicaStore:
         self.records = Records(self.file)
         self._sources = sources
         self._shared = shared
+        self._last_user: str | None = None
+        """The last that the tables have shown, other than nobody, and who has not signed out."""
         try:
             with self.file.transaction(writing=True):
                 self._check_names()
@@ -109,8 +111,10 @@ class ReplicaStore:
         self.records.set_session(implicit=not signed_in and not with_credential)
         return user
 
-    def sign_out(self, *, discard: bool) -> int:
-        user = self.records.session().user
+    def sign_out(self, signed_in: str | None, *, discard: bool) -> int:
+        """An application may well drop the credential first. It then means the user who has just left."""
+        user = self.show(signed_in or self.records.session().user or self._last_user or signed_in)
+        self._last_user = None
         unsent = len(self.records.writes(user, *UNSENT))
         with lifted(self.records):
             for name, feed in self.records.feeds().items():
@@ -181,6 +185,7 @@ class ReplicaStore:
     def _turn_to(self, user: str | None) -> None:
         """G17. Each feed that is not shared gets the user's rows, or else those read with no credential."""
         session = self.records.session()
+        self._last_user = user or session.user or self._last_user
         if user == session.user and all(
             self._fits(name, feed, user) for name, feed in self.records.feeds().items()
         ):
