@@ -19,7 +19,7 @@ from tests.support.feeds import ORDERS, selected
 from tests.support.postgres import run_tool
 from tests.support.server import WAKELINE, environment
 from wakeline.admin import migrate
-from wakeline.calls.stateful.mailbox import metadata as stateful_metadata
+from wakeline.calls.mailbox import metadata as stateful_metadata
 from wakeline.calls.stored_replies import metadata as replies_metadata
 from wakeline.changelog import functions, metadata
 from wakeline.feeds.deployment import metadata as servers_metadata

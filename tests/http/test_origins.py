@@ -1,7 +1,6 @@
 import pytest
 
-from wakeline.http.admission import refuse_cross_origin_write
-from wakeline.http.sending import Cors
+from wakeline.http.admission import Cors, refuse_cross_origin_write
 from wakeline.protocol import Forbidden
 
 NO_CORS = Cors(())

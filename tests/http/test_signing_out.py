@@ -51,7 +51,7 @@ async def size(file: Upload) -> int:
 async def notes(sql, track, monkeypatch):
     await sql.execute("create table notes (id int primary key)")
     await track("notes")
-    monkeypatch.setattr("wakeline.http.logins._CHECK_SECONDS", 0.02)
+    monkeypatch.setattr("wakeline.http.subrequests._CHECK_SECONDS", 0.02)
     session.clear()
     session.update(identity=ANN, asked=0)
 
@@ -89,7 +89,7 @@ async def test_a_stream_ends_when_the_answer_changes(serve, path):
 
 
 async def test_a_stream_ends_when_no_answer_comes(serve, monkeypatch):
-    monkeypatch.setattr("wakeline.http.logins._ANSWER_SECONDS", 0.05)
+    monkeypatch.setattr("wakeline.http.subrequests._ANSWER_SECONDS", 0.05)
     live = await (await serve(MANIFEST)).http.get("/notes/", headers=EVENTS)
 
     session["identity"] = asyncio.Event().wait

@@ -16,7 +16,7 @@ from litestar import Litestar
 from wakeline.admin import check_ready
 from wakeline.app.settings import Settings, verifier_for
 from wakeline.auth import SET_A_SECRET
-from wakeline.calls import Relay, load_runner, pruning_replies
+from wakeline.calls import Relay, keep_pruning_replies, load_runner
 from wakeline.changelog import Changelog
 from wakeline.database import Database
 from wakeline.http import Admission, BrokenRoutes, Runtime, Site, describe, endpoint_for, rejection_for
@@ -84,19 +84,15 @@ async def running_service(
         if any(operation.options.stateful for operation in runtime.runner.registry.values()):
             explain = partial(rejection_for, route="a stateful call")
             await runtime.exits.enter_async_context(Relay(runtime.runner, runtime.database, explain))
-        await runtime.exits.enter_async_context(pruning_replies(runtime.database))
+        runtime.keep_running(keep_pruning_replies(runtime.database))
         names = {route.key: route.name for route in site.routes}
         await runtime.exits.enter_async_context(runtime.changelog.route_use.recording(names))
         broken = BrokenRoutes(runtime)
         if settings.allow_broken_routes:  # Some mistakes fail no request, and would give wrong replies.
             await broken.find(site.routes)
-        finding = asyncio.create_task(broken.keep_finding())
-        try:
-            with site.running(app, runtime, broken), at_exit_signal(site.open_streams.shut_down):
-                yield service
-        finally:
-            finding.cancel()
-            await asyncio.wait((finding,))
+        runtime.keep_running(broken.keep_finding())
+        with site.running(app, runtime, broken), at_exit_signal(site.open_streams.shut_down):
+            yield service
 
 
 async def check_manifest(manifest: Manifest, settings: Settings, *, to_start: bool = False) -> list[str]:

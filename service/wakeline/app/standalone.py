@@ -1,6 +1,5 @@
 """The application that `wakeline serve` runs: a manifest, and what an operator watches it by."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -33,11 +32,8 @@ def create_app(manifest: Manifest, settings: Settings) -> Litestar:
         async with running_service(app, site, manifest, settings) as service:
             app.state.service = service
             metrics = Metrics(service.runtime)
-            sampling = asyncio.create_task(metrics.keep_sampling())
-            try:
-                yield
-            finally:
-                sampling.cancel()
+            service.runtime.keep_running(metrics.keep_sampling())
+            yield
 
     @route("/health", **_READ)
     async def health() -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Calls of the operations that an entity inherits."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -14,7 +14,16 @@ from wakeline.calls.batches import CallableRoute, CallResult, RouteCall
 from wakeline.calls.runner import AdmittedCall, Runner
 from wakeline.changelog import Changelog
 from wakeline.database import Transaction
-from wakeline.entities import ACTIONS, NUMBER, Action, Collection, EntityCall, EntityPlan, EntityRules
+from wakeline.entities import (
+    ACTIONS,
+    NUMBER,
+    Action,
+    Collection,
+    EntityCall,
+    EntityPlan,
+    EntityRules,
+    history,
+)
 from wakeline.feeds import PARAMETERS
 from wakeline.imports import Report, import_sheet
 from wakeline.manifest import Route, choices
@@ -23,9 +32,47 @@ from wakeline.protocol import SetupError, decoded, exactly
 from wakeline.query import Entity
 
 _NO_OPTIONS = OperationOptions()
+_STREAMED = ("stream", "totals", "history")
 
 
-class EntityRoute(CallableRoute):
+class InheritedRoute:
+    """The roles, approval and middleware that apply to a route to an inherited operation."""
+
+    def __init__(self, route: Route, runner: Runner) -> None:
+        self.route = route
+        self._runner = runner
+        self._name = f"{route.component}.{route.endpoint}"
+        options = runner.inherited_options.get(self._name)
+        if options is None and route.endpoint == "totals":  # They tell of the same rows as the feed.
+            options = runner.inherited_options.get(f"{route.component}.stream")
+        self._options = options = options or _NO_OPTIONS
+        self._has_checks = bool(runner.before or runner.after or options.roles or options.approval)
+        if route.cache_seconds and route.endpoint in _STREAMED and (options.roles or options.approval):
+            raise route.mistake("", f"a cache would answer without the checks of inherited.{route.endpoint}.")
+
+    async def admit_stream(
+        self, identity: Identity | None, scope: dict[str, str], parameters: Mapping[str, str]
+    ) -> tuple[dict[str, str], Mapping[str, str]]:
+        """Returns the scope's values and the parameters, as middleware left them. It sees no parts."""
+        if not self._has_checks:
+            return scope, parameters
+        async with self._runner.rejections():
+            call = await self._admit({**parameters, **scope}, identity, None)
+            inputs = {name: str(value) for name, value in call.inputs.items()}
+            await self._runner.conclude(call, {})
+        scope = {name: inputs.pop(name, value) for name, value in scope.items()}
+        # Middleware may give every operation a value of its own, which means nothing here.
+        kept = {name: value for name, value in inputs.items() if name in parameters or name in PARAMETERS}
+        return scope, kept | {name: value for name, value in parameters.items() if name in scope}
+
+    async def _admit(
+        self, inputs: Mapping[str, Any], identity: Identity | None, transaction: Transaction | None
+    ) -> AdmittedCall:
+        call = Call(self._name, inputs, identity, transaction=transaction)
+        return await self._runner.admit(call, self._options)
+
+
+class EntityRoute(InheritedRoute, CallableRoute):
     """A route to `get`, `create`, `replace`, `update`, `delete` or `history`."""
 
     exact_numbers = True
@@ -33,6 +80,7 @@ class EntityRoute(CallableRoute):
     def __init__(self, route: Route, runner: Runner, changelog: Changelog) -> None:
         assert route.entity
         _check_keys(route)
+        super().__init__(route, runner)
         rules = EntityRules(
             entity=route.entity,
             entities=route.entities,
@@ -43,10 +91,6 @@ class EntityRoute(CallableRoute):
             input=route.input or (),
             output=None if route.output is True else () if route.endpoint == "import" else route.output or (),
         )
-        self.route = route
-        self._runner = runner
-        self._name = f"{route.component}.{route.endpoint}"
-        self._options = runner.inherited_options.get(self._name, _NO_OPTIONS)
         try:
             self.collection = Collection(rules, changelog, runner.limits)
         except SetupError as error:
@@ -60,6 +104,13 @@ class EntityRoute(CallableRoute):
 
     async def plan(self) -> EntityPlan:
         return await self.collection.plan()
+
+    async def history(
+        self, identity: Identity | None, given: Mapping[str, str], scope: dict[str, str]
+    ) -> AsyncGenerator[bytes, None]:
+        """The call is admitted at once. Nothing is read until its first lines are asked for."""
+        scope, _ = await self.admit_stream(identity, scope, {})
+        return history(self.collection, {**given, **scope})
 
     async def get(self, call: RouteCall) -> CallResult:
         """A read on its own needs no transaction."""
@@ -83,13 +134,6 @@ class EntityRoute(CallableRoute):
         if isinstance(value, list):
             return [self.fit(name, item, plan) for item in value]
         return Decimal(value) if isinstance(value, str) and re.fullmatch(NUMBER, value) else value
-
-    async def _admit(
-        self, inputs: Mapping[str, Any], identity: Identity | None, transaction: Transaction | None
-    ) -> AdmittedCall:
-        return await self._runner.admit(
-            Call(self._name, inputs, identity, transaction=transaction), self._options
-        )
 
     async def _conclude(self, call: AdmittedCall, result: Raw, etag: str | None = None) -> CallResult:
         if self._runner.after:
@@ -119,38 +163,6 @@ class ImportRoute(EntityRoute):
             report = await import_sheet(call, upload.stream, charset, self.route.currency)
             shown = {name: getattr(report, name) for name in self._output}
             return await self._conclude(admitted, Raw(exactly(shown)))
-
-
-class InheritedRead:
-    """Admits the reads that stream: feeds and `history`. Middleware sees the call, and none of its parts."""
-
-    def __init__(self, route: Route, runner: Runner) -> None:
-        self._runner = runner
-        self._name = f"{route.component}.{route.endpoint}"
-        options = runner.inherited_options.get(self._name)
-        if options is None and route.endpoint == "totals":  # They tell of the same rows as the feed.
-            options = runner.inherited_options.get(f"{route.component}.stream")
-        self._options = options = options or _NO_OPTIONS
-        self._has_checks = bool(runner.before or runner.after or options.roles or options.approval)
-        if route.cache_seconds and (options.roles or options.approval):
-            raise route.mistake("", f"a cache would answer without the checks of inherited.{route.endpoint}.")
-
-    async def admit(
-        self, identity: Identity | None, scope: dict[str, str], parameters: Mapping[str, str]
-    ) -> tuple[dict[str, str], Mapping[str, str]]:
-        """Returns the scope's values and the parameters, as middleware left them."""
-        if not self._has_checks:
-            return scope, parameters
-        async with self._runner.rejections():
-            call = await self._runner.admit(
-                Call(self._name, {**parameters, **scope}, identity), self._options
-            )
-            inputs = {name: str(value) for name, value in call.inputs.items()}
-            await self._runner.conclude(call, {})
-        scope = {name: inputs.pop(name, value) for name, value in scope.items()}
-        # Middleware may give every operation a value of its own, which means nothing here.
-        kept = {name: value for name, value in inputs.items() if name in parameters or name in PARAMETERS}
-        return scope, kept | {name: value for name, value in parameters.items() if name in scope}
 
 
 def routeless_operations(

@@ -10,11 +10,13 @@ from wakeline.protocol import Limits, SetupError
 
 
 def load_runner(manifest: Manifest, code: Code, changelog: Changelog, limits: Limits) -> Runner:
-    engines = Engines(changelog.database.engine, limits.max_query_seconds)
-    engines.database = changelog.database
+    database, entities = changelog.database, (each.entity for each in manifest.components.values())
+    renamed = {
+        each.table: {column: name for name, column in each.properties.items()} for each in entities if each
+    }
     runner = Runner(
         _registry_of(manifest, code),
-        engines=engines,
+        engines=Engines(database.engine, limits.max_query_seconds, database, renamed),
         services={name: code.value(each, f"services.{name}") for name, each in manifest.services.items()},
         middleware=[code.value(each, f"middleware[{n}]") for n, each in enumerate(manifest.middleware)],
         approval=code.value(manifest.approval, "approval"),
@@ -27,7 +29,6 @@ def load_runner(manifest: Manifest, code: Code, changelog: Changelog, limits: Li
             options = OperationOptions(roles=each.roles, approval=each.approval)
             runner.inherited_options[f"{name}.{action}"] = options
         if entity := component.entity:
-            engines.renamed[entity.table] = {column: shown for shown, column in entity.properties.items()}
             for operation in routeless_operations(name, entity, runner, changelog):
                 runner.inherited[operation.name] = operation
     return runner

@@ -88,6 +88,9 @@ class Runner:
         self.before = [each.before for each in middleware if hasattr(each, "before")]
         self.after = [each.after for each in reversed(middleware) if hasattr(each, "after")]
         self._approval = approval
+        has_hooks = bool(self.before or self.after or approval)
+        self._always_lends = has_hooks and any(each.options.transaction for each in registry.values())
+        """Whether a hook of any write may call an operation that takes part in its transaction."""
         self._check_setup(middleware)
 
     async def admit(self, call: Call, options: OperationOptions, *, streaming: bool = False) -> AdmittedCall:
@@ -153,10 +156,9 @@ class Runner:
     def transaction(self, identity: Identity | None, table: str | None) -> Transaction:
         """`table` is the first that it writes; `None` where a component's own operation takes part."""
         assert self.engines
-        has_hooks = self.before or self.after or self._approval  # These may call such an operation.
-        if has_hooks and any(each.options.transaction for each in self.registry.values()):
-            table = None
-        return self.engines.transaction(identity.sub if identity else "", table)
+        return Transaction(
+            self.engines, identity.sub if identity else "", None if self._always_lends else table
+        )
 
     def _find(self, call: Call) -> Operation:
         """An operation may call itself, within the depth. A call that comes back through another is a bug."""

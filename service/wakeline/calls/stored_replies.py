@@ -8,9 +8,9 @@ import asyncio
 import hashlib
 import hmac
 import logging
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Collection
 from datetime import timedelta
+from typing import NoReturn
 
 import msgspec
 import sqlalchemy as sa
@@ -120,18 +120,8 @@ async def _prune(database: Database) -> None:
                 return
 
 
-@asynccontextmanager
-async def pruning_replies(database: Database) -> AsyncIterator[None]:
-    """In the background, now and then every hour."""
-    task = asyncio.create_task(_keep_pruning(database))
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
-
-
-async def _keep_pruning(database: Database) -> None:
+async def keep_pruning_replies(database: Database) -> NoReturn:
+    """Now, and then every hour."""
     while True:
         try:
             await _prune(database)

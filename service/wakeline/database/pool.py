@@ -24,7 +24,6 @@ _BEGIN_SECONDS = _LOCK_SECONDS + 2
 _IDLE_SECONDS = 30
 _EXHAUSTED = "Every connection of WAKELINE_POOL_SIZE is in use. Try again shortly."
 
-_NO_JIT = "set local jit = off;"
 # The changelog can grow a thousandfold between two runs of ANALYZE, so its plans must not rest on statistics.
 _BY_INDEX = "set local enable_seqscan = off;"
 _IN_INDEX_ORDER = "set local enable_bitmapscan = off; set local enable_sort = off;"
@@ -87,11 +86,6 @@ class Database:
         )
 
     @property
-    def write_limits(self) -> str:
-        """The statements that give a transaction on `engine` the limits of `transaction`."""
-        return _NO_JIT + _idle_limit() + self._limits()
-
-    @property
     def connections_in_use(self) -> int:
         """Of both pools."""
         operations = cast(QueuePool, self.engine.pool).checkedout() if "engine" in vars(self) else 0
@@ -106,8 +100,13 @@ class Database:
             full = isinstance(error, TimeoutError) and self._pool.get_size() == self._pool_size
             raise Unavailable(_EXHAUSTED if full else AWAY) from error
         try:
-            async with _translating():
-                yield connection
+            yield connection
+        except (ConnectionError, TimeoutError) as error:
+            raise Unavailable(AWAY) from error
+        except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+            if known := translate(error) or setup_error(error):
+                raise known from error
+            raise
         finally:
             with suppress(*_BROKEN):  # The pool drops a broken connection.
                 await self._pool.release(connection, timeout=_ACQUIRE_SECONDS)
@@ -126,7 +125,7 @@ class Database:
 
         A statement may take `seconds`, and wait `lock_seconds` for a lock. Zero is for ever.
         """
-        return self._begin("read committed", table, self._limits(seconds, lock_seconds))
+        return self._begin("read committed", table, self.limits(seconds, lock_seconds))
 
     def snapshot(self, *tables: str | None) -> AbstractAsyncContextManager[Connection]:
         """A read of one instant, of the changelog and of these tables, whose names are quoted.
@@ -135,25 +134,23 @@ class Database:
         truncated or rewritten looks empty.
         """
         named = sorted({table for table in tables if table})
-        prelude = self._limits() + _BY_INDEX + (_EVERY_ROW if named else _IN_INDEX_ORDER)
+        prelude = self.limits() + _BY_INDEX + (_EVERY_ROW if named else _IN_INDEX_ORDER)
         return self._begin("repeatable read read only", ", ".join(named), prelude, named)
 
     @asynccontextmanager
     async def _begin(
         self, isolation: str, waits_for: str | None, prelude: str, locked: Sequence[str] = ()
     ) -> AsyncIterator[Connection]:
-        idle = _idle_limit()
         share = self._shares[waits_for] if waits_for else None
         if share:
             await _take(share)
         try:
             async with self.connection() as connection:
                 if connection.get_server_version().major >= 17:
-                    idle += (
-                        "set local transaction_timeout = 0;"  # It would end the session, and name no cause.
-                    )
+                    # It would end the session, and name no cause.
+                    prelude += "set local transaction_timeout = 0;"
                 try:
-                    begin = f"begin isolation level {isolation}; {OUR_SETTINGS}{_NO_JIT}{idle}{prelude}"
+                    begin = f"begin isolation level {isolation}; {OUR_SETTINGS}{prelude}"
                     await _begin_with_locks(connection, begin, list(locked))
                     yield connection
                     await connection.execute("commit")
@@ -164,9 +161,12 @@ class Database:
             if share:
                 share.release()
 
-    def _limits(self, seconds: float | None = None, lock_seconds: float = _LOCK_SECONDS) -> str:
+    def limits(self, seconds: float | None = None, lock_seconds: float = _LOCK_SECONDS) -> str:
+        """The statements that give a transaction its limits, as `transaction` describes them."""
         seconds = self.max_query_seconds if seconds is None else seconds
         return (
+            "set local jit = off;"
+            f"set local idle_in_transaction_session_timeout = {round(_IDLE_SECONDS * 1000)};"
             f"set local statement_timeout = {round(seconds * 1000)};"
             f"set local lock_timeout = {round(lock_seconds * 1000)};"
         )
@@ -176,10 +176,6 @@ class Database:
             return await self._connect()
         except _BROKEN as error:
             raise Unavailable(AWAY) from error
-
-
-def _idle_limit() -> str:
-    return f"set local idle_in_transaction_session_timeout = {round(_IDLE_SECONDS * 1000)};"
 
 
 async def _keep_session(connection: Connection) -> None:
@@ -194,22 +190,18 @@ async def _begin_with_locks(connection: Connection, begin: str, tables: list[str
             f"lock table {name} in access share mode {'nowait' if place else ''};"
             for place, name in enumerate(tables)
         )
+        # A server can vanish and close nothing. Cancelling a query needs an answer too, so this hangs up.
+        hang_up = asyncio.get_running_loop().call_later(_BEGIN_SECONDS, connection.terminate)
         try:
-            return await _begin_with_deadline(connection, begin + locks)
+            await connection.execute(begin + locks)
+            return
         except asyncpg.LockNotAvailableError:
             if time.monotonic() >= deadline:
                 raise
+        finally:
+            hang_up.cancel()
         await connection.execute("rollback")
         tables = [*tables[1:], tables[0]]
-
-
-async def _begin_with_deadline(connection: Connection, statement: str) -> None:
-    """A server can vanish and close nothing. Cancelling a query needs an answer too, so this hangs up."""
-    hang_up = asyncio.get_running_loop().call_later(_BEGIN_SECONDS, connection.terminate)
-    try:
-        await connection.execute(statement)
-    finally:
-        hang_up.cancel()
 
 
 async def _roll_back(connection: Connection) -> None:
@@ -223,15 +215,3 @@ async def _take(share: asyncio.Semaphore) -> None:
             await share.acquire()
     except TimeoutError:
         raise Unavailable("Too many requests are waiting for this table. Try again shortly.") from None
-
-
-@asynccontextmanager
-async def _translating() -> AsyncIterator[None]:
-    try:
-        yield
-    except (ConnectionError, TimeoutError) as error:
-        raise Unavailable(AWAY) from error
-    except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
-        if known := translate(error) or setup_error(error):
-            raise known from error
-        raise

@@ -6,10 +6,9 @@ the database's, except during a step.
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self, TypeAlias
 
 import asyncpg
@@ -24,7 +23,6 @@ from wakeline.database.settings import DATABASES_SETTINGS, OUR_SETTINGS
 from wakeline.database.violations import is_violation, row_violation, statement_rejection
 from wakeline.protocol import Rejection, Unavailable
 
-Begin: TypeAlias = Callable[[], AbstractAsyncContextManager[tuple[Connection, AsyncConnection | None]]]
 Explain: TypeAlias = Callable[[asyncpg.PostgresError, Connection], Awaitable[Rejection | None]]
 
 ANY_ENTITY = "*"
@@ -42,9 +40,11 @@ class ScopeCheck:
 class Transaction:
     """It begins at its first use, so a call that waits for approval holds no connection."""
 
-    def __init__(self, begin: Begin, renamed: Mapping[str, Mapping[str, str]]) -> None:
-        self._begin = begin
-        self._renamed = renamed
+    def __init__(self, engines: "Engines", actor: str, table: str | None) -> None:
+        """With a `table`, it is for inherited operations alone, and takes from that table's share."""
+        self._engines = engines
+        self._actor = actor
+        self._table = table
         self._exits = AsyncExitStack()
         self._connection: Connection | None = None
         self._turn = asyncio.Lock()
@@ -74,9 +74,16 @@ class Transaction:
             await self.settle()
 
     async def connection(self) -> Connection:
-        if self._connection is None:
-            self._connection, self.lent = await self._exits.enter_async_context(self._begin())
-        return self._connection
+        if self._connection is not None:
+            return self._connection
+        engines, enter = self._engines, self._exits.enter_async_context
+        if self._table and engines.database:
+            connection = await enter(engines.database.transaction(self._table))
+            await connection.execute("select set_config('wakeline.actor', $1, true)", self._actor)
+        else:
+            connection, self.lent = await enter(engines.lend(self._actor))
+        self._connection = connection
+        return connection
 
     @asynccontextmanager
     async def savepoint(self) -> AsyncIterator[Self]:
@@ -146,32 +153,35 @@ class Transaction:
         violation = await row_violation(error, connection, self._properties)
         self.call = self._last_writers.get(violation.table, self.call)
         if self.lent and not violation.table:  # No inherited operation wrote the row.
-            return await statement_rejection(error, connection, self._renamed) or violation.rejection()
+            return (
+                await statement_rejection(error, connection, self._engines.renamed) or violation.rejection()
+            )
         return violation.rejection()
 
 
 class Engines:
-    """Begins the transactions of calls, and gives operations their engine.
+    """Gives operations their engine, and the transactions of calls their connections.
 
     Settings are made for each transaction: behind a pooler, a session belongs to someone else.
     """
 
-    def __init__(self, engine: AsyncEngine, max_query_seconds: float) -> None:
+    def __init__(
+        self,
+        engine: AsyncEngine,
+        max_query_seconds: float,
+        database: Database | None = None,
+        renamed: Mapping[str, Mapping[str, str]] | None = None,
+    ) -> None:
         self._engine = engine.execution_options()  # A view, so that the engine's other users are unaffected.
         self._timeout = str(round(max_query_seconds * 1000))
-        self.database: Database | None = None
+        self.database = database
         """The service's own, where there are entities."""
-        self.renamed: dict[str, Mapping[str, str]] = {}
+        self.renamed = renamed or {}
         """By table, the columns that are served under other names."""
         event.listen(self._engine.sync_engine, "begin", self._prepare)
 
     def acting_as(self, actor: str) -> AsyncEngine:
         return self._engine.execution_options(**{_ACTOR: actor})
-
-    def transaction(self, actor: str, table: str | None) -> Transaction:
-        """With a `table`, it is for inherited operations alone, and takes from that table's share."""
-        begin = partial(self._begin, actor, table) if table else partial(self._begin_lent, actor)
-        return Transaction(begin, self.renamed)
 
     @asynccontextmanager
     async def rejections(self) -> AsyncIterator[None]:
@@ -184,26 +194,19 @@ class Engines:
             ) from error
         except exc.DBAPIError as error:
             if isinstance(cause := driver_error(error), asyncpg.PostgresError) and is_violation(cause):
-                async with self.rejections(), self._begin_lent("") as (connection, _):
+                async with self.rejections(), self.lend("") as (connection, _):
                     if known := await statement_rejection(cause, connection, self.renamed):
                         raise known from error
             raise
 
     @asynccontextmanager
-    async def _begin(self, actor: str, table: str) -> AsyncIterator[tuple[Connection, None]]:
-        assert self.database
-        async with self.database.transaction(table) as connection:
-            await connection.execute("select set_config('wakeline.actor', $1, true)", actor)
-            yield connection, None
-
-    @asynccontextmanager
-    async def _begin_lent(self, actor: str) -> AsyncIterator[tuple[Connection, AsyncConnection]]:
+    async def lend(self, actor: str) -> AsyncIterator[tuple[Connection, AsyncConnection]]:
         """From the operations' pool, so that whatever they hold, feeds are served (G11)."""
         async with self.acting_as(actor).execution_options(isolation_level="READ COMMITTED").begin() as lent:
             connection = (await lent.get_raw_connection()).driver_connection
             assert connection
             if self.database:
-                await connection.execute(self.database.write_limits)
+                await connection.execute(self.database.limits())
             endings = [(lent.sync_connection, name, _refuse_ending) for name in ("commit", "rollback")]
             for each in endings:
                 event.listen(*each)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import asyncpg
 from msgspec import Struct
 
-from wakeline.database.checks import check_in_words
 from wakeline.database.connecting import Connection
 from wakeline.database.errors import is_raised
 from wakeline.protocol import DuplicateKey, InvalidInput, Refusal, Rejection, SchemaViolation
@@ -27,6 +26,15 @@ _TOO_LONG, _TOO_LARGE = "22001", "22003"
 _FAILED_IN_TRIGGER = ("P0", "20", "21", "27", "38", "44")
 _UNFIT_VALUES = ("22000", "22001", "22003", "22007", "22008", "22021", "22P02", "22P05")
 _QUOTE = re.compile('["«»“”]')
+
+# For putting the usual check constraints in words, for someone who does not read SQL.
+_BOUNDS = {">=": "at least", ">": "more than", "<=": "at most", "<": "less than", "<>": "other than"}
+_TIMES = {">=": "on or after", ">": "after", "<=": "on or before", "<": "before", "<>": "other than"}
+_TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|::[a-z ]+?(?=[^a-z ]| AND| [<>=])(?:\[\])?|[()]""")
+_NAME = r'[a-z_][\w$]*|"(?:[^"]|"")*"'
+_VALUE = r"-?[\d.]+|'(?:[^']|'')*'"
+_COMPARISON = re.compile(rf"(?:(char_length|length) )?({_NAME}) ([<>]=?|<>) ({_VALUE}|{_NAME})")
+_CHOICE = re.compile(rf"({_NAME}) = ANY ARRAY\[((?:(?:{_VALUE})(?: ?, )?)+) ?\]")
 
 # Postgres records which columns a constraint or an index rests on, those inside expressions too.
 _CONSTRAINED = """
@@ -188,6 +196,40 @@ def _violation(error: asyncpg.PostgresError, fault: _Fault, names: Mapping[str, 
         return violation(f"The value of {subject} refers to a row that does not exist.")
     if state == _EXCLUSION:
         return violation(f"The row clashes with another in {subject}.", constraint=rule)
-    if fault.check and (words := check_in_words(fault.check, names, fault.on_times)):
+    if fault.check and (words := _check_in_words(fault.check, names, fault.on_times)):
         return violation(f"The value of {words}.", constraint=rule)
     return violation(f"The value of {subject} is not allowed by the rule {rule}.")
+
+
+def _check_in_words(definition: str, properties: Mapping[str, str], times: bool) -> str | None:
+    """`CHECK (price >= 0::numeric)` is "price must be at least 0". `None` where it is not that simple.
+
+    `properties` has the name for each column, and `times` says that they hold dates or times.
+    """
+    bare = _TOKEN.sub(lambda token: token[0] if token[0][0] in "'\"" else " ", definition)
+    terms = " ".join(bare.removeprefix("CHECK").removesuffix("NOT VALID").split()).split(" AND ")
+    demands: dict[str, list[str]] = {}
+    for term in terms:
+        if choice := _CHOICE.fullmatch(term):
+            column, demand = (
+                choice[1],
+                "be one of " + ", ".join(map(_unquoted, re.findall(_VALUE, choice[2]))),
+            )
+        elif comparison := _COMPARISON.fullmatch(term):
+            length, column, operator, other = comparison.groups()
+            bound = _unquoted(other) if re.fullmatch(_VALUE, other) else properties.get(_unquoted(other))
+            if bound is None:
+                return None
+            demand = f"be {(_TIMES if times else _BOUNDS)[operator]} {bound}" if bound else "not be empty"
+            if length:
+                demand = f"have {_BOUNDS[operator]} {bound} characters"
+        else:
+            return None
+        if (name := properties.get(_unquoted(column))) is None:
+            return None
+        demands.setdefault(name, []).append(demand)
+    return ", and ".join(f"{name} must {' and '.join(each)}" for name, each in demands.items())
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1].replace(text[0] * 2, text[0]) if text[0] in "'\"" else text

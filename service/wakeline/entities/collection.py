@@ -36,10 +36,10 @@ class Collection:
         """Imports take turns, so that they leave connections for the table's feeds."""
         self._rules = rules
         self._changelog = changelog
-        self._limits = limits
+        self.limits = limits
         self._resolver = QueryResolver(rules, limits)
         self._plan: EntityPlan | None = None
-        self._queries: dict[EntityPlan, EntityQueries] = {}
+        self.queries: dict[EntityPlan, EntityQueries] = {}
 
     async def plan(self, *, sealed: bool = False) -> EntityPlan:
         """Only with `sealed` does it wait for earlier commits to enter the changelog."""
@@ -47,17 +47,12 @@ class Collection:
             await self._changelog.cut([self._rules.entity.table])
         query = await self._resolver.now(self._changelog)
         if self._plan is None or self._plan.query is not query:
-            self._plan, self._queries = EntityPlan(self._rules, query), {}
+            self._plan, self.queries = EntityPlan(self._rules, query), {}
         return self._plan
 
     async def check(self, plan: EntityPlan) -> list[str]:
         inputs = *(self._rules.input or ()), *self._rules.given
         return [*plan.warnings(), *await plan.query.warnings(self.database, feed=False, inputs=inputs)]
-
-    def queries(self, plan: EntityPlan, scope: Predicate) -> EntityQueries:
-        if plan not in self._queries:
-            self._queries[plan] = EntityQueries(plan, scope, self._limits)
-        return self._queries[plan]
 
 
 class EntityCall(Struct, frozen=True):
@@ -102,7 +97,10 @@ class EntityCall(Struct, frozen=True):
         return scope
 
     def queries(self, scope: Predicate) -> EntityQueries:
-        return self.collection.queries(self.plan, scope)
+        compiled = self.collection.queries
+        if self.plan not in compiled:
+            compiled[self.plan] = EntityQueries(self.plan, scope, self.collection.limits)
+        return compiled[self.plan]
 
     async def read(self, connection: Connection, scope: Predicate) -> Found | None:
         queries = self.queries(scope)

@@ -58,12 +58,9 @@ class EntityPlan:
         }
         self.required = tuple(dict.fromkeys(self._required.values()))
         """The properties that a body must have."""
-        self._check()
-
-    @property
-    def scope_names(self) -> list[str]:
+        self.scope_names = sorted({*rules.variables, *properties_of(query.criteria)} - {"id"})
         """The properties that decide whether a row is in the scope."""
-        return sorted({*self.rules.variables, *properties_of(self.query.criteria)} - {"id"})
+        self._check()
 
     @property
     def unfilled(self) -> tuple[str, ...]:

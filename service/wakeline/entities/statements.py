@@ -80,6 +80,7 @@ class EntityQueries:
         rows = self._rows = shape.rows
         id = shape.id_of(rows)
         self._selected = scope.on_row(rows)
+        self._is_circular = scope.is_circular
         version = LIVE.version(plan.node, rows)
         self._most_related = limits.max_related_rows
         entity = Nesting(LIVE, self._most_related).entity(plan.node, output, rows)
@@ -113,7 +114,7 @@ class EntityQueries:
         """Whether the statement wrote a row."""
         statement = self._update(tuple(values), reset)
         arguments = {"given": encoded(await respelled(connection, values)), **scope.values}
-        if scope.is_circular:
+        if self._is_circular:
             return await _write_judged(connection, statement, arguments) is not None
         return await _write(connection, statement, arguments)
 
@@ -146,7 +147,7 @@ class EntityQueries:
         if fields:
             values |= zip((field.column.name for field in fields), given(fields).c, strict=True)
         update = self._rows.update().where(self._selected).values(values)
-        return Statement(judged(update, self._shape, self._scope, _id) if self._scope.is_circular else update)
+        return Statement(judged(update, self._shape, self._scope, _id) if self._is_circular else update)
 
 
 async def insert(connection: Connection, plan: EntityPlan, scope: Predicate, values: Values) -> str | None:

@@ -113,16 +113,15 @@ async def _written(call: EntityCall, scope: Predicate) -> Found:
     """Deferred triggers may move the row too. They run here unless a call follows."""
     plan, transaction = call.plan, call.transaction
     assert transaction
-    refusal = _out_of_scope(call)
     last = transaction.call == transaction.last_call
-    later = None if last else ScopeCheck(partial(call.queries(scope).is_inside, scope), refusal)
+    later = None if last else ScopeCheck(partial(call.queries(scope).is_inside, scope), _out_of_scope(call))
     transaction.note_write(plan.shape.table.quoted, plan.properties, later)
     if last:
         await transaction.settle()
     async with call.step({}) as connection:
         if found := await call.read(connection, scope):
             return found
-    raise refusal
+    raise _out_of_scope(call)
 
 
 def _out_of_scope(call: EntityCall) -> Refusal:

@@ -1,18 +1,50 @@
-"""Who is calling, and whether the route admits them."""
+"""Who is calling, from which origin, and whether the route admits them."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from litestar.utils import ensure_async_callable
 
 from wakeline.auth import EXPIRED, Identity, Verifier
-from wakeline.http.logins import Logins
 from wakeline.http.requests import Request
-from wakeline.http.sending import Cors
+from wakeline.http.subrequests import Logins
 from wakeline.protocol import Forbidden, Unauthenticated, Unavailable
 
 _SENT_BY_BROWSERS = ("basic", "digest", "negotiate", "ntlm")
+_EXPOSED = (
+    "wakeline-phase, wakeline-limit, wakeline-idempotency-days, wakeline-method, "
+    "etag, location, retry-after, content-disposition"
+)
+
+
+class Cors:
+    """Lets pages of other origins call. Credentials travel in a header, so cookies are never allowed.
+
+    Litestar's `CORSConfig` replaces `vary: accept`, so a cache would answer in another client's framing. It
+    also applies to a whole application, and a mounted manifest is only a part of one.
+    """
+
+    def __init__(self, origins: Collection[str]) -> None:
+        self._origins = {origin.lower().removesuffix("/") for origin in origins}
+        self._everyone = "*" in self._origins
+        self._vary = "accept, origin" if origins and not self._everyone else "accept"
+
+    def lists(self, origin: str | None) -> bool:
+        return self._everyone or origin in self._origins
+
+    def headers(self, request: Request) -> dict[str, str]:
+        origin = "*" if self._everyone else request.header("origin")
+        if origin is None or origin not in self._origins:
+            return {"vary": self._vary}
+        headers = {"vary": self._vary, "access-control-allow-origin": origin}
+        if request.method != "OPTIONS":
+            return headers | {"access-control-expose-headers": _EXPOSED}
+        return headers | {
+            "access-control-allow-methods": "GET, HEAD, POST, PUT, PATCH, DELETE",
+            "access-control-allow-headers": request.header("access-control-request-headers") or "",
+            "access-control-max-age": "7200",
+        }
 
 
 class Admission:

@@ -24,19 +24,14 @@ class BrokenRoutes:
     def __init__(self, runtime: Runtime) -> None:
         self._endpoints = runtime.endpoints
         self._changelog = runtime.changelog
-        self._broken: set[Route] = set()
-
-    async def refuse(self, route: Route) -> None:
-        """Raises `SetupError` if the route is known to be broken, and still is."""
-        if route in self._broken:
-            await self._check(route)
+        self.routes: set[Route] = set()
 
     async def find(self, routes: Iterable[Route]) -> list[Route]:
         """Returns those of the routes that are broken, or that could not be checked."""
         doubtful = []
         for route in routes:
             try:
-                await self._check(route)
+                await self.check(route)
             except Exception as error:
                 doubtful.append(route)
                 if not is_foreseen(error):
@@ -55,16 +50,17 @@ class BrokenRoutes:
             routes = await self.find(routes)
             await asyncio.sleep(min((time.monotonic() - began) * _REST_TO_WORK, _RETRY_SECONDS))
 
-    async def _check(self, route: Route) -> None:
+    async def check(self, route: Route) -> None:
+        """Raises `SetupError` if the route is broken."""
         try:
             await self._endpoints[route].check()
         except SetupError as error:
             await self._note(route, str(error).removeprefix(f"{route.key}: "))
             raise
-        if route in self._broken:  # Any other report on it is of a value that stalls its feed.
+        if route in self.routes:  # Any other report on it is of a value that stalls its feed.
             await self._note(route, None)
 
     async def _note(self, route: Route, problem: str | None) -> None:
-        (self._broken.add if problem else self._broken.discard)(route)
+        (self.routes.add if problem else self.routes.discard)(route)
         if route.entity:
             await self._changelog.report_route(route.entity.table, route.key, problem)

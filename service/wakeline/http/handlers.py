@@ -29,7 +29,7 @@ class Target:
 
     method: str
     path: str
-    answer: Callable[[Request], Awaitable[ReplyOrFile]]
+    own_answer: Callable[[Request], Awaitable[ReplyOrFile]] | None = None
     route: Route | None = None
 
     @property

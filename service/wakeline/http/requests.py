@@ -13,9 +13,8 @@ from urllib.parse import parse_qsl
 from wakeline.auth import EXPIRED, Identity
 from wakeline.calls import IdempotencyKey
 from wakeline.http.litestar_internals import LitestarRequest, body_already_read
-from wakeline.http.logins import Logins
 from wakeline.http.routing import raw_path_of
-from wakeline.http.subrequests import SUBREQUEST, Subrequest
+from wakeline.http.subrequests import SUBREQUEST, Logins, Subrequest
 from wakeline.manifest import Route, UploadRule
 from wakeline.operations import Upload
 from wakeline.protocol import (
@@ -57,6 +56,7 @@ class Request:
     logins: Logins | None = None
     """Where `authenticate` identified the caller."""
     compressible = False
+    """Its reply is compressed for a client that asks, unless it is small or endless."""
     _receiver: "BodyReceiver | None" = None
 
     def __init__(

@@ -1,7 +1,7 @@
 """A reply as a Litestar response, to which a host's headers, cookies and hooks apply."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,6 +11,7 @@ from litestar import Response
 from litestar.datastructures import Cookie
 from litestar.response import File
 
+from wakeline.http.admission import Cors
 from wakeline.http.compression import CODINGS, LEAST_BYTES, Compressor
 from wakeline.http.counters import Counters
 from wakeline.http.litestar_internals import BareResponse
@@ -22,43 +23,10 @@ from wakeline.protocol import EVENTS, Unavailable, framing_for, negotiate_coding
 VARY = "wakeline.vary"
 """The key in a scope under which a reply that a cache may keep leaves its `vary`."""
 
-_EXPOSED = (
-    "wakeline-phase, wakeline-limit, wakeline-idempotency-days, wakeline-method, "
-    "etag, location, retry-after, content-disposition"
-)
 ReplyOrFile: TypeAlias = Reply | File
 
 _BODILESS = (204, 304)
 _ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
-
-
-class Cors:
-    """Lets pages of other origins call. Credentials travel in a header, so cookies are never allowed.
-
-    Litestar's `CORSConfig` replaces `vary: accept`, so a cache would answer in another client's framing. It
-    also applies to a whole application, and a mounted manifest is only a part of one.
-    """
-
-    def __init__(self, origins: Collection[str]) -> None:
-        self._origins = {origin.lower().removesuffix("/") for origin in origins}
-        self._everyone = "*" in self._origins
-        self._vary = "accept, origin" if origins and not self._everyone else "accept"
-
-    def lists(self, origin: str | None) -> bool:
-        return self._everyone or origin in self._origins
-
-    def headers(self, request: Request) -> dict[str, str]:
-        origin = "*" if self._everyone else request.header("origin")
-        if origin is None or origin not in self._origins:
-            return {"vary": self._vary}
-        headers = {"vary": self._vary, "access-control-allow-origin": origin}
-        if request.method != "OPTIONS":
-            return headers | {"access-control-expose-headers": _EXPOSED}
-        return headers | {
-            "access-control-allow-methods": "GET, HEAD, POST, PUT, PATCH, DELETE",
-            "access-control-allow-headers": request.header("access-control-request-headers") or "",
-            "access-control-max-age": "7200",
-        }
 
 
 @dataclass(frozen=True)

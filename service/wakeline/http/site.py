@@ -9,9 +9,10 @@ from litestar import Litestar, Response, Router
 from litestar.exceptions import HTTPException
 from litestar.types import ASGIApp, Receive, Send
 
+from wakeline.http.admission import Cors
 from wakeline.http.broken_routes import BrokenRoutes
 from wakeline.http.counters import Counters
-from wakeline.http.endpoints.base import Endpoint, Runtime
+from wakeline.http.endpoints.base import Runtime
 from wakeline.http.endpoints.choosing import COMBINED
 from wakeline.http.files import READ_ONLY, client_file, page_in
 from wakeline.http.handlers import HandlerOptions, Target, handlers_for, other_method_reply
@@ -20,7 +21,7 @@ from wakeline.http.openapi import describe, docs_file, docs_page
 from wakeline.http.replies import Reply, error_reply, is_foreseen, rejection_for, value_reply
 from wakeline.http.requests import Request
 from wakeline.http.routing import ALLOW, PREFIX, opt_at, routable_path
-from wakeline.http.sending import Cors, ReplySender, keeping_vary
+from wakeline.http.sending import ReplySender, keeping_vary
 from wakeline.http.streams import OpenStreams
 from wakeline.http.subrequests import AS_ARRIVED, refusal_with
 from wakeline.manifest import Route
@@ -61,7 +62,7 @@ class Site:
         """Of `/docs` and `/openapi.json`, those `at_root` are served there too."""
         descriptions = ("/_wakeline/docs", "/_wakeline/openapi.json", *at_root)
         targets = [
-            *(Target(route.method, route.path, self._answer, route) for route in self.routes),
+            *(Target(route.method, route.path, route=route) for route in self.routes),
             *(Target("POST", path, self._answer_combined) for path in COMBINED),
             *(Target("GET", path, self._description) for path in descriptions),
             Target("GET", "/_wakeline/docs/:file", docs_file),
@@ -107,14 +108,16 @@ class Site:
         request = Request(connection, self._limits, target.path, target.route)
         try:
             request.variables = target.variables_in(request.raw_path)
-            if target.route:
-                await self._running.admission.admit(request)
-                self._running.changelog.route_use.used(target.route.key)
-                await self._broken.refuse(target.route)
+            if route := target.route:
+                runtime = self._running
+                await runtime.admission.admit(request)
+                runtime.changelog.route_use.used(route.key)
+                if route in self._broken.routes:
+                    await self._broken.check(route)
             if request.asker:
-                request.asker.admitted(request, is_route=bool(target.route))
+                request.asker.admitted(request, is_route=bool(route))
                 return Response(None, status_code=204)
-            answer = await target.answer(request)
+            answer = await (target.own_answer or self._running.endpoints[request.route].answer)(request)
         except Exception as error:
             request.close()
             if not is_foreseen(error) and _host_handles(connection, error):
@@ -135,24 +138,16 @@ class Site:
             raise SetupError(_NOT_STARTED)
         return self._runtime
 
-    def _answer(self, request: Request) -> Awaitable[Reply]:
-        return _answer_of(self._running.endpoints[request.route], request)
-
     async def _answer_combined(self, request: Request) -> Reply:
         if not self._combined:
             raise NotFound("This route is off. WakelinePlugin turns it on with combined_requests=True.")
         request.identity = await self._running.admission.caller(request)
-        return await _answer_of(COMBINED[request.pattern](self._running), request)
+        return await COMBINED[request.pattern](self._running).answer(request)
 
     async def _description(self, request: Request) -> Reply:
         document = await describe(self._running, base=request.base, combined=self._combined)
         is_page = request.pattern.endswith("/docs")
         return docs_page(request, document) if is_page else value_reply(document, JSON, 200)
-
-
-def _answer_of(endpoint: Endpoint, request: Request) -> Awaitable[Reply]:
-    request.compressible = endpoint.compressible
-    return endpoint.answer(request)
 
 
 def _host_handles(connection: LitestarRequest, error: Exception) -> bool:

@@ -125,7 +125,7 @@ class BodyWriter:
                     lines, token = (
                         (batch.lines, batch.token) if isinstance(batch, Checkpoint) else (batch, None)
                     )
-                    await self._write(frame(framing, lines, token))
+                    await self._write(framing.page(lines, token))
                     count_parts(lines.count(b"\n") + bool(lines))
 
         heart = asyncio.create_task(self._beat(framing, heartbeat_seconds))
@@ -181,10 +181,6 @@ class BodyWriter:
                 heart.cancel()
             if not self._torn:
                 await self._send({"type": "http.response.body", "body": data})
-
-
-def frame(framing: Framing, lines: bytes, token: str | None) -> bytes:
-    return (framing.parts(lines) if lines else b"") + (framing.token(token) if token else b"")
 
 
 def _closing_bytes(framing: Framing, cause: Interruption | Rejection, reply: PartStream) -> bytes:

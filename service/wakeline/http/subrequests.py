@@ -6,10 +6,12 @@ again in the same way, since a host's middleware may be what tells `authenticate
 """
 
 import asyncio
+import time
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
+from wakeline.auth import Identity
 from wakeline.http.litestar_internals import LitestarRequest, body_already_read, with_body
 from wakeline.http.routing import ALLOW, NOTHING_HERE, PREFIX, opt_at, routable_path
 from wakeline.protocol import (
@@ -31,6 +33,9 @@ SUBREQUEST, AS_ARRIVED = "wakeline.subrequest", "wakeline.as_arrived"
 
 MAX_URL_BYTES = 65_535
 """That of the server's parser, which a request inside another does not pass."""
+
+# Together, the 30 seconds within which a sign-out takes effect.
+_CHECK_SECONDS, _ANSWER_SECONDS = 25, 5
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _OF_THE_WHOLE = (b"content-", b"transfer-encoding", b"expect", b"if-", b"idempotency-key", b"last-event-id")
@@ -107,3 +112,45 @@ class Subrequest(Generic[T]):
 def refusal_with(status: int, message: str) -> Rejection:
     """The nearest of ours to a refusal of Litestar's, or of a host's."""
     return _REFUSALS.get(status, Unavailable if status > 500 else Forbidden)(message)
+
+
+class Logins:
+    """What `authenticate` answered for a request, or for each of its parts.
+
+    It is asked again while the request is open, so that a sign-out ends it.
+    """
+
+    def __init__(self) -> None:
+        self.answers: list[tuple[LitestarRequest, Identity | None]] = []
+        self._checked = time.monotonic()
+        self._refusal: Rejection | None = None
+
+    @property
+    def seconds_to_next_check(self) -> float:
+        return self._checked + _CHECK_SECONDS - time.monotonic()
+
+    async def check(self) -> None:
+        """Raises if an answer has changed or cannot be had, and from then on."""
+        if not self._refusal and self.seconds_to_next_check <= 0:
+            began = time.monotonic()
+            try:
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    await asyncio.gather(*(_ask_again(*answer) for answer in self.answers))
+                self._checked = began
+            except TimeoutError:
+                self._refusal = Unavailable("The caller's sign-in could not be checked. Try again shortly.")
+            except Rejection as rejection:
+                self._refusal = rejection
+        if self._refusal:
+            raise self._refusal
+
+
+async def _ask_again(connection: LitestarRequest, identity: Identity | None) -> None:
+    again = await Subrequest[Any](connection).repeat()
+    if _rights_of(again.identity) != _rights_of(identity):
+        raise Unauthenticated("The caller's sign-in has changed. Send the request again.")
+
+
+def _rights_of(identity: Identity | None) -> object:
+    """Without `expires_at`, which a session that renews itself moves at every request."""
+    return identity and (identity.sub, set(identity.roles), identity.claims)

@@ -25,7 +25,7 @@ _PASSED_ON = ("content-type", "content-length", "content-encoding", "etag")
 _FAILURES = (aiohttp.ClientError, OSError, ValueError)
 
 
-class _Options(Struct, frozen=True, forbid_unknown_fields=True):
+class _FetchOptions(Struct, frozen=True, forbid_unknown_fields=True):
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     headers: dict[str, str] = {}
     body: str | None = None
@@ -33,7 +33,7 @@ class _Options(Struct, frozen=True, forbid_unknown_fields=True):
 
 class _Target(Struct, frozen=True, forbid_unknown_fields=True):
     url: str
-    options: _Options = _Options()
+    options: _FetchOptions = _FetchOptions()
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Fetcher:
             }
             yield Content(headers, self._chunks(response))
 
-    async def _follow(self, url: URL, options: _Options) -> aiohttp.ClientResponse:
+    async def _follow(self, url: URL, options: _FetchOptions) -> aiohttp.ClientResponse:
         home = _origin(url)
         method, headers, body = options.method, options.headers, options.body
         for _ in range(MAX_REDIRECTS + 1):

@@ -31,7 +31,15 @@ from wakeline.protocol.errors import (
     rejection_from,
     status_of,
 )
-from wakeline.protocol.framings import EVENTS, NDJSON, STREAM_TYPES, Framing, framing_for
+from wakeline.protocol.framings import (
+    EVENTS,
+    NDJSON,
+    STREAM_TYPES,
+    Framing,
+    framing_for,
+    token_line,
+    whole_body,
+)
 from wakeline.protocol.limits import Limits
 from wakeline.protocol.media_types import (
     JSON,
@@ -100,4 +108,6 @@ __all__ = [
     "read_yaml",
     "rejection_from",
     "status_of",
+    "token_line",
+    "whole_body",
 ]

@@ -28,7 +28,11 @@ class Framing(ABC):
         """Frames one or more JSON values, joined by LF."""
 
     def token(self, token: str) -> bytes:
-        return self.parts(b'{"token":"%b"}' % token.encode())
+        return self.parts(token_line(token))
+
+    def page(self, lines: bytes, token: str | None) -> bytes:
+        """Frames parts and the token after them, either of which may be missing."""
+        return (self.parts(lines) if lines else b"") + (self.token(token) if token else b"")
 
     @abstractmethod
     def heartbeat(self) -> bytes:
@@ -142,3 +146,13 @@ _FRAMINGS: dict[str, type[Framing]] = {
 
 def framing_for(media_type: str) -> Framing:
     return _FRAMINGS[media_type]()
+
+
+def token_line(token: str | None) -> bytes:
+    return b'{"token":"%b"}' % token.encode() if token else b""
+
+
+def whole_body(media_type: str, lines: bytes, token: str | None) -> tuple[bytes, str]:
+    """A whole body, and its type."""
+    framing = framing_for(media_type)
+    return framing.opening() + framing.page(lines, token) + framing.ending(), framing.content_type

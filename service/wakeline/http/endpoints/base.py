@@ -1,10 +1,12 @@
 """What stands behind a route."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Coroutine
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, NoReturn
 
 from wakeline.calls import Runner
 from wakeline.changelog import Changelog
@@ -38,12 +40,15 @@ class Runtime:
     def deployment(self) -> Deployment:
         return Deployment(self.database)
 
+    def keep_running(self, work: Coroutine[Any, Any, NoReturn]) -> None:
+        """In the background, until shutdown."""
+        task = asyncio.create_task(work)
+        self.exits.push_async_callback(asyncio.wait, [task])
+        self.exits.callback(task.cancel)
+
 
 class Endpoint(ABC):
     """A constructor does no I/O, and raises `Route.mistake` where the route does not fit."""
-
-    compressible = False
-    """Its replies are compressed for a client that asks, except for the small and the endless."""
 
     async def check(self) -> list[str]:
         """Warnings about the route, or `SetupError`. A worker may serve without having called this."""

@@ -4,10 +4,8 @@ from collections.abc import Callable
 
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.batch import BatchEndpoint
-from wakeline.http.endpoints.entities import EntityEndpoint
+from wakeline.http.endpoints.entities import EntityEndpoint, HistoryEndpoint, ImportEndpoint
 from wakeline.http.endpoints.feeds import FeedEndpoint
-from wakeline.http.endpoints.history import HistoryEndpoint
-from wakeline.http.endpoints.imports import ImportEndpoint
 from wakeline.http.endpoints.operations import FetchEndpoint, OperationEndpoint
 from wakeline.http.endpoints.several_feeds import SeveralFeedsEndpoint
 from wakeline.manifest import Route, choices

@@ -1,14 +1,17 @@
-"""`get`, `create`, `replace`, `update` and `delete` over HTTP."""
+"""An entity's inherited operations over HTTP: get, the writes, history and import."""
 
 import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from email.message import Message
 
-from wakeline.calls import Batch, EntityRoute, RouteCall, run_batch
+from wakeline.calls import Batch, EntityRoute, ImportRoute, RouteCall, run_batch
 from wakeline.entities import Preconditions
 from wakeline.http.endpoints.base import Endpoint, Runtime
-from wakeline.http.replies import Reply, result_reply
-from wakeline.http.requests import Request, read_properties
+from wakeline.http.replies import PartStream, Reply, WholeReply, result_reply
+from wakeline.http.requests import Request, read_properties, read_upload
 from wakeline.manifest import Route
-from wakeline.protocol import JSON, VALUE_TYPES, InvalidInput
+from wakeline.protocol import JSON, STREAM_TYPES, VALUE_TYPES, InvalidInput
 
 # A proxy that compresses a reply marks its etag as weak, or adds the coding. It still names the version.
 _ETAG = re.compile(r'(?:W/)?"([^"-]*)[^"]*"')
@@ -17,7 +20,10 @@ _ETAG = re.compile(r'(?:W/)?"([^"-]*)[^"]*"')
 class InheritedEndpoint(Endpoint):
     """What the routes to an entity's inherited operations have in common, but for its feeds."""
 
-    target: EntityRoute
+    def __init__(self, route: Route, runtime: Runtime) -> None:
+        kind = ImportRoute if route.endpoint == "import" else EntityRoute
+        self.target = kind(route, runtime.runner, runtime.changelog)
+        self._runtime = runtime
 
     async def check(self) -> list[str]:
         return await self.target.check()
@@ -29,10 +35,6 @@ class InheritedEndpoint(Endpoint):
 
 
 class EntityEndpoint(InheritedEndpoint):
-    def __init__(self, route: Route, runtime: Runtime) -> None:
-        self.target = EntityRoute(route, runtime.runner, runtime.changelog)
-        self._runner = runtime.runner
-
     async def answer(self, request: Request) -> Reply:
         media_type, action = self._media_type(request), request.route.endpoint
         versions = _etags(request, "if-match")
@@ -50,7 +52,38 @@ class EntityEndpoint(InheritedEndpoint):
         if action == "get":
             return result_reply(await self.target.get(call), media_type)
         batch = Batch([call], request.identity, request.idempotency_key(), is_single_write=True)
-        (result,) = await run_batch(self._runner, batch)
+        (result,) = await run_batch(self._runtime.runner, batch)
+        return result_reply(result, media_type)
+
+
+class HistoryEndpoint(InheritedEndpoint):
+    async def answer(self, request: Request) -> Reply:
+        media_type = self._media_type(request, STREAM_TYPES)
+        rest = await self.target.history(request.identity, request.inputs, request.scope)
+        if request.route.output is False:
+            return WholeReply(204)
+        first = await anext(rest)
+
+        async def batches() -> AsyncGenerator[bytes, None]:
+            async with aclosing(rest):
+                yield first
+                async for lines in rest:
+                    yield lines
+
+        return PartStream(request.route.status, media_type, batches())
+
+
+class ImportEndpoint(InheritedEndpoint):
+    async def answer(self, request: Request) -> Reply:
+        assert isinstance(self.target, ImportRoute)
+        request.refuse_idempotency_key()
+        upload, media_type = read_upload(request), self._media_type(request)
+        headers = Message()
+        headers["content-type"] = request.header("content-type") or ""
+        charset = headers.get_content_charset("utf-8")
+        # Each upload keeps a file, so their number is capped.
+        with self._runtime.open_streams.hold(request, endless=False):
+            result = await self.target.import_sheet(request.identity, request.inputs, upload, charset)
         return result_reply(result, media_type)
 
 

@@ -12,29 +12,26 @@ from contextlib import aclosing
 from functools import lru_cache
 from urllib.parse import quote
 
-from wakeline.calls import InheritedRead
+from wakeline.calls import InheritedRoute
 from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, Grouping, LimitRange, Member
 from wakeline.http.endpoints.base import Endpoint, Runtime, begun
 from wakeline.http.replies import ByteStream, Checkpoint, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
-from wakeline.http.streams import frame
 from wakeline.imports import CSV, Exporter, check_export
 from wakeline.manifest import Route
-from wakeline.protocol import EVENTS, STREAM_TYPES, SetupError, TokenExpired, framing_for
+from wakeline.protocol import EVENTS, STREAM_TYPES, SetupError, TokenExpired, token_line, whole_body
 
 _FIRST_REPLY_SECONDS = 1
 _HOLD_BACK_SECONDS = _FIRST_REPLY_SECONDS + 1.1  # Caches count in whole seconds.
 
 
 class FeedEndpoint(Endpoint):
-    compressible = True
-
     def __init__(self, route: Route, runtime: Runtime) -> None:
         self._route = route
         self._segments = route.segments
         self._runtime = runtime
         self._counters = runtime.counters
-        self._call = InheritedRead(route, runtime.runner)
+        self._checks = InheritedRoute(route, runtime.runner)
         try:
             self.feed = Feed(_declaration(route), runtime.changelog, runtime.limits, runtime.deployment)
         except SetupError as error:
@@ -52,6 +49,7 @@ class FeedEndpoint(Endpoint):
             raise _located(self._route, error) from None
 
     async def answer(self, request: Request) -> Reply:
+        request.compressible = True
         may_be_sheet = CSV in (request.header("accept") or "").lower()
         media_type = request.negotiate((*STREAM_TYPES, CSV) if may_be_sheet else STREAM_TYPES)
         live, parameters = media_type == EVENTS, request.parameters
@@ -100,7 +98,7 @@ class FeedEndpoint(Endpoint):
         return Member(self.feed, self.feed.query(asked), asked.parameters.get("token"))
 
     async def _admitted(self, request: Request, parameters: Mapping[str, str], live: bool) -> FeedRequest:
-        scope, parameters = await self._call.admit(request.identity, request.scope, parameters)
+        scope, parameters = await self._checks.admit_stream(request.identity, request.scope, parameters)
         values = iter(request.variables.values())
         path = tuple([next(values) if word is None else word for word in self._segments])
         # A cache keeps a first reply only briefly, so one that held everything would spare nothing.
@@ -130,16 +128,6 @@ class FeedEndpoint(Endpoint):
             raise
         if held:
             yield Checkpoint(b"", held)
-
-
-def token_line(token: str | None) -> bytes:
-    return b'{"token":"%b"}' % token.encode() if token else b""
-
-
-def whole_body(media_type: str, lines: bytes, token: str | None) -> tuple[bytes, str]:
-    """A whole body, and its type."""
-    framing = framing_for(media_type)
-    return framing.opening() + frame(framing, lines, token) + framing.ending(), framing.content_type
 
 
 _whole_token = lru_cache(maxsize=1024)(whole_body)

@@ -12,7 +12,7 @@ from wakeline.calls import stored_keys
 from wakeline.changelog import Cut
 from wakeline.feeds import Feed, Member, read_wait, take_cut
 from wakeline.http.endpoints.base import Endpoint, Runtime
-from wakeline.http.endpoints.feeds import FeedEndpoint, token_line, whole_body
+from wakeline.http.endpoints.feeds import FeedEndpoint
 from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, rejection_for
 from wakeline.http.requests import Request, read_value
 from wakeline.manifest import Route
@@ -24,6 +24,8 @@ from wakeline.protocol import (
     TooLarge,
     error_body,
     status_of,
+    token_line,
+    whole_body,
 )
 
 _PATH = "/_wakeline/feeds"
@@ -31,7 +33,7 @@ _MOST_FEEDS = 50
 _WHOLE_BYTES = 16 * 1024
 
 
-class _Body(Struct, forbid_unknown_fields=True):
+class _AskedFeeds(Struct, forbid_unknown_fields=True):
     feeds: dict[str, str]
     wait: float = 0
     describe: bool = False
@@ -40,13 +42,12 @@ class _Body(Struct, forbid_unknown_fields=True):
 
 
 class SeveralFeedsEndpoint(Endpoint):
-    compressible = True
-
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._routes: dict[Feed, Route] = {}
 
     async def answer(self, request: Request) -> Reply:
+        request.compressible = True
         runtime, media_type = self._runtime, request.negotiate(STREAM_TYPES)
         body = _checked(await read_value(request))
         wait = read_wait(f"{body.wait:f}", runtime.limits)
@@ -130,9 +131,9 @@ async def _reply(media_type: str, parts: AsyncGenerator[bytes, None]) -> Reply:
     return WholeReply(200, *whole_body(media_type, b"\n".join(ready), None))
 
 
-def _checked(value: object) -> _Body:
+def _checked(value: object) -> _AskedFeeds:
     try:
-        body = msgspec.convert(value, _Body)
+        body = msgspec.convert(value, _AskedFeeds)
     except msgspec.ValidationError as error:
         raise InvalidInput(
             f'Send {{"feeds": {{"NAME": "/path/?token=…"}}, "wait": SECONDS}}. {error}.'

@@ -1,4 +1,4 @@
-"""A call in one process, read from another.
+"""A stateful call: run in one process, and read from another through Postgres.
 
 The caller asks the owner to open the call, and then pulls its answers batch by batch. An upload is
 pulled the other way. Nothing is sent that was not asked for, which is the back-pressure, and nothing is
@@ -15,27 +15,73 @@ from datetime import timedelta
 from typing import Any, Self, assert_never
 
 import msgspec
+from msgspec import Struct
 
+from wakeline.auth import Identity
+from wakeline.calls.mailbox import Mailbox
 from wakeline.calls.pump import Pump
 from wakeline.calls.runner import Runner, no_answer, no_instance, split_upload
-from wakeline.calls.stateful.mailbox import Mailbox
-from wakeline.calls.stateful.messages import (
-    Answer,
-    Close,
-    Keep,
-    Open,
-    Pull,
-    RelayMessage,
-    RelayQuestion,
-    decoder,
-    pack,
-    unpack,
-)
 from wakeline.database import Database
 from wakeline.operations import Call, CancelToken, Operation, Upload
 from wakeline.protocol import ExecutionCancelled, Refusal, Rejection, error_body, plain, rejection_from
 
 logger = logging.getLogger("wakeline")
+
+
+class RelayMessage(Struct, frozen=True, kw_only=True, tag=True):
+    """What processes say to one another. During an upgrade two releases do, so fields are only ever added."""
+
+    stream: str
+    """Chosen by the caller. At most one question about a stream is open, so it also addresses the answer."""
+
+
+class RelayQuestion(RelayMessage, frozen=True, kw_only=True):
+    sender: str
+
+
+class Open(RelayQuestion, frozen=True, kw_only=True):
+    """Admit this call, and keep its answers as `stream`."""
+
+    name: str
+    inputs: dict[str, Any]
+    identity: Identity | None
+    chain: tuple[str, ...]
+    upload: tuple[str, str, str | None] | None
+    """The stream that the sender keeps it as, its type, and the type to answer in."""
+    trace_id: str | None = None
+
+
+class Pull(RelayQuestion, frozen=True, kw_only=True):
+    pass
+
+
+class Answer(RelayMessage, frozen=True, kw_only=True):
+    items: list[bytes] | None = None
+    """`None` at the end of the stream."""
+    error: dict[str, Any] | None = None
+    refused: bool = False
+    """The error is the operation's own, even where its code is also one of the service's."""
+
+
+class Keep(RelayMessage, frozen=True, kw_only=True):
+    """The reader is still there, though it may not be reading."""
+
+
+class Close(RelayMessage, frozen=True, kw_only=True):
+    pass
+
+
+_decoder: "msgspec.json.Decoder[Open | Pull | Answer | Keep | Close]" = msgspec.json.Decoder(
+    Open | Pull | Answer | Keep | Close
+)
+
+
+def _pack(value: Any) -> bytes:
+    return b"b" + value if isinstance(value, bytes) else b"j" + msgspec.json.encode(value)
+
+
+def _unpack(item: bytes) -> Any:
+    return item[1:] if item.startswith(b"b") else msgspec.json.decode(item[1:])
 
 
 class Relay:
@@ -73,7 +119,7 @@ class Relay:
             offer = None
             for upload in uploads.values():
                 offer = (secrets.token_hex(16), upload.type, upload.accept)
-                self._pumps[offer[0]] = Pump(nullcontext(upload.stream), pack)
+                self._pumps[offer[0]] = Pump(nullcontext(upload.stream), _pack)
                 exits.callback(self._drop, offer[0])
             exits.callback(lambda: self._spawn(self._tell(owner, Close(stream=stream))))
             exits.callback(asyncio.create_task(self._keep(owner, stream)).cancel)
@@ -94,7 +140,7 @@ class Relay:
         while (items := await self._ask(keeper, Pull(stream=stream, sender=self._name))) is not None:
             for item in items:
                 token.check()
-                yield unpack(item)
+                yield _unpack(item)
             token.check()
 
     async def _keep(self, owner: str, stream: str) -> None:
@@ -128,7 +174,7 @@ class Relay:
 
     def _receive(self, data: bytes) -> None:
         try:
-            message = decoder.decode(data)
+            message = _decoder.decode(data)
         except (msgspec.DecodeError, RecursionError):
             logger.exception("A message from another process cannot be read.")
             return
@@ -156,7 +202,7 @@ class Relay:
             chunks = self._pull(message.sender, stream, CancelToken())
             inputs[operation.options.stream] = Upload(chunks, media_type, accept)
         call = Call(message.name, inputs, message.identity, self._name, None, message.chain, message.trace_id)
-        self._pumps[message.stream] = Pump(self._runner.open(call), pack)
+        self._pumps[message.stream] = Pump(self._runner.open(call), _pack)
         self._renew(message.stream)
 
     async def _answer(self, question: RelayQuestion) -> None:

@@ -1,4 +1,4 @@
-"""One process's messages.
+"""The messages that carry stateful calls to and from one process.
 
 They are polled for, since a pooler in transaction mode delivers no NOTIFY: quickly just after an
 exchange, and less and less often while nothing happens. A message is deleted as it is read, so it arrives
