@@ -213,7 +213,7 @@ async def test_describe_tells_the_kinds_of_properties_and_who_is_calling(server)
         ({"id": "integer", "title": "text", "VERSION": "integer"}, ["id"]),
         ({"id": "integer", "album": "json", "VERSION": "integer"}, ["id"]),
     ]
-    assert last == {"consistent": False, "caller": "ann", "idempotency_days": 30}
+    assert last == {"consistent": False, "caller": "ann", "idempotency_days": 30, "writes": []}
 
 
 async def test_the_protocol_pages_example_is_answered_as_it_says(server):
