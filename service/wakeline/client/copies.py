@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from wakeline.client.download import Download
 from wakeline.client.file import FileFormat, SqliteFile
 from wakeline.client.parts import Change, Listing
-from wakeline.client.source import Bookmark
+from wakeline.client.source import CopyBookmark
 
 _SCHEMA = (
     "create table entries (id text primary key not null, version integer, data text not null)",
@@ -39,9 +39,9 @@ _log = logging.getLogger("wakeline.client")
 class Copy(Protocol):
     """Its members are for `Feed`. An application reads the copy through the feed."""
 
-    def bookmark(self) -> Bookmark | None: ...
+    def bookmark(self) -> CopyBookmark | None: ...
 
-    async def commit(self, download: Download, moved: Bookmark, changes: Iterable[Change]) -> bool:
+    async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
         """Stores a reply's changes and its bookmark together, unless the copy has moved since the request.
 
         The higher VERSION wins. An equal one replaces, since a column may have been added.
@@ -64,14 +64,14 @@ class MemoryCopy:
         self.erase()
 
     def erase(self) -> None:
-        self._bookmark: Bookmark | None = None
+        self._bookmark: CopyBookmark | None = None
         self._shown: dict[str, tuple[int | None, str]] = {}
         self._filling = self._shown
 
-    def bookmark(self) -> Bookmark | None:
+    def bookmark(self) -> CopyBookmark | None:
         return self._bookmark
 
-    async def commit(self, download: Download, moved: Bookmark, changes: Iterable[Change]) -> bool:
+    async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
         if download.stored != self._bookmark:
             return False
         before = download.bookmark
@@ -117,11 +117,11 @@ class SqliteCopy:
     def close(self) -> None:
         self._file.close()
 
-    def bookmark(self) -> Bookmark | None:
+    def bookmark(self) -> CopyBookmark | None:
         with self._file.transaction():
             return self._read_bookmark()
 
-    async def commit(self, download: Download, moved: Bookmark, changes: Iterable[Change]) -> bool:
+    async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
         base = download.stored
         committed = await self._file.write(lambda: self._commit(download, moved, changes))
         if committed and base and base.source != moved.source:
@@ -150,7 +150,7 @@ class SqliteCopy:
             for table in ("entries", "incoming", "bookmark", *filter(self._has_table, _SIDE_TABLES)):
                 self._file.database.execute(f"delete from {table}")
 
-    def _commit(self, download: Download, moved: Bookmark, changes: Iterable[Change]) -> bool:
+    def _commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
         if download.stored != self._read_bookmark():
             return False
         database = self._file.database
@@ -171,7 +171,7 @@ class SqliteCopy:
         self._write_bookmark(moved)
         return True
 
-    def _read_bookmark(self) -> Bookmark | None:
+    def _read_bookmark(self) -> CopyBookmark | None:
         if not (row := self._file.database.execute("select * from bookmark").fetchone()):
             return None
         source, token, windows_read, replacing, synced_at = row
@@ -183,9 +183,9 @@ class SqliteCopy:
         )
         shown, newest, grown = _list_state(listed) if listed else (Listing(), Listing(), None)
         progress = token, bool(windows_read), bool(replacing), synced_at
-        return Bookmark(source, *progress, shown, newest, grown, user)
+        return CopyBookmark(source, *progress, shown, newest, grown, user)
 
-    def _write_bookmark(self, bookmark: Bookmark) -> None:
+    def _write_bookmark(self, bookmark: CopyBookmark) -> None:
         execute, fields = self._file.database.execute, astuple(bookmark)
         execute("delete from bookmark")
         execute("insert into bookmark values (?, ?, ?, ?, ?)", fields[:5])

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from wakeline.client.errors import ConnectionLost
 from wakeline.client.parts import Change, Listing, Mark
-from wakeline.client.source import Bookmark, Source
+from wakeline.client.source import CopyBookmark, Source
 from wakeline.protocol import SetupError
 
 _MAX_MEMORY_BYTES = 8 * 1024 * 1024
@@ -22,7 +22,9 @@ class Download:
     A reply may also hold a whole table before its only token, so the changes overflow into a file.
     """
 
-    def __init__(self, source: Source, stored: Bookmark | None, bookmark: Bookmark, top: int = 0) -> None:
+    def __init__(
+        self, source: Source, stored: CopyBookmark | None, bookmark: CopyBookmark, top: int = 0
+    ) -> None:
         """`bookmark` is where the request starts, given what is `stored`. `top` grows a live list."""
         self.source = source
         self.stored = stored
@@ -69,7 +71,7 @@ class Download:
         """Windows are read at different moments, so only a short reply of changes makes a copy whole (G3)."""
         return self.phase == "changes" and self.is_short()
 
-    def moved(self, *, ended: bool, whole: bool) -> Bookmark:
+    def moved(self, *, ended: bool, whole: bool) -> CopyBookmark:
         """The bookmark at the last token. It is `whole` once caught up; in a replica, once all feeds are."""
         if not self.token:
             raise ConnectionLost("The reply was cut before its token.")
@@ -88,11 +90,11 @@ class Download:
         )
         return replace(moved, replacing=False, synced_at=now()) if whole else moved
 
-    def expired(self) -> Bookmark:
+    def expired(self) -> CopyBookmark:
         """The bookmark after a 410."""
         return replace(self.bookmark, token=None, windows_read=False, replacing=True)
 
-    def go_on_from(self, stored: Bookmark) -> None:
+    def go_on_from(self, stored: CopyBookmark) -> None:
         self.stored = self.bookmark = stored
         self.token, self._runs = None, 0
         self._spool.seek(0)

@@ -15,7 +15,7 @@ from wakeline.client.errors import AskAgain
 from wakeline.client.follower import RoundResult, SyncLoop
 from wakeline.client.parts import Change
 from wakeline.client.retry import is_expiry
-from wakeline.client.source import Bookmark, Source
+from wakeline.client.source import CopyBookmark, Source
 from wakeline.client.transport import Transport
 from wakeline.client.users import NOBODY, Credential
 from wakeline.protocol import NDJSON, Rejection, SetupError
@@ -73,7 +73,7 @@ class EntryReader(ABC):
         await self._read_list(0)
 
     @abstractmethod
-    def _bookmark(self) -> Bookmark: ...
+    def _bookmark(self) -> CopyBookmark: ...
 
     @abstractmethod
     def _entries(self) -> dict[str, str]: ...
@@ -125,7 +125,7 @@ class Feed(SyncLoop, EntryReader):
         user = stored.user if stored and credential.user is None else credential.user
         if credential.user is None and user == NOBODY:
             user = None  # What is read with a credential is not for all.
-        resumed = stored if stored and self._is_for(stored, user) else Bookmark(self._source.name)
+        resumed = stored if stored and self._is_for(stored, user) else CopyBookmark(self._source.name)
         with Download(self._source, stored, replace(resumed, user=user), top) as download:
             try:
                 async with self._interruptible(wait):
@@ -165,17 +165,17 @@ class Feed(SyncLoop, EntryReader):
             )
         await self._commit(download, moved, download.changes())
 
-    async def _commit(self, download: Download, moved: Bookmark, changes: Iterable[Change]) -> None:
+    async def _commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> None:
         if not await self._copy.commit(download, moved, changes):
             if (source := (self._copy.bookmark() or moved).source) != moved.source:
                 raise SetupError(f"This copy is in use for {source}. Give each feed a copy of its own.")
             raise AskAgain
         download.go_on_from(moved)
 
-    def _bookmark(self) -> Bookmark:
-        return self._shown() or Bookmark(self._source.name)
+    def _bookmark(self) -> CopyBookmark:
+        return self._shown() or CopyBookmark(self._source.name)
 
-    def _bookmarks(self) -> list[Bookmark]:
+    def _bookmarks(self) -> list[CopyBookmark]:
         return [self._bookmark()]
 
     def _entries(self) -> dict[str, str]:
@@ -184,10 +184,10 @@ class Feed(SyncLoop, EntryReader):
     def _entry(self, id: str) -> str | None:
         return self._copy.get(id) if self._shown() else None
 
-    def _shown(self) -> Bookmark | None:
+    def _shown(self) -> CopyBookmark | None:
         """The stored bookmark, unless the copy is of another source or another user (G17)."""
         stored = self._copy.bookmark()
         return stored if stored and self._is_for(stored, self._transport.sign_in.user()) else None
 
-    def _is_for(self, stored: Bookmark, user: str | None) -> bool:
+    def _is_for(self, stored: CopyBookmark, user: str | None) -> bool:
         return stored.source == self._source.name and (user is None or stored.user in (user, NOBODY, None))

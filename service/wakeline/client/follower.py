@@ -16,7 +16,7 @@ import aiohttp
 from wakeline.client.errors import AskAgain, ConnectionLost
 from wakeline.client.parts import Change, Mark, read_parts
 from wakeline.client.retry import Patience, is_expiry, is_missing_route
-from wakeline.client.source import Bookmark
+from wakeline.client.source import CopyBookmark
 from wakeline.client.transport import parts_of
 from wakeline.protocol import Rejection, SetupError
 
@@ -86,7 +86,7 @@ class SyncLoop(ABC):
     async def _step(self, wait: bool, advanced: Callable[[], None]) -> RoundResult: ...
 
     @abstractmethod
-    def _bookmarks(self) -> list[Bookmark]: ...
+    def _bookmarks(self) -> list[CopyBookmark]: ...
 
     def _outlasts(self, error: Exception) -> bool:
         """Whether following goes on after an error that would end `sync`."""

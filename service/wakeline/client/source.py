@@ -12,7 +12,7 @@ from wakeline.protocol import SetupError
 WAIT_SECONDS = 25
 
 
-class Bookmark(Struct, frozen=True):
+class CopyBookmark(Struct, frozen=True):
     source: str
     """The URL and query that the copy is of."""
     token: str | None = None
@@ -63,17 +63,17 @@ class Source:
         identity |= {name: "true" for name, given in flags.items() if given}
         self.name = _with_query(self.address.removesuffix("/"), identity)
 
-    def has_path_of(self, bookmark: Bookmark) -> bool:
+    def has_path_of(self, bookmark: CopyBookmark) -> bool:
         return bookmark.source.partition("?")[0] == self.name.partition("?")[0]
 
-    def grown(self, bookmark: Bookmark, least: int = 0) -> tuple[int, int] | None:
+    def grown(self, bookmark: CopyBookmark, least: int = 0) -> tuple[int, int] | None:
         """A list keeps the length that it has grown to, until it is opened with another `top`."""
         if self.top is None:
             return None
         opened_with, length = bookmark.grown or (0, 0)
         return self.top, max(length if opened_with == self.top else self.top, least)
 
-    def longer(self, bookmark: Bookmark, by: int | None) -> int:
+    def longer(self, bookmark: CopyBookmark, by: int | None) -> int:
         if not (grown := self.grown(bookmark)):
             raise SetupError(f"{self.address} is not a live list. Open it with top to load more.")
         return grown[1] + (grown[0] if by is None else by)
@@ -83,7 +83,7 @@ class Source:
             raise SetupError(f"{self.address} is not a live list. Give top, the size of a page, with offset.")
         self._offset = _number("offset", str(offset))
 
-    def url(self, bookmark: Bookmark, grown: tuple[int, int] | None, *, wait: bool, paged: bool) -> str:
+    def url(self, bookmark: CopyBookmark, grown: tuple[int, int] | None, *, wait: bool, paged: bool) -> str:
         """Unless it is `paged` or has a limit of its own, the reply runs to the end of its phase."""
         query = dict(self._query)
         if grown:

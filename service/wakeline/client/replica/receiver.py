@@ -12,7 +12,7 @@ from wakeline.client.parts import Change, Mark
 from wakeline.client.replica.outbox import Outbox
 from wakeline.client.replica.store import Move, ReplicaStore
 from wakeline.client.retry import is_expiry
-from wakeline.client.source import WAIT_SECONDS, Bookmark, Source
+from wakeline.client.source import WAIT_SECONDS, CopyBookmark, Source
 from wakeline.client.users import NOBODY, Credential
 from wakeline.protocol import Rejection, SetupError, rejection_from
 
@@ -171,7 +171,7 @@ class Receiver:
             after = replace(after, history=heading.history)
         return Move(name, download.stored, download.bookmark, after, heading, download.changes())
 
-    def _owned(self, bookmark: Bookmark) -> Bookmark:
+    def _owned(self, bookmark: CopyBookmark) -> CopyBookmark:
         anonymous = self.user is None and not self._credential.header
         return replace(bookmark, user=NOBODY if anonymous else self.user)
 

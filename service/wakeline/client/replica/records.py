@@ -25,7 +25,7 @@ from wakeline.client.replica.writes import (
     json_of,
     read_json,
 )
-from wakeline.client.source import Bookmark
+from wakeline.client.source import CopyBookmark
 
 _SCHEMA = (
     "create table _wakeline_session (state text not null)",
@@ -70,7 +70,7 @@ class DeviceSession(Struct):
 
 
 class StoredFeed(NamedTuple):
-    bookmark: Bookmark | None = None
+    bookmark: CopyBookmark | None = None
     layout: TableLayout = TableLayout()
     shared: bool = False
 
@@ -85,7 +85,7 @@ class Covered(NamedTuple):
 
 
 _session = msgspec.json.Decoder(DeviceSession).decode
-_bookmark = msgspec.json.Decoder(Bookmark).decode
+_bookmark = msgspec.json.Decoder(CopyBookmark).decode
 _layout = msgspec.json.Decoder(TableLayout).decode
 _calls = msgspec.json.Decoder(list[StoredCall], float_hook=Decimal).decode
 _basis = msgspec.json.Decoder(Basis).decode

@@ -21,7 +21,7 @@ from wakeline.client.replica.sender import Sender, is_unknown_field
 from wakeline.client.replica.store import ReplicaStore
 from wakeline.client.replica.writes import HANDED_BACK, UNSENT, QueuedCall, Write
 from wakeline.client.retry import is_expiry, is_missing_route, is_passing
-from wakeline.client.source import WAIT_SECONDS, Bookmark, Source
+from wakeline.client.source import WAIT_SECONDS, CopyBookmark, Source
 from wakeline.client.transport import Transport
 from wakeline.client.users import NOBODY, Credential
 from wakeline.protocol import JSON, NDJSON, Rejection, SetupError
@@ -238,7 +238,7 @@ class Replica(SyncLoop):
         with self._store.file.transaction():
             return bool(self._store.records.outermost(self._store.outbox().user, *UNSENT, "applied"))
 
-    def _bookmarks(self) -> list[Bookmark]:
+    def _bookmarks(self) -> list[CopyBookmark]:
         with self._reading() as store:
             stored = store.bookmarks()
         return [store.resumed(name, each) for name, each in stored.items() if name not in self._refused]
@@ -305,7 +305,7 @@ class ReplicaFeed(EntryReader):
         with self._replica._reading() as store:
             return table.count() if (table := store.records.tables().get(self._name)) else 0
 
-    def _bookmark(self) -> Bookmark:
+    def _bookmark(self) -> CopyBookmark:
         with self._replica._reading() as store:
             return store.resumed(self._name, store.bookmarks()[self._name])
 

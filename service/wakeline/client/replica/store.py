@@ -19,7 +19,7 @@ from wakeline.client.replica.overlays import lifted, refresh
 from wakeline.client.replica.records import FORMAT, Records, StoredFeed
 from wakeline.client.replica.table import FeedTable
 from wakeline.client.replica.writes import UNSENT
-from wakeline.client.source import Bookmark, Source
+from wakeline.client.source import CopyBookmark, Source
 from wakeline.client.users import NOBODY
 from wakeline.protocol import Rejection, SetupError, Unauthenticated
 
@@ -28,9 +28,9 @@ class Move(NamedTuple):
     """What a reply does to one feed. A 410 has no `heading`, and a 403 no bookmark `after` it either."""
 
     name: str
-    stored: Bookmark | None
-    before: Bookmark
-    after: Bookmark | None
+    stored: CopyBookmark | None
+    before: CopyBookmark
+    after: CopyBookmark | None
     heading: Mark | None = None
     changes: Iterable[Change] = ()
 
@@ -61,16 +61,16 @@ class ReplicaStore:
     def outbox(self) -> Outbox:
         return Outbox(self.records, self.records.session().user)
 
-    def bookmarks(self) -> dict[str, Bookmark | None]:
+    def bookmarks(self) -> dict[str, CopyBookmark | None]:
         feeds = self.records.feeds()
         return {name: feeds.get(name, StoredFeed()).bookmark for name in self._sources}
 
-    def resumed(self, name: str, stored: Bookmark | None) -> Bookmark:
+    def resumed(self, name: str, stored: CopyBookmark | None) -> CopyBookmark:
         """Under another query, the old rows stay on show until the new are whole, as after a 410."""
         source = self._sources[name].name
         if stored and stored.source != source:
-            return Bookmark(source, replacing=True, listing=stored.listing, history=stored.history)
-        return stored or Bookmark(source)
+            return CopyBookmark(source, replacing=True, listing=stored.listing, history=stored.history)
+        return stored or CopyBookmark(source)
 
     def user_for(self, signed_in: str | None) -> str | None:
         """Whom the tables are to show, given what can be told on the device."""
@@ -168,7 +168,7 @@ class ReplicaStore:
                 else:
                     self._empty(move.name, feed)
 
-    def _move(self, move: Move, feed: StoredFeed, after: Bookmark, *, consistent: bool) -> None:
+    def _move(self, move: Move, feed: StoredFeed, after: CopyBookmark, *, consistent: bool) -> None:
         name, table = move.name, FeedTable(self.file.database, move.name, feed.layout)
         if move.before.token is None:
             self.records.drop_incoming(name)
@@ -223,7 +223,7 @@ class ReplicaStore:
             records.put_feed(name, StoredFeed(kept.bookmark, table.layout, feed.shared))
         records.drop_aside(owner, name)
 
-    def _has_path(self, name: str, bookmark: Bookmark) -> bool:
+    def _has_path(self, name: str, bookmark: CopyBookmark) -> bool:
         """Rows from another path are of something else, and are not shown for a moment."""
         return name not in self._sources or self._sources[name].has_path_of(bookmark)
 

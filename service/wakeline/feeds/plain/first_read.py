@@ -37,7 +37,7 @@ _WRITTEN = "select * from wakeline.written_since($1, $2, $3, $4)"
 
 
 @dataclass
-class _Unsent:
+class _UnsentWindow:
     window: Window
     seen: Seal
     """The newest seal in its snapshot."""
@@ -65,7 +65,7 @@ class WindowedRead(Reading):
         self._position, self._witness, self._cursor = start.position, start.witness, start.cursor or ()
         self._busy = False
         """A window has shown unsealed writes. Every later one is sealed too, which notices a failover."""
-        self._ahead: deque[asyncio.Task[_Unsent]] = deque()
+        self._ahead: deque[asyncio.Task[_UnsentWindow]] = deque()
 
     async def step(self, most: int) -> Step:
         if not self._ahead:
@@ -99,7 +99,7 @@ class WindowedRead(Reading):
         """Twice what the client has used, which bounds the waste if it leaves."""
         self._ahead.append(background(self._read(cursor, min(2 * used, _MOST_AHEAD))))
 
-    async def _read(self, cursor: Cursor, count: int) -> _Unsent:
+    async def _read(self, cursor: Cursor, count: int) -> _UnsentWindow:
         head, predicate, order = self._head, self._predicate, self._order
         start = PlainBookmark(self._position, self._witness, cursor)
 
@@ -115,7 +115,7 @@ class WindowedRead(Reading):
             start.needs(head, predicate),
             read,
         )
-        return _Unsent(window, seen.seal, self._saw(seen))
+        return _UnsentWindow(window, seen.seal, self._saw(seen))
 
     def _saw(self, seen: SnapshotCheck) -> "asyncio.Task[None] | None":
         """The witness covers this snapshot at once, or else when the task is done."""
@@ -138,7 +138,7 @@ class WindowedRead(Reading):
             raise Moved
         return head
 
-    def _take(self, unsent: _Unsent, most: int) -> Step:
+    def _take(self, unsent: _UnsentWindow, most: int) -> Step:
         window, start = unsent.window, unsent.sent
         unsent.sent = min(start + most, len(window.ids))
         parts = window.parts.between(start, unsent.sent)
@@ -159,7 +159,7 @@ class WindowedRead(Reading):
 
         return Step(parts, background(once_sealed(sealing)) if sealing else bookmark(), cursor is None)
 
-    async def _was_written(self, unsent: _Unsent, ids: list[str]) -> bool:
+    async def _was_written(self, unsent: _UnsentWindow, ids: list[str]) -> bool:
         """It raises where more has happened than a few writes."""
         changelog, head = self._snapshots.changelog, self._head
         async with changelog.database.autocommit() as connection:
