@@ -3,7 +3,7 @@ import re
 from tests.support.docs import ROOT
 
 README = ROOT / "README.md"
-PAGES = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def prose(page):
