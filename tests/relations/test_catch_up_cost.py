@@ -35,6 +35,13 @@ def small_pages(monkeypatch):
 
 async def cost_of(copy, changelog, parts):
     await changelog.cut(copy.feed.tables)
+    async with changelog.database.connection() as connection:
+        # As in a large table, the planner expects an entity or a value to have only a few changes.
+        await connection.execute("""
+            alter table wakeline.changes alter entity set (n_distinct = -0.33);
+            alter table wakeline.lookups alter lookup set (n_distinct = -0.2);
+            analyze wakeline.changes, wakeline.lookups
+        """)
     async with buffers_read(changelog.database) as counted:
         assert len(await copy.pull()) == parts
     return counted.total

@@ -28,7 +28,7 @@ from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column, changes, lookups, unsealed_ids
 from wakeline.database import constant
-from wakeline.query.expressions import Sql, chain, fenced, inner, lookup_of, stored_text
+from wakeline.query.expressions import Sql, chain, fenced, first_few, inner, lookup_of, stored_text
 from wakeline.query.shape import Shape
 
 _MANY_CHANGES = 20
@@ -102,7 +102,9 @@ class ChangedRows:
         found = [self._others_with(key)]
         if finder.index_name == finder.join:
             every, departed = (lookup_of(self._table, finder.join + end, key) for end in ("", "<"))
-            has_many = self._entries(every).offset(constant(_MANY_CHANGES)).exists()
+            entries = self._entries(every)
+            first = first_few(entries.order_by(entries.selected_columns.position), _MANY_CHANGES + 1)
+            has_many = inner(first).offset(constant(_MANY_CHANGES)).exists()
             heat = fenced(inner(case((key.is_not(None), has_many), else_=false()).label("many")))
             found.append(self._ids(case((heat.c.many, departed), else_=every)))
         else:

@@ -196,6 +196,14 @@ def fenced(query: Any) -> FromClause:
     return whole.lateral()
 
 
+def first_few(query: Select[Any], count: int) -> FromClause:
+    """Of a query in the order of an index, however many rows it has.
+
+    Were the number in sight, a planner that expects fewer rows than that would fetch them all and sort them.
+    """
+    return query.limit(select(constant(count)).scalar_subquery()).lateral()
+
+
 def chain(first: FromClause, *rest: FromClause) -> FromClause:
     for each in rest:
         first = first.join(each, true())

@@ -34,6 +34,7 @@ from wakeline.query.expressions import (
     chain,
     comparable,
     fenced,
+    first_few,
     inner,
     is_json,
     whole_value_in,
@@ -152,7 +153,7 @@ class RowsAt:
         all_of_them = inner(change.c.version, change.c.position, change.c.image).where(
             change.c.entity == entity
         )
-        newest = all_of_them.order_by(change.c.version.desc()).limit(constant(_NEWEST)).lateral()
+        newest = first_few(all_of_them.order_by(change.c.version.desc()), _NEWEST)
         is_past = newest.c.position <= cut
         image = case((is_past, newest.c.image)).label("image")
         recent = inner(newest.c.version, image).where(or_(is_past, newest.c.version == constant(1)))

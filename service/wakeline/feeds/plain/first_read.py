@@ -66,6 +66,8 @@ class WindowedRead(Reading):
         self._busy = False
         """A window has shown unsealed writes. Every later one is sealed too, which notices a failover."""
         self._ahead: deque[asyncio.Task[_UnsentWindow]] = deque()
+        self._read_twice = 0
+        """How many entities, since a window was last read ahead."""
 
     async def step(self, most: int) -> Step:
         if not self._ahead:
@@ -79,11 +81,13 @@ class WindowedRead(Reading):
             self._ahead.popleft()
         if not await self._was_written(unsent, window.ids[start : unsent.sent]):
             return step
-        head = await self._newest_head()  # A standby that lacks it would show the same old rows.
-        if head.table is not self._head.table:
-            raise Moved
-        self._head, self._busy, expected = head, True, self._cursor
-        count = most if step.ends_phase else step.parts.count
+        if self._snapshots.changelog.database.standby:  # One that lacks the write would show the old rows.
+            head = await self._newest_head()
+            if head.table is not self._head.table:
+                raise Moved
+            self._head = head
+        expected, count = self._cursor, most if step.ends_phase else step.parts.count
+        self._busy, self._read_twice = True, self._read_twice + count
         step = self._take(await self._read(cursor, count), count)
         if self._cursor != expected:
             self._ahead.clear()
@@ -96,17 +100,18 @@ class WindowedRead(Reading):
         return bool(self._ahead)
 
     def _read_ahead(self, cursor: Cursor, used: int) -> None:
-        """Twice what the client has used, which bounds the waste if it leaves."""
-        self._ahead.append(background(self._read(cursor, min(2 * used, _MOST_AHEAD))))
+        """Twice what the client has used, which bounds the waste if it leaves. Half, if it goes stale."""
+        count = 2 * used if self._read_twice <= used // 4 else max(used // 2, self.goal.query.limit or 1)
+        self._read_twice = 0
+        self._ahead.append(background(self._read(cursor, min(count, _MOST_AHEAD))))
 
     async def _read(self, cursor: Cursor, count: int) -> _UnsentWindow:
         head, predicate, order = self._head, self._predicate, self._order
         start = PlainBookmark(self._position, self._witness, cursor)
 
         async def read(on: Connection, checks: Sequence[SnapshotCheck]) -> tuple[Window, SnapshotCheck]:
-            return await self._windows.read(on, predicate, order, cursor, count, checks[0].unsealed), checks[
-                0
-            ]
+            (seen,) = checks
+            return await self._windows.read(on, predicate, order, cursor, count, seen.unsealed), seen
 
         window, seen = await self._windows.shared.read(
             (predicate, order, head, start, count),
