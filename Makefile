@@ -3,14 +3,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 NPM_PROJECTS := tests tests/native
 
-.PHONY: demo test lint bench soak
+.PHONY: demo test lint bench soak npm-packages
 
 # Each target sets up what it needs in .venv. ARGS is passed on, as in: make demo ARGS="--port 9000"
 
 demo: .venv/with-demo
 	@exec $(BIN)/wakeline demo $(ARGS)
 
-test: .venv/with-test $(if $(shell command -v npm),$(NPM_PROJECTS:=/node_modules/.installed))
+test: .venv/with-test $(if $(shell command -v npm),npm-packages)
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/with-test .venv/with-lint tests/node_modules/.installed
@@ -25,6 +25,8 @@ bench: .venv/with-test .venv/with-bench tests/native/node_modules/.installed
 
 soak: .venv/with-test
 	$(BIN)/python -m tests.soak $(ARGS)
+
+npm-packages: $(NPM_PROJECTS:=/node_modules/.installed)
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Wakeline needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
