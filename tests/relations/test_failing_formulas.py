@@ -65,6 +65,14 @@ async def test_a_row_that_may_be_another_tenants_is_named_only_in_the_log(sql, f
     assert "The entity 3 cannot be sent" in caplog.text
 
 
+async def test_a_row_that_the_routes_computed_criteria_hide_is_not_named(sql, follow):
+    await sql.execute("update orders set note = 'x'")
+    copy = follow("number", entities=ENTITIES, criteria="line_count==1;", query={"criteria": "number==7"})
+
+    with pytest.raises(Unavailable, match="The entity 2 cannot be sent"):
+        await copy.pull()
+
+
 async def test_a_computed_scope_shields_a_tenant_as_a_column_does(sql, follow):
     await sql.execute("update orders set note = case id when 3 then 'x' else '7' end")
     copy = follow("number", entities=ENTITIES, path={"line_count": "2"}, query={"criteria": "number==7"})

@@ -87,6 +87,37 @@ async def test_a_refresh_by_a_rollup_reads_only_what_changed(follow, sql, change
     assert refresh.total < first.total / 20
 
 
+@pytest.mark.parametrize(
+    "query", [{"sort": "who"}, {"search": "ann kettle", "count": "true", "top": "0"}], ids=str
+)
+async def test_a_first_list_runs_no_subquery_for_each_entity(follow, sql, changelog, query):
+    await sql.execute("""
+        insert into orders (id, customer) select n, 'a' from generate_series(100, 3099) n;
+        insert into lines (order_id, n, product) select id, 1, 2 from orders where id >= 100;
+        insert into products select n, n from generate_series(10, 99) n;
+        analyze
+    """)
+    await changelog.cut(["orders", "lines", "products"], patient=True)
+    copy = follow(
+        "who", entities=with_computed(), search=("who", "lines.item.name"), query={"top": 5, **query}
+    )
+
+    async with buffers_read(changelog.database) as first:
+        assert await copy.poll()
+    assert first.total < 1500
+
+
+async def test_an_entity_counts_once_even_where_a_unique_index_has_been_dropped(sql, changelog):
+    await sql.execute("update lines set code = 1")
+    copy = RelatedCopy(totals_feed(changelog, ["coded.note"], {"n": "count"}, "lines"))
+    await copy.poll()
+    await sql.execute("alter table products drop constraint products_code_key; update products set code = 1")
+    drop_cache(copy.feed)
+
+    await copy.poll(token=None)
+    assert copy.rows("n") == [(4,)]
+
+
 async def test_a_formula_that_fails_beyond_the_page_fails_no_more_with_a_cache_than_without(follow, sql):
     await sql.execute("insert into orders (id, rank) select n, n from generate_series(11, 400) n")
     await sql.execute("create index on orders (rank)")

@@ -37,6 +37,12 @@ async def test_the_text_is_never_read_as_criteria_or_a_pattern(sql, searching):
     assert await found(copy, "null") == []
 
 
+async def test_a_word_that_no_text_can_hold_is_refused_without_naming_what_is_searched(searching):
+    with pytest.raises(InvalidInput, match="search holds a NUL") as error:
+        await found(searching("note"), "a\0")
+    assert error.value.details == {"parameter": "search"}
+
+
 async def test_any_value_is_searched_as_its_text_in_windows_and_changes_alike(sql, follow):
     await sql.execute("alter table lines add tags text[], add due date, add paid boolean")
     copy = follow(root="lines", search=("id", "code", "tags", "due", "paid"), query={"search": "2_1"})

@@ -76,9 +76,10 @@ ODD_VALUES = {
     "double precision": ["0.1", "0.2", "1e20", "-1e20", "-0", "0", "NaN", "Infinity"],
     "real": ["0.1", "32.38", "1e10"],
     "bigint": ["9223372036854775807", "-5", "7"],
-    "interval": ["1 day", "-1 month", "90 minutes"],
+    "interval": ["1 day", "24 hours", "-1 month", "90 minutes"],
     "money": ["1.25", "-7"],
     "citext": ["a", "A", "b"],
+    "char(3)": ["a", "bb", "ccc"],
     "timestamp": ["2026-01-01 10:00", "2026-01-01 10:00:00.000001", "infinity"],
     'text collate "C"': ["a", "B", "", "null", 'x","y'],
 }
@@ -88,7 +89,7 @@ ODD_VALUES = {
 async def test_totals_that_were_moved_read_exactly_as_new_ones(sql, track, changelog, type):
     await sql.execute(f"create extension citext; create table odd (id int primary key, a {type}, b {type})")
     await track("odd")
-    functions = {"citext": [], "timestamp": ["min", "max"], "money": ["sum", "min", "max"]}.get(
+    functions = {"char(3)": ["min", "max"], "timestamp": ["min", "max"], "money": ["sum", "min", "max"]}.get(
         type, ["min", "max"] if "text" in type else ["sum", "avg", "min", "max"]
     )
     declared = {"n": "count", **{name: {name: "b"} for name in functions}}
@@ -116,6 +117,33 @@ async def test_totals_that_were_moved_read_exactly_as_new_ones(sql, track, chang
             assert copies[0].rows("sum", "avg") == [tuple(expected)]
 
 
+@pytest.mark.parametrize(
+    ("type", "one", "other"), [("citext", "a", "A"), ("interval", "P1D", "PT24H"), ("bpchar", "a ", "a  ")]
+)
+async def test_of_equal_values_totals_show_a_spelling_that_a_row_has(sql, track, changelog, type, one, other):
+    await sql.execute(f"create extension citext; create table odd (id int primary key, a {type})")
+    await track("odd")
+    declared, entities = {"min": {"min": "a"}, "max": {"max": "a"}}, {"odd": Entity(table="odd")}
+    warm, cold = (
+        RelatedCopy(totals_feed(changelog, ["a"], declared, "odd", entities=entities)) for _ in "12"
+    )
+    ids = set()
+    for stays, leaves in (one, other), (other, one):
+        for write in (
+            f"delete from odd; insert into odd values (1, '{leaves}')",
+            f"insert into odd values (2, '{stays}')",
+            "delete from odd where id = 1",
+        ):
+            await sql.execute(write)
+            drop_cache(cold.feed)
+            await warm.poll()
+            await cold.poll()
+            assert warm.entries == cold.entries
+            ids |= warm.entries.keys()
+        assert warm.rows("a", "min", "max") == [(stays, stays, stays)]
+    assert len(ids) == 1
+
+
 async def test_scope_criteria_and_search_select_the_entities_and_bind_the_token(totals):
     copy = totals(["who"], path={"buyer.rep": "1"}, search=("lines.item.name",), query={"search": "KETT"})
     await copy.poll()
@@ -125,7 +153,8 @@ async def test_scope_criteria_and_search_select_the_entities_and_bind_the_token(
     with pytest.raises(TokenMismatch):
         await copy.ask(search="mug")
     for query, message in [
-        ({"criteria": "worth>1"}, "cannot use worth. It can use: CREATED, who"),
+        ({"criteria": "worth>1"}, "cannot use worth. It can use: who"),
+        ({"criteria": "CREATED<1"}, "cannot use CREATED. It can use: who"),
         ({"top": 1}, "Totals come whole.* Remove top"),
         ({"sort": "who"}, "Remove sort"),
     ]:

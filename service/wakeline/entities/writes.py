@@ -14,7 +14,7 @@ from wakeline.entities.plan import Action
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.statements import Found, Locked, OutOfScope, insert
 from wakeline.protocol import Refusal, StaleVersion
-from wakeline.query import FORMULA_ERRORS, Predicate, equals, failing_row
+from wakeline.query import FORMULA_ERRORS, Predicate, equals, failing_row_in
 
 _DRIFTED = "select wakeline.has_drifted($1, $2)"
 
@@ -26,7 +26,7 @@ async def get(call: EntityCall) -> Found:
             return await call.read_expected(connection, await call.scope(connection))
     except FORMULA_ERRORS as error:
         database, scope = call.collection.database, plan.scope(call.inputs)
-        raise await failing_row(database, plan.query, scope, plan.query.output) or error from None
+        raise await failing_row_in(database, plan.query, scope, scope, plan.query.output) or error from None
 
 
 async def create(call: EntityCall) -> Found:

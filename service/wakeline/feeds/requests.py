@@ -68,8 +68,8 @@ class FeedDeclaration(QueryDeclaration, frozen=True, kw_only=True):
     grouping: Grouping | None = None
 
     @property
-    def shows_ids(self) -> bool:
-        return self.grouping is None and super().shows_ids
+    def shows_entities(self) -> bool:
+        return self.grouping is None
 
     def grouped(self, grouping: Grouping) -> Self:
         """Its `output` is then what the groups are made of, so that a change to that is noticed."""

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import asyncpg
 import msgspec
-from sqlalchemy import FromClause, Select, Text, case, cast, func, select
+from sqlalchemy import Select, Text, cast, func, select
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from wakeline.changelog import Column
@@ -25,10 +25,9 @@ from wakeline.query import (
     FORMULA_ERRORS,
     LIVE,
     Property,
-    Row,
     Selection,
     Sql,
-    TableNode,
+    WideRow,
     comparable,
     failing_row,
     ordered,
@@ -85,10 +84,7 @@ class Exporter:
         except (*FORMULA_ERRORS, asyncpg.SyntaxOrAccessError) as error:
             if (await self._feed.select(query)).route is not selection.route:
                 raise Unavailable("The table has just been migrated. Send the request again.") from None
-            used = [*selection.output, *dict(selection.order)]
-            raise (
-                await failing_row(self._database, selection.route, selection.predicate, used) or error
-            ) from None
+            raise await failing_row(self._database, selection) or error from None
 
     async def _copy(self, selection: Selection, query: FeedQuery, file: IO[bytes]) -> None:
         statement, texts = _SheetQuery(selection, query).build()
@@ -128,14 +124,11 @@ class Exporter:
 
 
 class _SheetQuery:
-    """`one` relations are joined, so that Postgres can read each of their tables once."""
-
     def __init__(self, selection: Selection, query: FeedQuery) -> None:
         self._selection = selection
         self._query = query
         self._root = selection.root
-        self._source: FromClause = self._root.shape.rows.alias()
-        self._rows: dict[TableNode, Row] = {self._root: self._source}
+        self._row = WideRow(self._root, selection.uses)
         self._values: dict[Property, Sql] = {}
 
     def build(self) -> tuple[Select[Any], list[str]]:
@@ -145,9 +138,8 @@ class _SheetQuery:
             value, is_text = self._cell(name)
             cells.append(value.label(f"c{number}"))
             texts += [f"c{number}"] * is_text
-        terms = selection.terms or [(part, False) for part in self._root.property("id").parts]
-        order = [ordered(self._value(each), each.column, descending) for each, descending in terms]
-        statement = select(*cells).select_from(self._source).where(selection.matches(self._rows[self._root]))
+        order = [ordered(self._value(each), each.column, descending) for each, descending in selection.terms]
+        statement = select(*cells).select_from(self._row.source).where(selection.matches(self._row))
         if self._query.top is not None:
             statement = statement.limit(constant(self._query.top)).offset(constant(self._query.offset))
         return statement.order_by(*order), texts
@@ -159,11 +151,11 @@ class _SheetQuery:
             shown = shown.parts[0]
         if name == "VERSION":
             is_whole = not self._selection.predicate.names and self._query.top is None
-            return version_in_snapshot(node.shape, node.shape.id_of(self._rows[node]), of_all=is_whole), False
+            return version_in_snapshot(node.shape, node.shape.id_of(self._row), of_all=is_whole), False
         if shown.many:
             return _guarded_sql(self._listed(shown.source)), True
         # As a property, JSON is jsonb, which its column might not read back as it was.
-        value = self._rows[self._root].c[shown.stored.name] if shown.stored else self._value(shown)
+        value = self._row.c[shown.stored.name] if shown.stored else self._value(shown)
         if _may_be_text(shown.column):
             return _guarded_sql(value), True
         return cast(value, Text) if shown.column.kind == "boolean" else value, False
@@ -171,22 +163,11 @@ class _SheetQuery:
     def _value(self, of: Property) -> Sql:
         """The same object for a cell and for the sort, so that Postgres computes it once."""
         if of not in self._values:
-            node = of.source.node
-            row = self._row(node)
-            value = of.source.value(row)
-            is_there = row.c[node.shape.key[0].name].is_not(None)
-            self._values[of] = value if node is self._root or of.source.stored else case((is_there, value))
+            self._values[of] = of.value(self._row)
         return self._values[of]
 
-    def _row(self, node: TableNode) -> Row:
-        if node not in self._rows:
-            assert node.parent
-            related, condition = node.rows_of(self._row(node.parent), LIVE)
-            self._source, self._rows[node] = self._source.outerjoin(related, condition), related
-        return self._rows[node]
-
     def _listed(self, of: Property) -> Sql:
-        far, found = of.node.rows_from(self._rows[self._root], LIVE)
+        far, found = of.node.rows_from(self._row, LIVE)
         order = (comparable(far.c[part.name], part) for part in of.node.shape.key)
         text = func.coalesce(cast(of.value(far), Text), constant(""))
         listed = func.string_agg(text, aggregate_order_by(constant("; "), *order))

@@ -25,21 +25,23 @@ from wakeline.query.expressions import (
     fenced,
     from_stored_text,
     from_text,
+    has_spellings,
     inner,
     json_in,
     json_text,
     lookup_of,
     one_row,
+    spelling,
     stored_text,
     value_in,
 )
-from wakeline.query.failures import FORMULA_ERRORS, UnnamedRow, failing_row
+from wakeline.query.failures import FORMULA_ERRORS, UnnamedRow, failing_row, failing_row_in
 from wakeline.query.nesting import Nesting, too_many_rows
 from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
-from wakeline.query.properties import Property, operand, rollup_column
+from wakeline.query.properties import Property, extreme, operand, rollup_column
 from wakeline.query.routes import QueryResolver, RouteQuery, check_computed
-from wakeline.query.rows import LIVE, Rows, RowsAt, above, is_not_among
+from wakeline.query.rows import LIVE, Rows, RowsAt, WideRow, above, is_not_among
 from wakeline.query.selection import Selection, SortTerms, order_by, ordered
 from wakeline.query.shape import Shape
 from wakeline.query.tree import Branch, TableNode, Uses
@@ -77,6 +79,7 @@ __all__ = [
     "TableNode",
     "UnnamedRow",
     "Uses",
+    "WideRow",
     "above",
     "all_of",
     "cast_to",
@@ -86,11 +89,14 @@ __all__ = [
     "comparable",
     "digest",
     "equals",
+    "extreme",
     "failing_row",
+    "failing_row_in",
     "fenced",
     "from_stored_text",
     "from_text",
     "functions_of",
+    "has_spellings",
     "inner",
     "is_not_among",
     "json_in",
@@ -106,6 +112,7 @@ __all__ = [
     "properties_of",
     "related_binding",
     "rollup_column",
+    "spelling",
     "stored_text",
     "too_many_rows",
     "value_in",

@@ -191,6 +191,8 @@ def parse_search(text: str, limits: Limits) -> tuple[str, ...]:
     words = sorted(set(text.split()))
     if len(text.encode(errors="replace")) > limits.max_criteria_bytes:
         problem = f"is longer than {limits.max_criteria_bytes} bytes, the limit WAKELINE_MAX_CRITERIA_BYTES"
+    elif "\0" in text:
+        problem = "holds a NUL character, which no value does"
     elif len(words) > _MOST_WORDS:
         problem = f"has {len(words)} words, and the limit is {_MOST_WORDS}"
     else:

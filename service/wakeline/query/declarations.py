@@ -71,5 +71,6 @@ class QueryDeclaration(Struct, frozen=True, kw_only=True):
         return {"io:output": self.output or ()}
 
     @property
-    def shows_ids(self) -> bool:
-        return self.output is None or "id" in self.output
+    def shows_entities(self) -> bool:
+        """Else a client is to learn nothing of a single entity."""
+        return True

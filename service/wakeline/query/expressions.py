@@ -84,6 +84,16 @@ def stored_text(value: Sql, column: Column) -> Sql:
     return func.to_jsonb(value).op("#>>", return_type=Text)(constant("{}"))
 
 
+def has_spellings(column: Column) -> bool:
+    """Whether equal values may read differently, as 1.0 and 1.00 do, or `a` and `A` in citext."""
+    return column.kind in ("decimal", "other") or not column.deterministic
+
+
+def spelling(value: Sql, column: Column) -> Sql:
+    """A text that tells those apart, and casts back to the value. A cast would trim a `char(n)`."""
+    return (stored_text(value, column) if column.type == "bpchar" else cast(value, Text)).collate("C")
+
+
 def text_in(image: Sql, column: Column) -> Sql:
     if column.missing is None and not column.oversized:
         return image.op("->>", return_type=Text)(constant(column.slot))

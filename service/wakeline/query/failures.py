@@ -13,6 +13,7 @@ from wakeline.query.expressions import Sql, comparable
 from wakeline.query.predicates import Predicate
 from wakeline.query.routes import RouteQuery
 from wakeline.query.rows import LIVE
+from wakeline.query.selection import Selection
 from wakeline.query.tree import TableNode
 
 FORMULA_ERRORS = (
@@ -33,26 +34,33 @@ class UnnamedRow(Unavailable):
     named: str
 
 
-async def failing_row(
-    database: Database, route: RouteQuery, predicate: Predicate, shown: Iterable[str]
-) -> Unavailable | None:
-    """After one of `FORMULA_ERRORS` in a read of the names `shown`, among the rows that `predicate` selects.
+async def failing_row(database: Database, selection: Selection) -> Unavailable | None:
+    """After one of `FORMULA_ERRORS` in a read of the selection.
 
     `None` means that no such row fails now: the error had another cause, or the row has been mended.
     """
-    root = route.root
-    names = [name for name in dict.fromkeys((*predicate.names, *shown)) if root.property(name).can_fail]
-    if not names:
+    shown = [*dict(selection.order), *selection.output]
+    return await failing_row_in(database, selection.route, selection.scope, selection.predicate, shown)
+
+
+async def failing_row_in(
+    database: Database, route: RouteQuery, scope: Predicate, predicate: Predicate, shown: Iterable[str]
+) -> Unavailable | None:
+    """`predicate` selects among the rows of `scope`, and the names `shown` are read of what it selects."""
+    root, guards = route.root, dict[str, Predicate | None]()
+    for names, guard in (scope.names, None), (predicate.names, scope), (shown, predicate):
+        guards |= {name: guard for name in names if root.property(name).can_fail and name not in guards}
+    if not guards:
         return None
-    async with database.snapshot(*(node.shape.table.quoted for node in root.uses(names))) as connection:
-        for name in names:
-            if found := await _first_failure(connection, root, predicate, name):
-                return _named(route, predicate, name, *found)
+    async with database.snapshot(*(node.shape.table.quoted for node in root.uses(guards))) as connection:
+        for name, guard in guards.items():
+            if found := await _first_failure(connection, root, predicate, name, guard):
+                return _named(route, name, *found, is_guarded=guard is not None)
     return None
 
 
 async def _first_failure(
-    connection: Connection, root: TableNode, predicate: Predicate, name: str
+    connection: Connection, root: TableNode, predicate: Predicate, name: str, guard: Predicate | None
 ) -> tuple[str, asyncpg.PostgresError] | None:
     """It halves the rows again and again, and so computes each about twice."""
     shape, table = root.shape, root.shape.rows.alias()
@@ -60,8 +68,8 @@ async def _first_failure(
     key = (comparable(table.c[column.name], column) for column in shape.key)
     some = rows.order_by(*key).offset(bindparam("skip")).limit(bindparam("most")).subquery()
     value = _computed(root, name, some)
-    if name not in predicate.names:
-        value = case((predicate.on_row(some), value))
+    if guard:
+        value = case((guard.on_row(some), value))
     computing = Statement(select(func.count(value)).select_from(some))
 
     async def error_in(skip: int, most: int) -> asyncpg.PostgresError | None:
@@ -96,7 +104,7 @@ def _computed(root: TableNode, name: str, row: FromClause) -> Sql:
 
 
 def _named(
-    route: RouteQuery, predicate: Predicate, name: str, id: str, error: asyncpg.PostgresError
+    route: RouteQuery, name: str, id: str, error: asyncpg.PostgresError, *, is_guarded: bool
 ) -> Unavailable:
     # Postgres's own message may quote a value that the route does not show.
     cause = re.sub("(?<=.)(?=[A-Z])", " ", type(error).__name__.removesuffix("Error")).lower()
@@ -104,10 +112,10 @@ def _named(
     remedy = "Mend the row, or have the formula allow for it, as with nullif or case."
     named = f"The entity {id} {problem} {remedy}"
     # Where the scope itself is computed, the search has also been through other callers' rows.
-    is_in_scope = name not in predicate.names or not any(
+    is_in_scope = is_guarded or not any(
         route.root.property(each).can_fail for each in route.declaration.variables
     )
-    if is_in_scope and route.declaration.shows_ids:
+    if is_in_scope and route.declaration.shows_entities and "id" in route.output:
         return Unavailable(named, details={"id": id, "property": name})
     logger.warning("In %s: %s", route.shape.table.name, named)
     unnamed = UnnamedRow(f"An entity {problem} The server's log names it.", details={"property": name})

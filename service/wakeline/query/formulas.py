@@ -144,7 +144,8 @@ async def _judged(connection: Connection, schema: str, question: Question) -> Ju
     if foreign := await connection.fetchval(_NOT_BUILT_IN, index):
         return Objection(
             f"it uses the {foreign}, which is not built into Postgres, and so could change with no write. "
-            "Write it out with built-in functions, or store its result in a generated column."
+            "Use built-in functions, after a cast such as email::text if the value is a citext, "
+            "or store the result in a generated column."
         )
     await connection.fetch(f"create table {result} as select ({formula}) as value from {table} with no data")
     used: list[int] = await connection.fetchval(_USED_INPUTS, index)

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from itertools import compress, count
-from operator import not_
+from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import asyncpg
@@ -43,7 +42,7 @@ from wakeline.query.criteria import (
 )
 from wakeline.query.expressions import Row, Sql, cast_to, fenced, from_text, inner, one_row
 from wakeline.query.properties import Id, Moment, Property, Version
-from wakeline.query.rows import LIVE, ImageRow, Rows
+from wakeline.query.rows import LIVE, ImageRow, Rows, WideRow
 
 if TYPE_CHECKING:
     from wakeline.query.tree import TableNode
@@ -182,15 +181,30 @@ class Predicate:
         return _on_key(criteria, keys, lambda n, operator, text: test(of.parts[n], operator, (text,)))
 
     def _group(self, terms: Sequence[Criteria], row: Row, rows: Rows) -> Sql:
-        at = {self._node: row}
-        is_own = [all(test.of.node is self._node for test in _tests(term)) for term in terms]
-        own = self._condition(AllOf(tuple(compress(terms, is_own))), at, rows)
-        joined = AllOf(tuple(compress(terms, map(not_, is_own))))
+        at = row.rows if isinstance(row, WideRow) else {self._node: row}
+        at_hand = [term for term in terms if not self._relations(term, at)]
+        joined = [term for term in terms if self._relations(term, at)]
+        found = []
+        if len(joined) == 1 and isinstance(joined[0], AnyOf):
+            # As in a search. One join of several relations would multiply their rows, for each entity.
+            alike: defaultdict[frozenset[TableNode], list[Criteria]] = defaultdict(list)
+            for term in joined[0].terms:
+                alike[frozenset(self._relations(term, at))].append(term)
+            found.append(or_(*(self._exists(AnyOf(tuple(each)), at, rows) for each in alike.values())))
+        elif joined:
+            found.append(self._exists(AllOf(tuple(joined)), at, rows))
+        return and_(self._condition(AllOf(tuple(at_hand)), at, rows), *found)
+
+    def _relations(self, criteria: Criteria, at: Mapping[TableNode, Row]) -> list[TableNode]:
+        """Those that must be joined to the rows `at` hand, parents first."""
+        steps = (step for test in _tests(criteria) for step in test.of.node.lineage(self._node))
+        return [step for step in dict.fromkeys(steps) if step not in at]
+
+    def _exists(self, joined: Criteria, at_hand: Mapping[TableNode, Row], rows: Rows) -> Sql:
+        at = dict(at_hand)
         source: FromClause | None = None
         conditions = []
-        for node in dict.fromkeys(
-            step for test in _tests(joined) for step in test.of.node.lineage(self._node)
-        ):
+        for node in self._relations(joined, at_hand):
             assert node.parent
             related, condition = node.rows_of(at[node.parent], rows)
             at[node] = related
@@ -200,10 +214,10 @@ class Predicate:
             else:
                 source = (one_row() if source is None else source).outerjoin(related, condition)
         if source is None:
-            return own
+            return self._condition(joined, at, rows)
         found = inner(constant(1)).select_from(source).where(*conditions, self._condition(joined, at, rows))
         # With OFFSET, Postgres computes a formula for this row's related rows only, and not for all at once.
-        return and_(own, (found.offset(constant(0)) if _can_fail(joined) else found).exists())
+        return (found.offset(constant(0)) if _can_fail(joined) else found).exists()
 
     def _condition(self, criteria: Criteria, at: Mapping[TableNode, Row], rows: Rows) -> Sql:
         """`at` has a row for each table that it reads."""
@@ -220,10 +234,7 @@ class Predicate:
         return inner(self._sql(criteria, values)).select_from(once).scalar_subquery()
 
     def _value(self, of: Property, row: Row, rows: Rows) -> Sql:
-        if of.node is self._node or not of.can_fail:
-            return of.value(row, rows)
-        # Where the left join found no row, even a count is NULL.
-        return case((row.c[of.node.shape.key[0].name].is_not(None), of.value(row, rows)))
+        return of.value(row, rows) if of.node is self._node else of.outer_value(row, rows)
 
     def _sql(self, criteria: Criteria, values: Mapping[Property, Sql]) -> Sql:
         if not isinstance(criteria, Comparison):

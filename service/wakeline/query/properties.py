@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
-from sqlalchemy import FromClause, Select, Text, cast, func
+from sqlalchemy import FromClause, Function, Select, case, func
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from wakeline.changelog import Column, Kind
@@ -26,11 +26,13 @@ from wakeline.query.expressions import (
     cast_to,
     comparable,
     epoch_milliseconds,
+    has_spellings,
     is_json,
     json_text,
+    spelling,
 )
 from wakeline.query.formulas import Judgement
-from wakeline.query.rows import LIVE, Rows
+from wakeline.query.rows import LIVE, Rows, WideRow
 
 if TYPE_CHECKING:
     from wakeline.query.tree import TableNode
@@ -73,6 +75,11 @@ class Property:
     def stamps(self) -> list[str]:
         """They stand for its values in a token. They outlive a rename, and not a rewrite (G8, G9)."""
         return [self.column.stamp] if self.column.stamp else [part.column.stamp for part in self.parts]
+
+    def outer_value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        """Of a row that a left join may not have found. Then even a count is NULL."""
+        value, is_there = self.value(row, rows), row.c[self.node.shape.key[0].name].is_not(None)
+        return value if self.stored else case((is_there, value))
 
     def as_json(self, row: Row, rows: Rows = LIVE) -> Sql:
         return json_text(self.value(row, rows), self.column)
@@ -168,6 +175,11 @@ class Lookup(OfRelatedRows):
         self.many = any(step.many for step in steps)
         self.can_fail = of.can_fail or any(step.predicate.can_fail for step in steps)
 
+    def value(self, row: Row, rows: Rows = LIVE) -> Sql:
+        if isinstance(row, WideRow) and self.of.node in row.rows:
+            return self.of.outer_value(row.rows[self.of.node])
+        return super().value(row, rows)
+
     def over(self, far: Row, rows: Rows) -> Sql:
         return self.of.value(far, rows)
 
@@ -194,18 +206,16 @@ class Rollup(OfRelatedRows):
         return cast_to(self._aggregate(self.of.value(far, rows)), self.column.type)
 
     def _aggregate(self, value: Sql) -> Sql:
-        """Rows come in one order from a table and in another from the changelog, and both must agree.
-
-        A sum of floats depends on the order, and so does which of 1.0 and 1.00 is the least.
-        """
+        """Rows come in one order from a table and in another from the changelog, and both must agree."""
         function, of = self.function, self.of.column
         if function == "count":
             return func.count() if isinstance(self.of, Id) else func.count(value)
-        if function in ("sum", "avg") and of.kind == "float":
-            value = aggregate_order_by(value, value)
-        elif function in ("min", "max") and (of.kind in ("decimal", "other") or not of.deterministic):
-            value = aggregate_order_by(value, cast(value, Text).collate("C"))
-        result: Sql = getattr(func, function)(value)
+        if function in ("min", "max"):
+            return extreme(function, value, of)
+        # A sum of floats depends on their order.
+        result: Sql = getattr(func, function)(
+            aggregate_order_by(value, value) if of.kind == "float" else value
+        )
         return func.coalesce(result, constant("0")) if function == "sum" else result
 
 
@@ -258,6 +268,11 @@ def operand(of: Property) -> Property:
     if isinstance(of, Version):
         raise SetupError("VERSION counts writes, and nothing can be computed from it. Use a column.")
     return of.parts[0] if isinstance(of, Id) and len(of.parts) == 1 else of
+
+
+def extreme(function: str, value: Sql, of: Column) -> Function[Any]:
+    """`min` or `max`. Which of 1.0 and 1.00 that is must not depend on the order of the rows."""
+    return Function(function, aggregate_order_by(value, spelling(value, of)) if has_spellings(of) else value)
 
 
 def _read(value: Sql, column: Column) -> Sql:

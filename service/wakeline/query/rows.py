@@ -71,6 +71,29 @@ class LiveRows:
 LIVE = LiveRows()
 
 
+class WideRow:
+    """Each row of a live table, with the rows that it names by their keys joined to it.
+
+    For a read of many entities. Postgres can hash a join, where it would run a lookup's subquery for each
+    row, and it drops the joins that nothing reads.
+    """
+
+    def __init__(self, root: TableNode, uses: Uses) -> None:
+        self.source: FromClause = root.shape.rows.alias()
+        self.c = self.source.c
+        self.rows: dict[TableNode, Row] = {root: self}
+        for node in uses:
+            if node.parent and node.parent in self.rows and _can_be_joined(node):
+                related, condition = node.rows_of(self.rows[node.parent], LIVE)
+                self.source, self.rows[node] = self.source.outerjoin(related, condition), related
+
+
+def _can_be_joined(node: TableNode) -> bool:
+    """A second row would count an entity twice, and any unique index but the key's can be dropped unseen."""
+    compared_exactly = {far.name for near, far in node.by if near.deterministic}
+    return not node.many and compared_exactly >= set(node.shape.table.key) and not node.predicate.can_fail
+
+
 class ImageRow:
     """One of the changelog's images, read as a row of its table."""
 

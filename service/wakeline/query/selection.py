@@ -158,12 +158,12 @@ class Selection:
         return order
 
     def _require_selectors(self, names: set[str], parameter: str) -> None:
-        moments = self.root.shape.moments.keys()
-        if "CREATED" in names - moments:
-            raise _refused(
-                parameter, f"{parameter} cannot use CREATED, because the manifest names no entity.created."
-            )
-        allowed = {*self.route.selectors, *({"CREATED"} & moments)}
+        allowed = set(self.route.selectors)
+        if self.route.declaration.shows_entities:  # By its time, totals could be narrowed to one entity.
+            allowed |= {"CREATED"} & self.root.shape.moments.keys()
+            if "CREATED" in names - allowed:
+                reason = "because the manifest names no entity.created"
+                raise _refused(parameter, f"{parameter} cannot use CREATED, {reason}.")
         allowed = {name for name in allowed if self.root.find(name)[1] != "VERSION"}
         if refused := names - allowed:
             usable = ", ".join(sorted(allowed)) or "nothing"

@@ -10,11 +10,12 @@ So totals that were moved from another cut read exactly as those that are read a
 Only when a minimum or a maximum leaves must its group be read anew.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from sqlalchemy import (
     FromClause,
+    Function,
     Select,
     SelectBase,
     Text,
@@ -30,7 +31,7 @@ from sqlalchemy import (
     true,
     union_all,
 )
-from sqlalchemy.dialects.postgresql import aggregate_order_by, array
+from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column
 from wakeline.database import constant
@@ -43,9 +44,12 @@ from wakeline.query import (
     Sql,
     cast_to,
     collated,
+    extreme,
+    has_spellings,
     json_text,
     operand,
     rollup_column,
+    spelling,
 )
 
 _KEPT, _OLD, _NEW = map(constant, range(3))
@@ -171,33 +175,30 @@ class _Extreme(_OfValues):
     def __init__(self, number: int, function: str, of: Property) -> None:
         super().__init__(number, function, of)
         self.types[self.value] = of.column
-        self._aggregate: Callable[[Any], Any] = getattr(func, function)
-        self._best = func.least if function == "min" else func.greatest
 
     def from_rows(self, value: Sql) -> dict[str, Sql]:
-        return super().from_rows(value) | {self.value: self._aggregate(value)}
+        # Numbers of one class have one spelling, and need no sort.
+        best = getattr(func, self.function)(value) if self.keys else self._best(value)
+        return super().from_rows(value) | {self.value: best}
 
     def from_sides(self, cell: Any) -> dict[str, Sql]:
-        kept, new = self._on(_KEPT, cell), self._on(_NEW, cell)
-        return super().from_sides(cell) | {
-            self.value: case((self._some_stay(cell), self._best(kept, new)), else_=new)
-        }
+        best = case((self._some_stay(cell), self._on(cell, _KEPT, _NEW)), else_=self._on(cell, _NEW))
+        return super().from_sides(cell) | {self.value: best}
 
     def is_lost(self, cell: Any) -> Sql:
         """The extreme has left, others stay, and none that came is as extreme."""
-        kept, old, new = (self._on(side, cell) for side in (_KEPT, _OLD, _NEW))
-        return and_(old == kept, self._some_stay(cell), self._best(kept, new).is_distinct_from(new))
+        best, new = (spelling(self._on(cell, *sides), self.column) for sides in ((_KEPT, _NEW), (_NEW,)))
+        has_left = self._on(cell, _OLD) == self._on(cell, _KEPT)
+        return and_(has_left, self._some_stay(cell), best.is_distinct_from(new))
 
     def result(self, cell: Any) -> Sql:
-        value = cell[self.value]
-        # Of equal values, such as 1.0 and 1.00, Postgres keeps the last.
-        return self._json(
-            self._aggregate(aggregate_order_by(value, cell[self.class_]) if self.keys else value)
-        )
+        return self._json(self._best(cell[self.value]))
 
-    def _on(self, side: Sql, cell: Any) -> Sql:
-        extreme: Sql = self._aggregate(cell[self.value]).filter(cell.side == side)
-        return extreme
+    def _best(self, value: Sql) -> Function[Any]:
+        return extreme(self.function, value, self.column)
+
+    def _on(self, cell: Any, *sides: Sql) -> Sql:
+        return self._best(cell[self.value]).filter(cell.side.in_(sides))
 
     def _some_stay(self, cell: Any) -> Sql:
         return _net(cell, case((cell.side != _NEW, cell[self.count]))) > constant(0)
@@ -218,7 +219,7 @@ class _Cells:
                 )
         self._keys: _Types = {name: group.column for name, group in self._groups.items()}
         self._keys |= {
-            f"{name}_text": "text" for name, each in self._groups.items() if _has_spellings(each.column)
+            f"{name}_text": "text" for name, each in self._groups.items() if has_spellings(each.column)
         }
         self.types: _Types = {"entities": "bigint"}
         for each in self._totals:
@@ -238,7 +239,7 @@ class _Cells:
         value: dict[Property | None, Sql] = dict(zip([None, *used], rows.c, strict=True))
         columns: dict[str, Sql] = {"entities": func.count()}
         for name, group in self._groups.items():
-            columns |= {name: value[group], f"{name}_text": cast(value[group], Text).collate("C")}
+            columns |= {name: value[group], f"{name}_text": spelling(value[group], group.column)}
         for each in self._totals:
             columns |= each.from_rows(value[each.of])
         return self._grouped(columns).select_from(rows)
@@ -263,8 +264,8 @@ class _Cells:
         source, most = stored.alias(), cast_to(bindparam("most"), "bigint")
         cell, identity, shown = source.c, list[Sql](), list[Sql]()
         for name, group in self._groups.items():
-            spelling = cell.get(f"{name}_text")
-            value = cell[name] if spelling is None else typed(func.min(spelling), group.column)
+            text = cell.get(f"{name}_text")
+            value = cell[name] if text is None else typed(func.min(text), group.column)
             identity.append(_json(_one_spelling(value, group.column), group.column))
             shown.append(_json(value, group.column))
         texts = [func.concat_ws(constant(","), constant(""), *identity), *shown]
@@ -275,7 +276,7 @@ class _Cells:
         first = (
             groups.select_from(source).group_by(*keys).order_by(*(key.asc().nulls_first() for key in keys))
         )
-        as_texts = array([cast(each, Text).collate("C") for each in stored.c])
+        as_texts = array([self._text(name, stored.c[name]) for name in self.types])
         return select(
             select(cast(func.json_agg(as_texts), Text)).scalar_subquery().label("cells"),
             cast(func.json_agg(first.limit(most + constant(1)).subquery().c.texts), Text).label("groups"),
@@ -286,6 +287,10 @@ class _Cells:
         return cells.group_by(*(columns[name] for name in self._keys)).having(
             columns["entities"] > constant(0)
         )
+
+    def _text(self, name: str, value: Sql) -> Sql:
+        kind = self.types[name]
+        return cast(value, Text).collate("C") if isinstance(kind, str) else spelling(value, kind)
 
     def _typed(self, name: str, value: Sql) -> Sql:
         kind = self.types[name]
@@ -298,14 +303,14 @@ def _net(cell: Any, value: Sql) -> Sql:
     return func.sum(case((cell.side == _OLD, -value), else_=value))
 
 
-def _has_spellings(column: Column) -> bool:
-    return column.kind in ("decimal", "other") or not column.deterministic
-
-
 def _one_spelling(value: Sql, column: Column) -> Sql:
     """An equal value, so that a group keeps its id when another spelling joins it."""
     if column.kind == "decimal":
         return func.trim_scale(value)
+    if column.type == "interval":
+        return func.justify_interval(value)
+    if column.type == "bpchar":
+        value = cast_to(cast(value, Text), column.type)
     if column.type.endswith("citext") or not column.deterministic:
         lower = cast_to(func.lower(cast(value, Text)), column.type)
         return case((lower == value, lower), else_=value)

@@ -30,11 +30,13 @@ from wakeline.feeds.related.spans import Span
 from wakeline.query import (
     LIVE,
     Property,
+    Row,
     Rows,
     RowsAt,
     Selection,
     Sql,
     Uses,
+    WideRow,
     cast_to,
     chain,
     collated,
@@ -50,7 +52,7 @@ class Matching(NamedTuple):
     """Some of the entities that match. `query` has one `row` for each, whose related rows are in `rows`."""
 
     query: Select[Any]
-    row: FromClause
+    row: Row
     rows: Rows
 
     @classmethod
@@ -62,11 +64,10 @@ class Matching(NamedTuple):
         )
 
     @classmethod
-    def live_except(cls, selection: Selection, ids: FromClause) -> Self:
-        shape = selection.root.shape
-        row = shape.rows.alias()
-        query = select(constant(1)).select_from(row).where(selection.matches(row))
-        return cls(query.where(is_not_among(shape.id_of(row), ids)), row, LIVE)
+    def live_except(cls, selection: Selection, ids: FromClause, uses: Uses) -> Self:
+        row = WideRow(selection.root, uses)
+        query = select(constant(1)).select_from(row.source).where(selection.matches(row))
+        return cls(query.where(is_not_among(selection.root.shape.id_of(row), ids)), row, LIVE)
 
     @classmethod
     def all(cls, selection: Selection, uses: Uses, *, by_tenant: bool = False) -> list[Self]:
@@ -75,7 +76,7 @@ class Matching(NamedTuple):
         touched = _touched(selection, rows, uses, by_tenant)
         return [
             cls.among(selection, touched, rows),
-            *([] if by_tenant else [cls.live_except(selection, touched)]),
+            *([] if by_tenant else [cls.live_except(selection, touched, uses)]),
         ]
 
     def value(self, of: Property) -> Sql:

@@ -80,9 +80,7 @@ class RelatedReads:
             raise await self._cause_of(error, span) from error
 
     async def _cause_of(self, error: Exception, span: Span) -> Rejection:
-        selection, database = span.selection, self.snapshots.changelog.database
-        shown = [*dict(selection.order), *selection.output]
-        if named := await failing_row(database, selection.route, selection.predicate, shown):
+        if named := await failing_row(self.snapshots.changelog.database, span.selection):
             return named
         logger.warning("A feed's statement failed, on no row that is there now.", exc_info=error)
         if span.old or span.new != span.now:
