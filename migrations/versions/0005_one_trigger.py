@@ -56,6 +56,7 @@ def upgrade() -> None:
         "servers",
         sa.Column("id", sa.Uuid, primary_key=True),
         sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("asked_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("serves", JSONB, nullable=False),
         sa.Column("refused", JSONB, nullable=False, server_default="{}"),
         schema="wakeline",

@@ -89,6 +89,20 @@ async def test_a_deploy_that_is_given_up_leaves_no_client_waiting(serve, sql, en
     assert (await ask(old))[0] == 200
 
 
+async def test_a_newer_server_that_no_request_reaches_any_more_loses_its_say(serve, monkeypatch):
+    """As when a load balancer is switched back, and the new servers are left running."""
+    old = await serve(OLD)
+    new = await serve(NEW)
+    _, token = await ask(new)
+    assert await ask(old, token) == (503, None)
+    monkeypatch.setattr(deployment, "_UNREACHED_SECONDS", 1e-9)
+
+    await ask(new, token)
+    await new.service.runtime.deployment._beat()
+    assert await ask(old, token) == (503, None)
+    assert await ask(old, token) == (410, "manifest")
+
+
 async def test_a_410_tells_a_claim_from_a_migration_and_the_metrics_count_each(serve, sql):
     await sql.execute("insert into orders (id) values (1)")
     server = await serve(OLD)

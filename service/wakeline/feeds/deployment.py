@@ -3,7 +3,8 @@
 A token names the *definition* of the route that issued it. If each server refused the other's tokens, a
 client would read everything again at each request. So of two definitions that are being served, the one
 that began later wins: its servers answer 410, and the other's answer 503, which has the client try again.
-Once a definition is no longer served it has no say, so a rollback needs nothing of its own.
+Once a definition is no longer served it has no say, so a rollback needs nothing of its own. Nor has it a say
+once its servers turn out to get no requests, as when a load balancer was switched back.
 
 A client that got the 410 must not start again on an old server, where it would earn another. So for a
 while after it, those answer 503 to a first read too.
@@ -30,6 +31,7 @@ Table(
     metadata,
     Column("id", Uuid, primary_key=True),
     Column("seen_at", DateTime(timezone=True), nullable=False),
+    Column("asked_at", DateTime(timezone=True), nullable=False),
     # By definition, in seconds since 1970: since when it has been served, and when a token of it was refused.
     Column("serves", JSONB, nullable=False),
     Column("refused", JSONB, nullable=False, server_default="{}"),
@@ -38,6 +40,7 @@ Table(
 _BEAT_SECONDS = 5
 _GONE_SECONDS = 15
 _REFUSED_SECONDS = 30
+_UNREACHED_SECONDS = 60
 _PATIENCE_SECONDS = 2
 _FAILURES = (Rejection, SetupError, asyncpg.PostgresError, TimeoutError)
 
@@ -53,10 +56,14 @@ _BEAT = f"""
         delete from wakeline.servers
         where id in (select id from wakeline.servers where not {_LIVE} and id <> $2 for update skip locked)
     )
-    insert into wakeline.servers (id, seen_at, serves) values ($2, now(), $3::text::jsonb)
-    on conflict (id) do update set seen_at = now()
+    insert into wakeline.servers (id, seen_at, serves, asked_at)
+    values ($2, now(), $3::text::jsonb, now() - make_interval(secs => $4))
+    on conflict (id) do update set seen_at = now(), asked_at = excluded.asked_at
 """
-_IS_NEWER = f"select min((serves ->> $2)::float8) > $3 from wakeline.servers where {_LIVE}"
+_IDLE_IF_NEWER = f"""
+    select extract(epoch from now() - max(asked_at))::float8 from wakeline.servers
+    where {_LIVE} and serves ? $2 having min((serves ->> $2)::float8) > $3
+"""
 _REFUSE = (
     f"update wakeline.servers set refused = refused || jsonb_build_object($2::text, {_NOW}) where id = $1"
 )
@@ -74,10 +81,16 @@ class Deployment:
         self._definitions: set[str] = set()
         self._since: dict[str, float] = {}
         self._refused_at: dict[str, float] = {}
+        self._asked_at = time.monotonic()
+        self._deferred_at: dict[str, float] = {}
+        """By newer definition: since when clients have been sent there, with no sign that any arrived."""
         self._beating: asyncio.Task[NoReturn] | None = None
 
     def add(self, definition: bytes) -> None:
         self._definitions.add(definition.hex())
+
+    def note_request(self) -> None:
+        self._asked_at = time.monotonic()
 
     async def announce(self, exits: AsyncExitStack) -> None:
         """Tells the other servers what this one serves, until `exits` is closed. The database may be away."""
@@ -90,11 +103,15 @@ class Deployment:
         """Raises `Unavailable` where the token is of a newer definition."""
         if (since := self._since.get(ours.hex())) is None:
             return
-        if await self._ask(_IS_NEWER, _GONE_SECONDS, theirs.hex(), since):
-            raise _superseded()
-        if time.monotonic() > self._refused_at.get(theirs.hex(), -inf) + _BEAT_SECONDS:
-            await self._ask(_REFUSE, self._id, theirs.hex())
-            self._refused_at[theirs.hex()] = time.monotonic()
+        other, now = theirs.hex(), time.monotonic()
+        if (idle := await self._ask(_IDLE_IF_NEWER, _GONE_SECONDS, other, since)) is not None:
+            if self._deferred_at.get(other, -inf) < now - idle:
+                self._deferred_at[other] = now
+            if now - self._deferred_at[other] < _UNREACHED_SECONDS:
+                raise _superseded()
+        if now > self._refused_at.get(other, -inf) + _BEAT_SECONDS:
+            await self._ask(_REFUSE, self._id, other)
+            self._refused_at[other] = now
 
     async def before_first_read(self, ours: bytes) -> None:
         """Raises `Unavailable` where a newer server would refuse the token."""
@@ -120,7 +137,8 @@ class Deployment:
                 since = self._since or msgspec.json.decode(
                     await self._ask(_SINCE, _GONE_SECONDS, [*self._definitions])
                 )
-                await self._ask(_BEAT, _GONE_SECONDS, self._id, msgspec.json.encode(since).decode())
+                idle = time.monotonic() - self._asked_at
+                await self._ask(_BEAT, _GONE_SECONDS, self._id, msgspec.json.encode(since).decode(), idle)
                 self._since = since
 
     async def _ask(self, query: str, *arguments: object) -> Any:

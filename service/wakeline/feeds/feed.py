@@ -100,6 +100,7 @@ class Feed:
         return selection
 
     def query(self, request: FeedRequest) -> FeedQuery:
+        self._deployment.note_request()
         if self._latest is None or self._latest[0] != request:
             self._latest = request, read_query(request, self.declaration, self._limits)
         return self._latest[1]
