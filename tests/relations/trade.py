@@ -6,7 +6,7 @@ from tests.support.administration import psql
 from tests.support.feeds import Copy
 from wakeline.admin import track
 from wakeline.database import Database
-from wakeline.feeds import Feed, FeedDeclaration, FeedRequest, Grouping, LimitRange
+from wakeline.feeds import FeedDeclaration, FeedReader, FeedRequest, Grouping, LimitRange
 from wakeline.protocol import Limits
 from wakeline.query import Entity, Relation
 
@@ -79,12 +79,12 @@ async def install_trade(url):
 def related_feed(changelog, output, root="orders", *, entities=ENTITIES, limits=None, **declared):
     declared = {"limit": LimitRange(100, 1, 5000), **declared}
     declaration = FeedDeclaration(entity=entities[root], entities=entities, output=tuple(output), **declared)
-    return Feed(declaration, changelog, limits or Limits())
+    return FeedReader(declaration, changelog, limits or Limits())
 
 
 def totals_feed(changelog, group, totals, root="orders", *, entities=ENTITIES, limits=None, **declared):
     declaration = FeedDeclaration(entity=entities[root], entities=entities, **declared)
-    return Feed(declaration.grouped(Grouping.of(group, totals)), changelog, limits or Limits())
+    return FeedReader(declaration.grouped(Grouping.of(group, totals)), changelog, limits or Limits())
 
 
 def drop_cache(feed):

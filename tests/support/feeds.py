@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from wakeline.feeds import Feed, FeedDeclaration, FeedRequest, LimitRange
+from wakeline.feeds import FeedDeclaration, FeedReader, FeedRequest, LimitRange
 from wakeline.protocol import Limits, TokenExpired
 from wakeline.query import Entity
 
@@ -22,7 +22,7 @@ def make_feed(changelog, table="orders", *, created=None, properties=(), limit=(
         limit=limit and LimitRange(*limit),
         **declared,
     )
-    return Feed(declaration, changelog, Limits())
+    return FeedReader(declaration, changelog, Limits())
 
 
 class Copy:

@@ -1,7 +1,7 @@
 """Feeds: a first read of a collection, and then what changed. `feed.py` is the way in."""
 
 from wakeline.feeds.deployment import Deployment
-from wakeline.feeds.feed import Feed
+from wakeline.feeds.feed import FeedReader
 from wakeline.feeds.plain.windows import version_in_snapshot
 from wakeline.feeds.related import entry_columns
 from wakeline.feeds.replies import FeedReply, Page
@@ -19,9 +19,9 @@ from wakeline.feeds.several import Member, take_cut
 __all__ = [
     "PARAMETERS",
     "Deployment",
-    "Feed",
     "FeedDeclaration",
     "FeedQuery",
+    "FeedReader",
     "FeedReply",
     "FeedRequest",
     "Grouping",

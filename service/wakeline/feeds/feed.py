@@ -36,7 +36,7 @@ _STALL_SECONDS = 600
 _NEEDED = {"id": "tell which entity an entry is", "VERSION": "tell an older state from a newer"}
 
 
-class Feed:
+class FeedReader:
     def __init__(
         self,
         declaration: FeedDeclaration,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wakeline.changelog import Changelog, Column, Cut
-from wakeline.feeds.feed import Feed
+from wakeline.feeds.feed import FeedReader
 from wakeline.feeds.replies import FeedReply
 from wakeline.feeds.requests import FeedQuery
 from wakeline.protocol import Rejection, SetupError
@@ -17,7 +17,7 @@ from wakeline.protocol import Rejection, SetupError
 class Member:
     """One feed among them. It is read when its turn comes, so that one page is in memory at a time (G11)."""
 
-    feed: Feed
+    feed: FeedReader
     query: FeedQuery
     token: str | None
     cut: Cut | None = None

@@ -1,4 +1,4 @@
-"""What `Feed` asks of an algorithm: to lead from one bookmark to the next, a step at a time."""
+"""What `FeedReader` asks of an algorithm: to lead from one bookmark to the next, a step at a time."""
 
 import asyncio
 from abc import ABC, abstractmethod

@@ -18,7 +18,7 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from wakeline.changelog import Column
 from wakeline.database import Database, constant, with_databases_money, with_values
-from wakeline.feeds import Feed, FeedQuery, FeedRequest, entry_columns, version_in_snapshot
+from wakeline.feeds import FeedQuery, FeedReader, FeedRequest, entry_columns, version_in_snapshot
 from wakeline.imports.sheets import GUARDS, TEXT_KINDS, guarded
 from wakeline.protocol import InvalidInput, Unavailable
 from wakeline.query import (
@@ -52,7 +52,7 @@ def check_export(parameters: Mapping[str, str]) -> None:
 class Exporter:
     """For one feed."""
 
-    def __init__(self, feed: Feed, database: Database) -> None:
+    def __init__(self, feed: FeedReader, database: Database) -> None:
         self._feed = feed
         self._database = database
         self._turns = asyncio.Semaphore(_AT_ONCE)

@@ -13,7 +13,7 @@ import asyncpg
 from wakeline.app import Settings, assembled_service, site_of
 from wakeline.changelog import Column
 from wakeline.database import Database
-from wakeline.feeds import Feed, FeedRequest
+from wakeline.feeds import FeedReader, FeedRequest
 from wakeline.http import FeedEndpoint, InheritedEndpoint, Runtime
 from wakeline.manifest import Manifest, Route
 from wakeline.protocol import InvalidInput, Rejection, SetupError, TokenExpired
@@ -41,7 +41,7 @@ class ServedRoute:
     """Why it answers 503."""
     query: RouteQuery | None = None
     """Unless it runs the user's own operation."""
-    feed: Feed | None = None
+    feed: FeedReader | None = None
     inputs: Mapping[str, Column] = field(default_factory=dict)
     required: tuple[str, ...] = ()
     unfilled: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from wakeline.calls import InheritedRoute
-from wakeline.feeds import Feed, FeedDeclaration, FeedReply, FeedRequest, Grouping, LimitRange, Member
+from wakeline.feeds import FeedDeclaration, FeedReader, FeedReply, FeedRequest, Grouping, LimitRange, Member
 from wakeline.http.endpoints.base import Endpoint, Runtime, begun
 from wakeline.http.replies import ByteStream, Checkpoint, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
@@ -33,7 +33,7 @@ class FeedEndpoint(Endpoint):
         self._counters = runtime.counters
         self._checks = InheritedRoute(route, runtime.runner)
         try:
-            self.feed = Feed(_declaration(route), runtime.changelog, runtime.limits, runtime.deployment)
+            self.feed = FeedReader(_declaration(route), runtime.changelog, runtime.limits, runtime.deployment)
         except SetupError as error:
             raise _located(route, error) from None
         self._exporter = Exporter(self.feed, runtime.changelog.database)

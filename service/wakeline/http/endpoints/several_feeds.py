@@ -10,7 +10,7 @@ from msgspec.json import encode
 
 from wakeline.calls import stored_keys
 from wakeline.changelog import Cut
-from wakeline.feeds import Feed, Member, read_wait, take_cut
+from wakeline.feeds import FeedReader, Member, read_wait, take_cut
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.feeds import FeedEndpoint
 from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, rejection_for
@@ -44,7 +44,7 @@ class _AskedFeeds(Struct, forbid_unknown_fields=True):
 class SeveralFeedsEndpoint(Endpoint):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._routes: dict[Feed, Route] = {}
+        self._routes: dict[FeedReader, Route] = {}
 
     async def answer(self, request: Request) -> Reply:
         request.compressible = True
