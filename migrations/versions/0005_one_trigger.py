@@ -8,7 +8,7 @@ from wakeline.changelog.functions import lock_changelog
 
 revision = "0005"
 down_revision = "0004"
-functions_digest = "c4f2049ea4c9ce73"
+functions_digest = "dd89366a49a6125a"
 
 # Writes are now numbered by the write-ahead log. The default serves one that is waiting for this transaction
 # inside the old trigger. After a restore the sequence can be ahead of the log, so that unsealed writes would

@@ -186,7 +186,9 @@ begin
 exception
     when insufficient_privilege then return false;
     -- The caller holds the record, which the migration that holds the table may come to need.
-    when lock_not_available then raise exception 'The table is being migrated again.' using errcode = 'serialization_failure';
+    -- Or it has been dropped since, and its name is a number.
+    when lock_not_available or undefined_table or syntax_error then
+        raise exception 'The table is being migrated again.' using errcode = 'serialization_failure';
 end $$;
 
 -- A new partition may have brought rows along. Where there are few, each gets a doubtful write that changes
@@ -214,7 +216,9 @@ begin
 exception
     when insufficient_privilege then return false;
     -- The caller holds the record, which the migration that holds the partition may come to need.
-    when lock_not_available then raise exception 'The table is being migrated again.' using errcode = 'serialization_failure';
+    -- Or it has been dropped since, and its name is a number.
+    when lock_not_available or undefined_table or syntax_error then
+        raise exception 'The table is being migrated again.' using errcode = 'serialization_failure';
 end $$;
 
 -- Ends a migration: every last image now holds the present values of the rewritten columns. Their new stamps
