@@ -99,3 +99,47 @@ async def test_a_computed_scope_holds_for_reads_and_writes_and_all_output_leaves
     assert (
         await status("PATCH", "Acme/1", freight=90) == await status("PATCH", "Acme/1", customer_id=2) == 422
     )
+
+
+SHARES = (
+    also_defining("share: 12 / freight::integer\n")
+    + """
+        /share/:share/:id:
+          GET: { endpoint: history, io:output: [id, freight, total] }
+        /shares/:share:
+          POST: { endpoint: import, io:input: [id, freight], io:output: true }
+"""
+)
+
+
+async def test_history_leaves_out_computed_values_and_the_versions_that_its_scope_fails_on(serve, sql):
+    server = await serve(SHARES)
+    for freight in 0, 6, 1:
+        await sql.execute("update orders set freight = $1 where id = 1", freight)
+        await server.http.get("/orders/share/2/1", headers=STAFF | NDJSON)
+
+    shown = await entries(server, "/orders/share/2/1")
+    described = await (await server.http.get("/openapi.json")).json()
+
+    assert shown == [{"id": "1", "freight": "5"}, {"id": "1", "freight": "6"}]
+    version = described["paths"]["/orders/share/{share}/{id}/"]["get"]["x-chunk-schema"]["oneOf"][0]
+    assert list(version["properties"]["entry"]["properties"]) == ["id", "freight"]
+
+
+async def test_an_import_rejects_only_the_rows_that_its_scope_fails_on(serve):
+    server = await serve(SHARES)
+
+    sheet, headers = "id,freight\n7,6\n8,0\n2,6\n", STAFF | {"content-type": "text/csv"}
+    report = await (await server.http.post("/orders/shares/2", data=sheet, headers=headers)).json()
+
+    assert (report["imported"], [each["line"] for each in report["problems"]]) == (1, [3, 4]), report
+
+
+async def test_check_advises_only_what_a_route_of_that_kind_needs(serve):
+    totals = """
+        /by-buyer:
+          GET: { endpoint: totals, query: { group: [buyer], totals: { orders: count } } }
+"""
+    manifest = SHARES.replace("table: orders\n", "table: orders\n      created: ordered\n") + totals
+    (warning,) = (await serve(manifest)).warnings
+    assert "exposition./.GET: No index serves the order by CREATED" in warning

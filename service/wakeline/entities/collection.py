@@ -24,7 +24,7 @@ from wakeline.protocol import (
     SchemaViolation,
     Unavailable,
 )
-from wakeline.query import FORMULA_ERRORS, Predicate, QueryResolver
+from wakeline.query import FORMULA_ERRORS, Predicate, QueryResolver, warnings_of
 
 
 class Collection:
@@ -52,7 +52,7 @@ class Collection:
 
     async def check(self, plan: EntityPlan) -> list[str]:
         inputs = *(self._rules.input or ()), *self._rules.given
-        return [*plan.warnings(), *await plan.query.warnings(self.database, feed=False, inputs=inputs)]
+        return [*plan.warnings(), *await warnings_of(self.database, plan.query, feed=False, inputs=inputs)]
 
 
 class EntityCall(Struct, frozen=True):

@@ -18,7 +18,7 @@ from wakeline.database import Statement, by_column, constant
 from wakeline.entities.collection import Collection, EntityCall, no_entity
 from wakeline.entities.plan import EntityPlan
 from wakeline.entities.statements import read_id
-from wakeline.query import Predicate, Projection, Shape, Sql, cast_to
+from wakeline.query import FORMULA_ERRORS, Predicate, Projection, Shape, Sql, cast_to
 
 _LISTED, _READ = 50_000, 500
 """So many changes are listed at a time, and so many of those are read at a time."""
@@ -46,10 +46,7 @@ async def history(collection: Collection, inputs: Mapping[str, Any]) -> AsyncGen
         async with call.snapshot() as connection:
             positions = (await listing.fetchrow(connection, id=id, after=after))[0]
         for start in range(0, len(positions), _READ):
-            async with call.snapshot(*(plan.tables if scope.related else ())) as connection:
-                some = positions[start : start + _READ]
-                arrays = await versions.statement.fetchrow(connection, positions=some, **scope.values)
-            if lines := versions.lines(arrays):
+            if lines := await versions.read(call, positions[start : start + _READ]):
                 is_found = True
                 yield lines
         if len(positions) < _LISTED:
@@ -85,7 +82,8 @@ def _positions(shape: Shape, is_whole: bool) -> Select[Any]:
 class _Versions:
     """Of some positions: the states that are in the scope, and each deletion of one.
 
-    A state from before a migration rewrote a column of the scope cannot be judged by it, and is left out.
+    A state that the scope cannot judge is left out: one from before a migration rewrote a column of the
+    scope, or one on which a formula of the scope fails.
     """
 
     def __init__(self, plan: EntityPlan, scope: Predicate, is_whole: bool) -> None:
@@ -107,9 +105,23 @@ class _Versions:
             change.c.position == any_(cast_to(bindparam("positions"), "bigint[]")),
             or_(scope.on_image(_current(change, judged)), and_(deleted, ended_a_match)),
         )
-        self.statement = Statement(by_column(states.order_by(change.c.position)))
+        self._statement = Statement(by_column(states.order_by(change.c.position)))
+        self._scope = scope
 
-    def lines(self, arrays: Sequence[str]) -> bytes:
+    async def read(self, call: EntityCall, positions: Sequence[int]) -> bytes:
+        scope = self._scope
+        try:
+            async with call.snapshot(*(call.plan.tables if scope.related else ())) as connection:
+                arrays = await self._statement.fetchrow(connection, positions=positions, **scope.values)
+        except FORMULA_ERRORS:
+            if not scope.can_fail:
+                raise
+            half = len(positions) // 2
+            halves = (positions[:half], positions[half:]) if half else ()
+            return b"\n".join(filter(None, [await self.read(call, each) for each in halves]))
+        return self._lines(arrays)
+
+    def _lines(self, arrays: Sequence[str]) -> bytes:
         facts = map(msgspec.json.decode, arrays[-5:])
         parts = (
             {"VERSION": version, "time": int(datetime.fromisoformat(at).timestamp() * 1000), "actor": actor}

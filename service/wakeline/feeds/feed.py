@@ -22,7 +22,15 @@ from wakeline.feeds.snapshots import Moved, Snapshots
 from wakeline.feeds.steps import Algorithm, Goal, Reading, Step
 from wakeline.feeds.tokens import OtherDefinition, Terms, sign, verify
 from wakeline.protocol import Limits, Rejection
-from wakeline.query import QueryResolver, RouteQuery, Selection, UnnamedRow, digest
+from wakeline.query import (
+    QueryResolver,
+    RouteQuery,
+    Selection,
+    UnnamedRow,
+    digest,
+    index_changes,
+    warnings_of,
+)
 
 _ATTEMPTS = 4
 _FIRST_PAGE = 1000
@@ -82,7 +90,7 @@ class FeedReader:
         lacking = [name for name in _NEEDED if not grouping and name not in route.output]
         return [
             *(f"io:output lacks {name}, so a client cannot {_NEEDED[name]}." for name in lacking),
-            *await route.warnings(self._changelog.database),
+            *await warnings_of(self._changelog.database, route),
         ]
 
     async def describe(self, cut: Cut) -> dict[str, object]:
@@ -191,7 +199,7 @@ class FeedReader:
         database = self._changelog.database
         route = await self._resolver.at(database, cut)
         if route is not self._indexed:
-            if await self._indexing.read(route, route.index_changes, database):
+            if await self._indexing.read(route, index_changes, database, route):
                 raise Moved  # That gave the table a new revision.
             self._indexed = route
         return route

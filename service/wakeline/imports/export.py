@@ -30,7 +30,7 @@ from wakeline.query import (
     WideRow,
     comparable,
     failing_row,
-    ordered,
+    order_by,
 )
 
 CSV = "text/csv"
@@ -138,7 +138,7 @@ class _SheetQuery:
             value, is_text = self._cell(name)
             cells.append(value.label(f"c{number}"))
             texts += [f"c{number}"] * is_text
-        order = [ordered(self._value(each), each.column, descending) for each, descending in selection.terms]
+        order = order_by(selection.terms, (self._value(each) for each, _ in selection.terms))
         statement = select(*cells).select_from(self._row.source).where(selection.matches(self._row))
         if self._query.top is not None:
             statement = statement.limit(constant(self._query.top)).offset(constant(self._query.offset))

@@ -1,6 +1,7 @@
 """From the names in a manifest or a request to typed properties and SQL, for every kind of route."""
 
 from wakeline.query.bindings import Binding, digest, plain_binding, related_binding
+from wakeline.query.checks import index_changes, warnings_of
 from wakeline.query.criteria import (
     WINDOW_ORDERS,
     AllOf,
@@ -42,7 +43,7 @@ from wakeline.query.projection import Projection
 from wakeline.query.properties import Property, extreme, operand, rollup_column
 from wakeline.query.routes import QueryResolver, RouteQuery, check_computed
 from wakeline.query.rows import LIVE, Rows, RowsAt, WideRow, above, is_not_among
-from wakeline.query.selection import Selection, SortTerms, order_by, ordered
+from wakeline.query.selection import Selection, SortTerms, order_by
 from wakeline.query.shape import Shape
 from wakeline.query.tree import Branch, TableNode, Uses
 
@@ -97,6 +98,7 @@ __all__ = [
     "from_text",
     "functions_of",
     "has_spellings",
+    "index_changes",
     "inner",
     "is_not_among",
     "json_in",
@@ -105,7 +107,6 @@ __all__ = [
     "one_row",
     "operand",
     "order_by",
-    "ordered",
     "parse_criteria",
     "parse_order",
     "plain_binding",
@@ -116,4 +117,5 @@ __all__ = [
     "stored_text",
     "too_many_rows",
     "value_in",
+    "warnings_of",
 ]

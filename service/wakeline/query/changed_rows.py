@@ -28,7 +28,7 @@ from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column, changes, lookups, unsealed_ids
 from wakeline.database import constant
-from wakeline.query.expressions import Sql, chain, fenced, first_few, inner, lookup_of, stored_text
+from wakeline.query.expressions import Sql, chain, fenced, first_few, inner, is_text, lookup_of, stored_text
 from wakeline.query.shape import Shape
 
 _MANY_CHANGES = 20
@@ -38,7 +38,6 @@ _SPELLINGS = {"integer": "bigint", **{kind: kind for kind in ("bigint", "text", 
 _ALSO_ONE_SPELLING = re.compile(
     r"boolean|real|double precision|timestamp.*|time without.*|bytea|inet|cidr|macaddr8?"
 )
-_FOLDED = re.compile(r"(.*\.)?(bpchar|citext)")
 
 
 class ChangeFinder(NamedTuple):
@@ -178,4 +177,4 @@ def _rule(own: Column, other: Column) -> str:
     if loose := [each for each in pair if not each.deterministic]:
         # A new version of the collation may hash otherwise, and has a new stamp.
         return f"{loose[0].order_stamp}:{loose[0].collation}" if own.kind == other.kind == "text" else "any"
-    return "folded" if all(each.kind == "text" or _FOLDED.fullmatch(each.type) for each in pair) else "any"
+    return "folded" if all(map(is_text, pair)) else "any"

@@ -11,9 +11,10 @@ from sqlalchemy import func, null, select
 
 from wakeline.changelog import Column, TrackedTable, index_advice, index_by, leading_columns
 from wakeline.database import Connection, Database, Statement
-from wakeline.protocol import InvalidInput, SetupError
+from wakeline.protocol import SetupError
 from wakeline.query.changed_rows import ChangeFinder
 from wakeline.query.criteria import comparisons_of
+from wakeline.query.declarations import manifest_key
 from wakeline.query.expressions import Sql, cast_to, comparable
 from wakeline.query.properties import Property, Rollup
 from wakeline.query.rows import finders_to
@@ -37,8 +38,17 @@ _IS_PARTITIONED_BY_OTHERS = """
 """
 
 
-async def check_tree(connection: Connection, root: TableNode) -> None:
-    """The relations and rollups that a name has reached. Raises `SetupError`."""
+async def check_route(database: Database, route: RouteQuery) -> None:
+    """Raises `SetupError` for what only Postgres can tell."""
+    if route.predicate.values or not route.is_plain:
+        async with database.snapshot() as connection:
+            await _check_tree(connection, route.root)
+            with manifest_key("query.criteria"):
+                await route.predicate.check(connection)
+
+
+async def _check_tree(connection: Connection, root: TableNode) -> None:
+    """The relations and rollups that a name has reached."""
     for node in root.below():
         where = f"relations.{node.path[-1]}"
         for near, far in node.by:
@@ -51,15 +61,13 @@ async def check_tree(connection: Connection, root: TableNode) -> None:
             raise SetupError(
                 f"{where} is one, but {table.name} has no unique key on {' and '.join(names)}. {remedy}"
             )
-        try:
+        with manifest_key(f"{where}.criteria"):
             await node.predicate.check(connection)
-        except InvalidInput as error:
-            raise SetupError(f"{where}.criteria: {error}") from None
     for node in root, *root.below():
         for name, each in node.properties.items():
             if isinstance(each, Rollup) and each.function in ("min", "max") and each.column.kind == "other":
                 least = func.min(cast_to(null(), each.column.type))
-                if not await _is_defined(connection, least):
+                if not await is_defined(connection, least):
                     raise SetupError(
                         f"entity.computed.{name}: {each.function} does not take a value of the type "
                         f"{each.column.type}. Give the related component a formula that casts it."
@@ -69,7 +77,7 @@ async def check_tree(connection: Connection, root: TableNode) -> None:
 async def _check_comparable(connection: Connection, near: Column, far: Column, where: str) -> None:
     one, other = (comparable(cast_to(null(), each.type), each) for each in (near, far))
     remedy = "Relate columns of one type and collation."
-    if not await _is_defined(connection, one == other):
+    if not await is_defined(connection, one == other):
         raise SetupError(
             f"{where}.by pairs {near.name}, a {near.type}, with {far.name}, a {far.type}. {remedy}"
         )
@@ -77,7 +85,7 @@ async def _check_comparable(connection: Connection, near: Column, far: Column, w
         raise SetupError(f"{where}.by pairs {near.name} with {far.name}, whose collations differ. {remedy}")
 
 
-async def _is_defined(connection: Connection, expression: Sql) -> bool:
+async def is_defined(connection: Connection, expression: Sql) -> bool:
     """Whether Postgres has its operator or function. If not, the transaction is lost."""
     try:
         await Statement(select(expression.is_(None))).fetch(connection)
@@ -87,7 +95,10 @@ async def _is_defined(connection: Connection, expression: Sql) -> bool:
 
 
 async def index_changes(database: Database, route: RouteQuery) -> bool:
-    """Has the changelog index a feed's changes by what joins them, and by what its clients select by."""
+    """Has the changelog index a feed's changes by what joins them, and by what its clients select by.
+
+    Returns whether it added an index, which gives the table a new revision.
+    """
     root = route.root
     finders = [ChangeFinder(node.shape, [(far, near) for near, far in node.by]) for node in root.below()]
     selected = list(_selected_by(route))
@@ -107,7 +118,16 @@ async def index_changes(database: Database, route: RouteQuery) -> bool:
     return bool(lacking)
 
 
-async def missing_indexes(connection: Connection, route: RouteQuery, *, feed: bool) -> list[str]:
+async def warnings_of(
+    database: Database, route: RouteQuery, *, feed: bool = True, inputs: Iterable[str] = ()
+) -> list[str]:
+    """Of what works, and was probably meant otherwise. `inputs` are the names that a route writes."""
+    async with database.connection() as connection:
+        indexes = await _missing_indexes(connection, route, feed=feed)
+    return list(dict.fromkeys([*indexes, *_doubts(route, inputs)]))
+
+
+async def _missing_indexes(connection: Connection, route: RouteQuery, *, feed: bool) -> list[str]:
     """A feed goes both ways: from an entity to its related rows, and from a changed row back."""
     warnings = []
 
@@ -125,6 +145,12 @@ async def missing_indexes(connection: Connection, route: RouteQuery, *, feed: bo
             await need(node.parent, [near for near, _ in node.by], node.name)
     if not feed:
         return warnings
+    warnings += [
+        f"The path or a claim selects by {name}, which is computed for every row on each first read. "
+        "Select by a column with an index, which may be a generated one."
+        for name in route.declaration.variables
+        if route.root.property(name).can_fail
+    ]
     for each in _selected_by(route):
         if each.stored and each.node.parent:
             await need(each.node, [each.stored], f"{each.node.name}.{each.stored.name}")
@@ -139,7 +165,7 @@ async def _missing_for_windows(connection: Connection, route: RouteQuery) -> lis
     needs = {}
     if given and not any(index and index[0] in given for index in indexes):
         needs["The path selects without an index"] = [*given, *key]
-    if created := shape.moments.get("CREATED"):
+    if route.declaration.shows_entities and (created := shape.moments.get("CREATED")):
         after_given = ([name for name in index if name not in given] for index in indexes)
         if not any(names[:1] == [created.name] for names in after_given):
             needs["No index serves the order by CREATED"] = [*given, created.name, *key]
@@ -156,7 +182,7 @@ def _selected_by(route: RouteQuery) -> Iterator[Property]:
         yield from each.source.parts
 
 
-def doubts(route: RouteQuery, inputs: Iterable[str]) -> Iterator[str]:
+def _doubts(route: RouteQuery, inputs: Iterable[str]) -> Iterator[str]:
     root, declaration, table = route.root, route.declaration, route.shape.table
     for node in root, *root.below():
         names = [*node.properties, *(inputs if node is root else ())]
@@ -170,12 +196,6 @@ def doubts(route: RouteQuery, inputs: Iterable[str]) -> Iterator[str]:
             f"io:output is true, and {table.name} excludes {', '.join(table.excluded)}. A column "
             "that is added later is served, even if it holds a copy of that. List the output's properties."
         )
-    for name in declaration.variables:
-        if root.property(name).can_fail:
-            yield (
-                f"The path or a claim selects by {name}, which is computed for every row on each first read. "
-                "Select by a column with an index, which may be a generated one."
-            )
     visible = {root.property(name).source for name in (*route.output, *route.selectors)}
     for name in declaration.search:
         if root.property(name).source not in visible:

@@ -11,14 +11,7 @@ from wakeline.changelog import Column
 from wakeline.database import constant
 from wakeline.protocol import InvalidInput
 from wakeline.query.criteria import Comparison
-from wakeline.query.expressions import (
-    Sql,
-    cast_to,
-    collated,
-    from_text,
-    is_json,
-    stored_text,
-)
+from wakeline.query.expressions import Sql, cast_to, collated, from_text, is_json, is_text, stored_text
 
 ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
 
@@ -32,7 +25,6 @@ _SPELLINGS = {
 MOVING_TIMES = re.compile(r"\b(now|today|tomorrow|yesterday)\b", re.I)
 _WITHOUT_OFFSET = re.compile(r"\d{4,}-\d\d-\d\d([T ][\d:.]+)?", re.I)
 _MILLISECONDS = re.compile(r"-?\d{1,18}", re.ASCII)
-_OTHER_TEXTS = re.compile(r"(.*\.)?(bpchar|citext)")
 
 
 def compared(comparison: Comparison, value: Sql, of: Column, given: Sql, cases: Sequence[Sql]) -> Sql:
@@ -89,11 +81,7 @@ def array_of(text: Sql, of: Column) -> Sql:
 def _searched_text(value: Sql, of: Column) -> Sql:
     if of.kind == "array":  # No word holds a space, so none is found across two items.
         return func.array_to_string(value, constant(" "))
-    return value if _is_text(of) else stored_text(value, of)
-
-
-def _is_text(of: Column) -> bool:
-    return of.kind == "text" or bool(_OTHER_TEXTS.fullmatch(of.type))
+    return value if is_text(of) else stored_text(value, of)
 
 
 def _holds_text(value: Sql, of: Column, text: Sql, cases: Sequence[Sql]) -> Sql:
@@ -111,7 +99,7 @@ def _holds_text(value: Sql, of: Column, text: Sql, cases: Sequence[Sql]) -> Sql:
 
 def check_spelling(comparison: Comparison, of: Column, *, milliseconds: bool) -> None:
     name, contains = comparison.property, comparison.operator == "contains"
-    if contains and not (_is_text(of) or (of.kind == "array" and not is_json(of))):
+    if contains and not (is_text(of) or (of.kind == "array" and not is_json(of))):
         raise cannot_select(name, "=contains= takes a text, or an array of plain values")
     for text in texts_of(comparison):
         if "\0" in text:

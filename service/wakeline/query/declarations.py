@@ -1,8 +1,11 @@
 """What the manifest says of an entity, and of the part of it that one route selects and shows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from msgspec import Struct, field, to_builtins
+
+from wakeline.protocol import InvalidInput, SetupError
 
 RESERVED = ("id", "VERSION", "CREATED", "UPDATED")
 
@@ -74,3 +77,12 @@ class QueryDeclaration(Struct, frozen=True, kw_only=True):
     def shows_entities(self) -> bool:
         """Else a client is to learn nothing of a single entity."""
         return True
+
+
+@contextmanager
+def manifest_key(key: str) -> Iterator[None]:
+    """What would be a client's bad input is a mistake in the manifest, under this key."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise SetupError(f"{key}: {error}") from None

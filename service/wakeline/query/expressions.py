@@ -84,6 +84,10 @@ def stored_text(value: Sql, column: Column) -> Sql:
     return func.to_jsonb(value).op("#>>", return_type=Text)(constant("{}"))
 
 
+def is_text(column: Column) -> bool:
+    return column.kind == "text" or column.type.rpartition(".")[2] in ("bpchar", "citext")
+
+
 def has_spellings(column: Column) -> bool:
     """Whether equal values may read differently, as 1.0 and 1.00 do, or `a` and `A` in citext."""
     return column.kind in ("decimal", "other") or not column.deterministic

@@ -193,7 +193,9 @@ def _objection(error: asyncpg.PostgresError, question: Question) -> Objection:
                 f"{said}. A formula reads its own entity only. Give what it needs of related rows a name, as "
                 "in buyer: { from: customer.name } or total: { sum: lines.amount }, and use that name."
             )
-    return Objection(f"Postgres says: {said}. {error.as_dict().get('hint') or 'Write one SQL expression.'}")
+        case asyncpg.PostgresSyntaxError():
+            return Objection(f"Postgres says: {said}. Write one SQL expression.")
+    return Objection(f"Postgres says: {said}. {error.as_dict().get('hint', '')}".strip())
 
 
 class _Joined(FunctionElement[Any]):

@@ -1,17 +1,16 @@
 """A route's names, resolved once for each revision of its tables. Feeds, reads and writes all begin here."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from wakeline.changelog import Changelog, Cut, TrackedTable
 from wakeline.database import Database, Statements
 from wakeline.protocol import InvalidInput, Limits, SetupError
-from wakeline.query import checks
+from wakeline.query.checks import check_route
 from wakeline.query.criteria import EVERYTHING, WINDOW_ORDERS, parse_criteria, parse_order, properties_of
-from wakeline.query.declarations import Entity, QueryDeclaration
+from wakeline.query.declarations import Entity, QueryDeclaration, manifest_key
 from wakeline.query.expressions import is_json
 from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, judge
 from wakeline.query.predicates import Predicate
@@ -29,10 +28,10 @@ class QueryResolver:
     def __init__(self, declaration: QueryDeclaration, limits: Limits) -> None:
         self.declaration = declaration
         self.limits = limits
-        with _manifest_key("query.criteria"):
+        with manifest_key("query.criteria"):
             text = declaration.criteria.strip().removesuffix(";")
             self.criteria = parse_criteria(text, limits) if text else EVERYTHING
-        with _manifest_key("query.sort"):
+        with manifest_key("query.sort"):
             self.order = parse_order(declaration.sort or "")
             if self.order not in WINDOW_ORDERS:
                 raise InvalidInput("A feed's own order is id, id:desc, CREATED or CREATED:desc.")
@@ -84,7 +83,7 @@ class QueryResolver:
             except Unjudged as formula:
                 verdicts[formula.question] = await judge(database, formula.question)
             else:
-                await route.check(database)
+                await check_route(database, route)
                 return route
 
 
@@ -111,8 +110,9 @@ class RouteQuery:
                     f"query.search names {name}, which is JSON or a VERSION. To search a part of JSON, "
                     "name a formula such as colour: details ->> 'colour'."
                 )
-        with _manifest_key("query.criteria"):
-            self._predicate = Predicate(root, self.criteria)
+        with manifest_key("query.criteria"):
+            self.predicate = Predicate(root, self.criteria)
+        """Of the route's own criteria."""
         self.statements = Statements()
         self._selections = lru_cache(maxsize=4096)(Selection)
 
@@ -127,26 +127,6 @@ class RouteQuery:
         """Clients that ask alike get the same object, and so share their reads."""
         return self._selections(self, path, variables, criteria, sort, search)
 
-    async def check(self, database: Database) -> None:
-        """What only Postgres can tell."""
-        if self._predicate.values or not self.is_plain:
-            async with database.snapshot() as connection:
-                await checks.check_tree(connection, self.root)
-                with _manifest_key("query.criteria"):
-                    await self._predicate.check(connection)
-
-    async def warnings(
-        self, database: Database, *, feed: bool = True, inputs: Iterable[str] = ()
-    ) -> list[str]:
-        """Of what works, and was probably meant otherwise. `inputs` are the names that a route writes."""
-        async with database.connection() as connection:
-            indexes = await checks.missing_indexes(connection, self, feed=feed)
-        return list(dict.fromkeys([*indexes, *checks.doubts(self, inputs)]))
-
-    async def index_changes(self, database: Database) -> bool:
-        """For a feed. Returns whether it added an index, which gives the table a new revision."""
-        return await checks.index_changes(database, self)
-
 
 async def check_computed(entities: Mapping[str, Entity], changelog: Changelog, limits: Limits) -> None:
     """Raises `SetupError` for a wrong definition, even if no route names it yet."""
@@ -159,12 +139,3 @@ async def check_computed(entities: Mapping[str, Entity], changelog: Changelog, l
 def _check_nesting(node: TableNode, output: Iterable[str]) -> None:
     for branch in filter(None, node.nested(output).values()):
         _check_nesting(*branch)
-
-
-@contextmanager
-def _manifest_key(key: str) -> Iterator[None]:
-    """What would be a client's bad input is a mistake in the manifest, under this key."""
-    try:
-        yield
-    except InvalidInput as error:
-        raise SetupError(f"{key}: {error}") from None

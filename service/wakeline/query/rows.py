@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from sqlalchemy import (
     FromClause,
@@ -52,15 +52,11 @@ _NEWEST = 4
 _BIGINT = 2**63 - 1
 
 
-class Rows(Protocol):
+class Rows:
+    """The tables as they are."""
+
     def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
         """Returns a row source, and the condition to filter it by."""
-
-    def version(self, node: TableNode, row: Row) -> Sql: ...
-
-
-class LiveRows:
-    def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
         row = node.shape.rows.alias()
         return row, _live_has(row, wanted)
 
@@ -68,7 +64,7 @@ class LiveRows:
         return func.wakeline.version_of(constant(node.shape.table.id), node.shape.id_of(row))
 
 
-LIVE = LiveRows()
+LIVE = Rows()
 
 
 class WideRow:
@@ -106,8 +102,8 @@ class ImageRow:
         return whole_value_in(self._image, self._columns[name])
 
 
-class RowsAt:
-    """For one statement, which takes each table's position as its `parameter`."""
+class RowsAt(Rows):
+    """The tables at a cut, for one statement, which takes each table's position as its `parameter`."""
 
     def __init__(self, cut: str, uses: Uses, unchanged: Collection[int] = ()) -> None:
         """The tables with an id in `unchanged` are as they were at the cut, and are read as they are."""
@@ -133,7 +129,7 @@ class RowsAt:
 
     def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
         if node.shape.table.id in self._unchanged:
-            return LIVE.having(node, wanted)
+            return super().having(node, wanted)
         shape, finder = node.shape, ChangeFinder(node.shape, tuple((own, of) for own, _, of in wanted))
         if finder.by_key:
             key = inner(*{own.name: value.label(own.name) for own, value, _ in wanted}.values()).lateral()

@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
-import asyncpg
 from sqlalchemy import ClauseElement, null, select
 
 from wakeline.changelog import Column, TrackedTable
 from wakeline.database import Connection, Database, Statement
 from wakeline.protocol import InvalidInput
+from wakeline.query.checks import is_defined
 from wakeline.query.criteria import (
     EVERYTHING,
     AnyOf,
@@ -170,24 +170,24 @@ class Selection:
             raise _refused(parameter, f"{parameter} cannot use {min(refused)[:100]}. It can use: {usable}.")
 
 
-def order_by(terms: Iterable[tuple[Property, bool]], row: Row, rows: Rows = LIVE) -> list[Sql]:
-    return [ordered(each.value(row, rows), each.column, descending) for each, descending in terms]
+def order_by(terms: SortTerms, values: Iterable[Sql], *, nulls_from: int = 0) -> list[Sql]:
+    """Takes each term's value. The terms before `nulls_from` are known not to be NULL.
 
-
-def ordered(value: Sql, column: Column, descending: bool) -> Sql:
-    """NULL is least. Said of a key, that would only keep Postgres from using the index."""
-    term = value.desc() if descending else value.asc()
-    if not column.nullable:
-        return term
-    return term.nulls_last() if descending else term.nulls_first()
+    NULL is least. Said of a value that has none, that would only keep Postgres from using an index.
+    """
+    order: list[Sql] = []
+    for n, (value, (term, descending)) in enumerate(zip(values, terms, strict=True)):
+        key = value.desc() if descending else value.asc()
+        if term.column.nullable and n >= nulls_from:
+            key = key.nulls_last() if descending else key.nulls_first()
+        order.append(key)
+    return order
 
 
 async def _check_sortable(connection: Connection, name: str, column: Column) -> None:
-    if "other" in (column.kind, column.element):
-        try:
-            await Statement(select(null()).order_by(cast_to(null(), column.type))).fetch(connection)
-        except asyncpg.UndefinedFunctionError:
-            raise _no_order(name) from None
+    sorting = select(null()).order_by(cast_to(null(), column.type)).scalar_subquery()
+    if "other" in (column.kind, column.element) and not await is_defined(connection, sorting):
+        raise _no_order(name)
 
 
 def _no_order(name: str) -> InvalidInput:

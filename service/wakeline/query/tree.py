@@ -11,9 +11,9 @@ from sqlalchemy import FromClause, Select, and_
 
 from wakeline.changelog import Column
 from wakeline.database import constant
-from wakeline.protocol import InvalidInput, Limits, SetupError
+from wakeline.protocol import Limits, SetupError
 from wakeline.query.criteria import EVERYTHING, Criteria, parse_criteria, properties_of
-from wakeline.query.declarations import Computed, Entity, Relation, functions_of
+from wakeline.query.declarations import Computed, Entity, Relation, functions_of, manifest_key
 from wakeline.query.expressions import Row, Sql, chain, inner, one_row
 from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, words_of
 from wakeline.query.predicates import Predicate
@@ -267,10 +267,8 @@ class TableNode:
             )
             child.criteria = _criteria_of(name, relation)
             child.require(properties_of(child.criteria), f"relations.{name}.criteria")
-            try:
+            with manifest_key(f"relations.{name}.criteria"):
                 _ = child.predicate
-            except InvalidInput as error:
-                raise SetupError(f"relations.{name}.criteria: {error}") from None
             self.children[name] = child
         return self.children[name]
 
@@ -300,10 +298,8 @@ def entities_reached(entity: Entity, entities: Mapping[str, Entity], names: Iter
 
 
 def _criteria_of(name: str, relation: Relation) -> Criteria:
-    try:
+    with manifest_key(f"relations.{name}.criteria"):
         return parse_criteria(relation.criteria, Limits())
-    except InvalidInput as error:
-        raise SetupError(f"relations.{name}.criteria: {error}") from None
 
 
 def _column(shape: Shape, name: str, relation: str) -> Column:

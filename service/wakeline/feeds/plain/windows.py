@@ -105,9 +105,8 @@ class WindowReader:
         version = version_in_snapshot(shape, shape.id_of(rows))
         entity = Nesting(LIVE, 0).entity(self._route.root, self._output, rows, version)
         line = constant('{"entry":').concat(entity).concat(constant("}"))
-        statement = with_values(
-            self._matching(predicate, [line]).order_by(*order_by(terms, rows)), predicate.values
-        )
+        order = order_by(terms, (each.value(rows) for each, _ in terms))
+        statement = with_values(self._matching(predicate, [line]).order_by(*order), predicate.values)
 
         async def write(lines: bytes) -> None:
             file.write(lines)

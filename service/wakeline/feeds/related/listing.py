@@ -4,7 +4,7 @@ An entity that no change has touched since is as the live tables have it, where 
 first ones. The others are judged one by one, as they were.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from msgspec.json import decode
@@ -34,6 +34,7 @@ from wakeline.query import (
     Rows,
     RowsAt,
     Selection,
+    SortTerms,
     Sql,
     Uses,
     WideRow,
@@ -41,9 +42,9 @@ from wakeline.query import (
     chain,
     collated,
     is_not_among,
+    order_by,
 )
 
-_Terms: TypeAlias = Sequence[tuple[Property, bool]]
 _Nulls: TypeAlias = tuple[bool, ...] | None
 """Which of the cursor's values are NULL, if there is a cursor."""
 
@@ -129,22 +130,18 @@ def first_in_order(selection: Selection, nulls: _Nulls = None, *, by_tenant: boo
                 each.value(live.row) if each.stored else keyed.selected_columns[f"k{n}"]
                 for n, (each, _) in enumerate(terms)
             ]
-            order = (
-                _ordered(keys, terms)
-                if place is None
-                else _ordered(keys[place:], terms[place:], nulls_from=1)
-            )
+            order = order_by(terms[place:], keys[place:], nulls_from=0 if place is None else 1)
             sources.append(keyed.order_by(*order).limit(bindparam("count")))
     merged = union_all(*sources).subquery()
     return select(merged).order_by(*in_order(merged, terms)).limit(bindparam("count"))
 
 
-def sort_keys(keyed: FromClause, terms: _Terms) -> list[Sql]:
+def sort_keys(keyed: FromClause, terms: SortTerms) -> list[Sql]:
     return [keyed.c[f"k{n}"] for n in range(len(terms))]
 
 
-def in_order(keyed: FromClause, terms: _Terms) -> list[Sql]:
-    return _ordered(sort_keys(keyed, terms), terms)
+def in_order(keyed: FromClause, terms: SortTerms) -> list[Sql]:
+    return order_by(terms, sort_keys(keyed, terms))
 
 
 def typed(value: Sql, column: Column) -> Sql:
@@ -192,13 +189,13 @@ def _touched(selection: Selection, rows: RowsAt, uses: Uses, by_tenant: bool) ->
     return ids.cte().prefix_with("materialized")
 
 
-def _after_cursor(matching: Matching, terms: _Terms, nulls: _Nulls) -> Sql:
+def _after_cursor(matching: Matching, terms: SortTerms, nulls: _Nulls) -> Sql:
     return (
         or_(false(), *(condition for condition, _ in _stretches(matching, terms, nulls))) if nulls else true()
     )
 
 
-def _stretches(matching: Matching, terms: _Terms, nulls: _Nulls) -> Iterator[tuple[Sql, int | None]]:
+def _stretches(matching: Matching, terms: SortTerms, nulls: _Nulls) -> Iterator[tuple[Sql, int | None]]:
     """What lies after the cursor, in pieces that an index can serve, each with the first term that orders it.
 
     NULL is least here, and an index keeps it at the other end. So in each piece that term is never NULL.
@@ -214,13 +211,3 @@ def _stretches(matching: Matching, terms: _Terms, nulls: _Nulls) -> Iterator[tup
         if nullable and (not nulls or (descending and not nulls[n])):
             yield and_(*same, value.is_(None)), n
         same.append(value.is_(None) if nulls and nulls[n] else value == last)
-
-
-def _ordered(values: Sequence[Sql], terms: _Terms, *, nulls_from: int = 0) -> list[Sql]:
-    order: list[Sql] = []
-    for n, (value, (term, descending)) in enumerate(zip(values, terms, strict=True)):
-        key = value.desc() if descending else value.asc()
-        if term.column.nullable and n >= nulls_from:
-            key = key.nulls_last() if descending else key.nulls_first()
-        order.append(key)
-    return order

@@ -70,7 +70,7 @@ def describe_entity(route: Route, plan: EntityPlan, definitions: dict[str, Json]
             "time": {**INTEGER, "description": "Epoch milliseconds"},
             "actor": _OPTIONAL_TEXT,
         }
-        own = route.output if isinstance(route.output, bool) else list(filter(plan.node.is_own, route.output))
+        own = route.output if isinstance(route.output, bool) else list(filter(plan.shape.has, route.output))
         endings = {"entry": entity_schema(plan.node, own, definitions)}, {"removed": STRING}
         described.chunk = {"oneOf": [object_of(facts | ending) for ending in endings]}
         described.streaming = True
