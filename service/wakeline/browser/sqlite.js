@@ -16,6 +16,8 @@ import { FeedTable } from "./sqlite-table.js";
 /** @import * as declared from "./types/sqlite.js" */
 
 const MOST_PREPARED = 100;
+/** What these statements do is fixed when they are prepared, so none is kept. */
+const FIXED_WHEN_PREPARED = /^\s*(pragma|explain)/i;
 
 export class SqliteCopy extends Copy {
   #file;
@@ -156,7 +158,27 @@ export function nodeSqlite(database) {
 
 /** @type {typeof declared.expoSqlite} */
 export function expoSqlite(database) {
-  return { execute: (sql, values) => database.getAllSync(sql, values) };
+  const statements = new Map();
+  function release(/** @type {string} */ sql) {
+    try {
+      statements.get(sql).finalizeSync();
+    } catch {
+      // It throws if the statement's last run failed, and on the web that would hide the cause.
+    }
+    statements.delete(sql);
+  }
+  return {
+    execute(sql, values) {
+      if (statements.size > MOST_PREPARED) for (const each of [...statements.keys()]) release(each);
+      if (!statements.has(sql)) statements.set(sql, database.prepareSync(sql));
+      let rows;
+      try {
+        return (rows = statements.get(sql).executeSync(values).getAllSync());
+      } finally {
+        if (!rows || FIXED_WHEN_PREPARED.test(sql)) release(sql);
+      }
+    },
+  };
 }
 
 /** @type {typeof declared.opSqlite} */
@@ -175,8 +197,7 @@ export function opSqlite(database) {
 function keepingPrepared(prepare) {
   const statements = new Map();
   return (sql) => {
-    // What these two do is fixed when they are prepared.
-    if (/^\s*(pragma|explain)/i.test(sql)) return prepare(sql);
+    if (FIXED_WHEN_PREPARED.test(sql)) return prepare(sql);
     if (statements.size > MOST_PREPARED) statements.clear();
     if (!statements.has(sql)) statements.set(sql, prepare(sql));
     return statements.get(sql);

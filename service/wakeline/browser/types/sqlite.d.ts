@@ -20,7 +20,7 @@ export function betterSqlite(database: { prepare(sql: string): any }): Driver;
 export function nodeSqlite(database: { prepare(sql: string): any }): Driver;
 
 /** For what `openDatabaseSync` or `openDatabaseAsync` of expo-sqlite gives. */
-export function expoSqlite(database: { getAllSync(sql: string, values: any[]): any[] }): Driver;
+export function expoSqlite(database: { prepareSync(sql: string): any }): Driver;
 
 /** For what `open` of op-sqlite gives. */
 export function opSqlite(database: {
