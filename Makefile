@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
-NPM_PROJECTS := tests tests/native
+NPM_PROJECTS := tests tests/native examples/expo
 
 .PHONY: demo test lint bench soak npm-packages
 

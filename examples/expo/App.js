@@ -1,70 +1,52 @@
-import { Suspense, use, useState } from "react";
-import { Button, FlatList, StyleSheet, Text, TextInput, View } from "react-native";
-import { useQuery, useReplica } from "wakeline/react";
+import { useEffect, useState } from "react";
+import { Text, View } from "react-native";
+import { useReplica } from "wakeline/react";
 
-import { openShop } from "./shop";
+import { Catalogue } from "./Catalogue";
+import { OrderList } from "./OrderList";
+import { Action, Field, styles } from "./parts";
+import { openShop, signIn, signOut } from "./shop";
 
 const opening = openShop();
-const SEARCH =
-  "select id, name, price from products where instr(lower(name), lower(?)) order by name limit 50";
 
 export default function App() {
+  const [{ shop, error }, setOpened] = useState({});
+  useEffect(() => {
+    opening.then((shop) => setOpened({ shop })).catch((error) => setOpened({ error }));
+  }, []);
+  return <View style={styles.page}>{shop ? <Shop shop={shop} /> : <Text>{error?.message ?? "Opening…"}</Text>}</View>;
+}
+
+function Shop({ shop }) {
+  const { user, status, error } = useReplica(shop);
+  if (!user) return <SignIn shop={shop} />;
+  const problem = error?.status === 401 ? "Sign in again to sync" : "Not synced. Orders will wait.";
+  const progress = status === "live" ? "Up to date" : "Syncing…";
   return (
-    <Suspense fallback={<Text>Opening…</Text>}>
-      <Catalogue />
-    </Suspense>
+    <>
+      <View style={styles.row}>
+        <Text style={[styles.grow, styles.muted]}>{error ? problem : progress}</Text>
+        <Action title="Sign out" quiet run={() => signOut(shop)} />
+      </View>
+      <OrderList shop={shop} />
+      <Catalogue shop={shop} />
+    </>
   );
 }
 
-function Catalogue() {
-  const shop = use(opening);
-  const [customer, setCustomer] = useState("");
-  const [search, setSearch] = useState("");
-  const [problem, setProblem] = useState(null);
-  const { rows, error } = useQuery(shop, SEARCH, [search.trim()]);
-  const { status, writes } = useReplica(shop);
-
-  function order(product) {
-    const queued = shop.write((write) => {
-      const id = write.create("orders", { customer: customer.trim(), total: 0 });
-      const line = { order_id: id, product_id: product.id, quantity: 1, price: product.price };
-      write.call("POST", "/store/lines/", line);
-    });
-    queued.then(() => setProblem(null), setProblem);
+/** Put your own sign-in here. */
+function SignIn({ shop }) {
+  const [link, setLink] = useState("");
+  async function submit() {
+    await signIn(shop, link.trim().split("credential=").at(-1));
+    if (!shop.getSnapshot().user) throw new Error("this link has no credential.");
   }
-
   return (
-    <View style={styles.page}>
-      <Text>{status === "live" ? "Up to date" : "Not up to date. You can still search and order."}</Text>
-      <Text role="alert">{(problem ?? error)?.message}</Text>
-      {writes.map(({ key, calls, error }) => (
-        <View key={key} style={styles.row}>
-          <Text>
-            The order for {calls[0].body.customer} {error ? `failed: ${error.message}` : "is waiting."}
-          </Text>
-          {error && <Button title="Dismiss" onPress={() => shop.dismiss(key)} />}
-        </View>
-      ))}
-      <TextInput style={styles.field} placeholder="Customer" value={customer} onChangeText={setCustomer} />
-      <TextInput style={styles.field} placeholder="Search" value={search} onChangeText={setSearch} />
-      <FlatList
-        data={rows}
-        keyExtractor={({ id }) => id}
-        renderItem={({ item }) => (
-          <View style={styles.row}>
-            <Text>
-              {item.name}, ${item.price.toFixed(2)}
-            </Text>
-            <Button title="Order" disabled={!customer.trim()} onPress={() => order(item)} />
-          </View>
-        )}
-      />
-    </View>
+    <>
+      <Text style={styles.title}>Sign in</Text>
+      <Text>Paste the link that wakeline demo prints after “As a rep”.</Text>
+      <Field placeholder="Link" value={link} onChangeText={setLink} />
+      <Action title="Sign in" run={submit} />
+    </>
   );
 }
-
-const styles = StyleSheet.create({
-  page: { flex: 1, gap: 8, padding: 16, paddingTop: 56 },
-  field: { borderWidth: 1, borderColor: "#888", borderRadius: 4, padding: 8 },
-  row: { flexDirection: "row", alignItems: "center", justifyContent: "space-between", paddingVertical: 4 },
-});
