@@ -17,13 +17,19 @@ from wakeline.database import Database
 from wakeline.embedded import find_binaries
 
 _COMPONENTS = """
+  {size}-customers: {{ entity: {{ table: {size}.customers }} }}
   {size}-lines: {{ entity: {{ table: {size}.lines }} }}
   {size}:
     entity:
       table: {size}.orders
-      relations: {{ lines: {{ many: {size}-lines, by: {{ id: order_id }} }} }}
-      computed: {{ pieces: {{ sum: lines.quantity }}, status: total % 5 }}
+      relations:
+        customer: {{ one: {size}-customers, by: {{ customer_id: id }} }}
+        lines: {{ many: {size}-lines, by: {{ id: order_id }} }}
+      computed: {{ pieces: {{ sum: lines.quantity }}, status: total % 5, buyer: {{ from: customer.name }} }}
     exposition:
+      /buyers:
+        anonymous: true
+        GET: {{ endpoint: stream, "io:output": [id, VERSION, buyer], query: {{ search: [id, buyer] }} }}
       /list: {{ anonymous: true, GET: {{ endpoint: stream, "io:output": [id, VERSION, placed_at, pieces] }} }}
       /totals:
         anonymous: true
@@ -50,6 +56,20 @@ SCREENS = {
         f"select total % 5, count(*), sum({_PIECES}) from {{size}}.orders o group by 1",
     ),
 }
+_BUYERS = "from {size}.orders o left join {size}.customers c on c.id = o.customer_id"
+_WORDS = " and ".join(f"(o.id::text ilike '%{word}%' or c.name ilike '%{word}%')" for word in ("12", "mer"))
+LOOKUPS = {
+    "a `top=50` by a lookup": (
+        "buyers",
+        {"top": 50, "sort": "buyer"},
+        f"select o.id, c.name {_BUYERS} order by c.name nulls first, o.id limit 50",
+    ),
+    "a search for two words, with its count": (
+        "buyers",
+        {"top": 50, "search": "12 mer", "count": "true"},
+        f"select o.id, c.name, count(*) over () {_BUYERS} where {_WORDS} order by o.id limit 50",
+    ),
+}
 
 
 async def run(stage):
@@ -60,6 +80,8 @@ async def run(stage):
         for name, screen in SCREENS.items():
             await first_read(stage, server, name, *screen)
             await refresh(stage, server, name, *screen)
+        for name, screen in LOOKUPS.items():
+            await first_read(stage, server, name, *screen)
     await last_page(stage)
     for name in "a `top=50` by a rollup", "totals by status":
         await waiting_clients(stage, name, *SCREENS[name])

@@ -7,9 +7,10 @@ import pytest
 from msgspec import msgpack
 
 from tests.relations.computed import with_computed
-from tests.relations.trade import RelatedCopy, drop_cache, sent, totals_feed
+from tests.relations.trade import RelatedCopy, drop_cache, related_feed, sent, totals_feed
 from tests.support.queries import buffers_read, recorded_queries
 from tests.support.wire import until
+from wakeline import Entity, Relation
 from wakeline.feeds import FeedRequest
 from wakeline.protocol import InvalidInput, TokenMismatch
 
@@ -105,6 +106,28 @@ async def test_a_first_list_runs_no_subquery_for_each_entity(follow, sql, change
     async with buffers_read(changelog.database) as first:
         assert await copy.poll()
     assert first.total < 1500
+
+
+async def test_lookups_are_sorted_and_totalled_over_partitioned_tables(sql, track, changelog):
+    await sql.execute("""
+        create table visits (id int primary key, customer text) partition by hash (id);
+        create table even partition of visits for values with (modulus 2, remainder 0);
+        create table odd partition of visits for values with (modulus 2, remainder 1);
+        insert into visits select n, (array['b', 'a', 'x'])[1 + n % 3] from generate_series(1, 9) n
+    """)
+    await track("visits")
+    buyer = Relation(one="customers", by={"customer": "id"})
+    entities = with_computed() | {"visits": Entity(table="visits", relations={"buyer": buyer})}
+    listed = RelatedCopy(
+        related_feed(changelog, ["id", "buyer.name"], "visits", entities=entities), top=4, sort="buyer.name"
+    )
+    totals = RelatedCopy(totals_feed(changelog, ["buyer.name"], {"n": "count"}, "visits", entities=entities))
+
+    await listed.poll()
+    await totals.poll()
+
+    assert listed.listed["ids"] == ["2", "5", "8", "1"]
+    assert totals.rows("n") == [(3,), (3,), (3,)]
 
 
 async def test_an_entity_counts_once_even_where_a_unique_index_has_been_dropped(sql, changelog):

@@ -17,6 +17,7 @@ from sqlalchemy import (
     bindparam,
     case,
     func,
+    literal_column,
     or_,
     select,
     true,
@@ -74,8 +75,12 @@ class WideRow:
     row, and it drops the joins that nothing reads.
     """
 
+    MAY_BE_SCANNED = literal_column("wide.ctid", Text) >= cast_to(constant("(0,0)"), "tid")
+    """Every row meets it. A snapshot forbids sequential scans, since the changelog's statistics are stale,
+    so Postgres would go through a whole index instead. This gives it a scan of the table's pages back."""
+
     def __init__(self, root: TableNode, uses: Uses) -> None:
-        self.source: FromClause = root.shape.rows.alias()
+        self.source: FromClause = root.shape.rows.alias("wide")
         self.c = self.source.c
         self.rows: dict[TableNode, Row] = {root: self}
         for node in uses:

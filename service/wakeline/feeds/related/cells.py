@@ -62,7 +62,8 @@ _Types: TypeAlias = dict[str, Column | str]
 def totals_anew(selection: Selection, grouping: Grouping, by_tenant: bool) -> SelectBase:
     """At the newer cut. One row, unless the groups are more than `most`: see `_Cells.finished`."""
     cells = _Cells(selection, grouping)
-    return cells.finished(cells.of(Matching.all(selection, selection.uses, by_tenant=by_tenant)))
+    sources = Matching.all(selection, selection.uses, by_tenant=by_tenant)
+    return cells.finished(cells.of([each.whole() for each in sources]))
 
 
 def totals_moved(selection: Selection, grouping: Grouping) -> SelectBase:

@@ -80,6 +80,11 @@ class Matching(NamedTuple):
             *([] if by_tenant else [cls.live_except(selection, touched, uses)]),
         ]
 
+    def whole(self) -> Self:
+        """For a statement that reads every one of them."""
+        is_live = isinstance(self.row, WideRow)
+        return self._replace(query=self.query.where(WideRow.MAY_BE_SCANNED)) if is_live else self
+
     def value(self, of: Property) -> Sql:
         return typed(of.value(self.row, self.rows), of.column)
 
@@ -123,7 +128,7 @@ def first_in_order(selection: Selection, nulls: _Nulls = None, *, by_tenant: boo
         if terms[0][0].stored:
             stretches = list(_stretches(live, terms, nulls))
         else:  # No index serves it, and each stretch would compute it for the whole table.
-            stretches = [(_after_cursor(live, terms, nulls), None)]
+            stretches = [(and_(WideRow.MAY_BE_SCANNED, _after_cursor(live, terms, nulls)), None)]
         for condition, place in stretches:
             keyed = live.keyed(selection).where(condition)
             keys = [
@@ -161,6 +166,8 @@ def _ids(selection: Selection, nulls: _Nulls) -> Select[Any]:
 
 def _count(selection: Selection) -> Select[Any]:
     touched, untouched = Matching.all(selection, selection.selecting)
+    if selection.predicate.related:  # Else an index alone may give the count.
+        untouched = untouched.whole()
     return select(touched.counted() + untouched.counted())
 
 
