@@ -4,7 +4,7 @@ import { Client } from "../../service/wakeline/browser/index.js";
 import { SqliteCopy } from "../../service/wakeline/browser/sqlite.js";
 import { DRIVERS } from "../native/drivers.js";
 
-const { FILE, SERVICE, CREDENTIAL, FEEDS, WRITES, ACT, STATEMENTS } = process.env;
+const { FILE, SERVICE, CREDENTIAL, FEEDS, OPTIONS, ACT, STATEMENTS } = process.env;
 const driver = (await DRIVERS["better-sqlite3"]())(FILE);
 let left = Number(STATEMENTS);
 
@@ -17,10 +17,7 @@ function execute(sql, values) {
 
 const feeds = JSON.parse(FEEDS);
 const client = new Client(SERVICE, { credential: () => CREDENTIAL });
-const replica = client.replica(new SqliteCopy({ execute }), feeds, {
-  writes: JSON.parse(WRITES),
-  shared: ["products"],
-});
+const replica = client.replica(new SqliteCopy({ execute }), feeds, JSON.parse(OPTIONS));
 await replica.load();
 await new (async () => {}).constructor("replica", ACT)(replica);
 

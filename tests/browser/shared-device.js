@@ -26,6 +26,8 @@ const device = { user: "ann", isExpired: false, isOnline: true, service: SERVICE
 const fates = new Map();
 /** The writes that the app had finished with when a restore undid them, as it undid everybody's. */
 const undone = new Set();
+/** By the mark of a write, that of the order which it updates. */
+const updated = new Map();
 const markOf = ({ calls }) => calls[0].body.mark;
 const entriesOf = (feed) => replica.feed(feed).getSnapshot().entries;
 let replica;
@@ -87,7 +89,9 @@ function act(write, mark) {
     return void write.create("orders", { mark, ...(!below(3) && { note: "n" }), price: below(9) - 1 });
   const order_id = order.id.startsWith("new:") ? order.id : Number(order.id);
   write.create("lines", { mark, order_id, meant: order.mark });
-  if (below(2)) write.update("orders", order.id, { details: { meant: order.mark, by: mark } });
+  if (!below(2)) return;
+  updated.set(mark, order.mark);
+  write.update("orders", order.id, { details: { meant: order.mark, by: mark } });
 }
 
 const storedMarks = async () =>
@@ -149,6 +153,10 @@ for (const [mark, fate] of fates) {
   const times = stored.filter((each) => each === mark).length;
   const allowed = fate === "UNCERTAIN" || undone.has(mark) ? [0, 1] : [Number(fate === "gone")];
   require(allowed.includes(times), `G14, G15: ${mark} is ${fate}, and was applied ${times} times.`);
+  // Nobody else edits orders, so a conflict is true only beside an update whose effect the app has misjudged.
+  const isCause = ([other, order]) =>
+    order === updated.get(mark) && (undone.has(other) || fates.get(other) === "UNCERTAIN");
+  require(fate !== "STALE_VALUE" || [...updated].some(isCause), `${mark} met a false conflict.`);
   count(fate === "gone" ? "writes applied" : `writes handed back: ${fate}`);
 }
 const astray = await sql(`

@@ -32,6 +32,9 @@ TABLES = """
     create function shout() returns trigger language plpgsql
         as 'begin new.code := upper(new.code); return new; end';
     create trigger shout before insert on shifts for each row execute function shout();
+    create function shout_desk() returns trigger language plpgsql
+        as 'begin new.desk := upper(new.desk); return new; end';
+    create trigger shout_desk before update of desk on shifts for each row execute function shout_desk();
 """
 MANIFEST = """
     components:
@@ -43,6 +46,10 @@ MANIFEST = """
             GET: { endpoint: stream, io:output: true }
             POST: { endpoint: create, io:input: [id, name], io:output: true }
             /:id: { PATCH: { endpoint: update, io:input: [name, visits], io:output: true } }
+          /guests:
+            anonymous: true
+            GET: { endpoint: stream, io:output: true }
+            POST: { endpoint: create, io:input: [id, name], io:output: true }
       orders:
         entity:
           table: orders
@@ -80,7 +87,9 @@ MANIFEST = """
               endpoint: create
               io:input: [code, starts, settings, big, pay, desk, hours, staff, since]
               io:output: true
-            /:id: { PATCH: { endpoint: update, io:input: [starts, settings], io:output: true } }
+            /:id:
+              GET: { endpoint: get, io:output: true }
+              PATCH: { endpoint: update, io:input: [starts, settings, desk], io:output: true }
 """.replace("MINE", "map:claims: { rep: sub }")
 ORDER_INPUT = "mark, customer_id, price, due, related, details"
 

@@ -1,7 +1,5 @@
 """The JavaScript client with its copy in SQLite."""
 
-import asyncio
-import json
 import os
 import sqlite3
 import subprocess
@@ -10,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.browser.in_a_file import run_on, shown_by
 from tests.browser.test_in_node import SUITES
 from tests.client.conftest import deployment  # noqa: F401
-from tests.client.deployment import PATHS, credential
+from tests.client.deployment import MANIFEST, PATHS, credential
 from tests.support.docs import example
 from tests.support.server import WAKELINE
 
@@ -43,38 +42,13 @@ def test_a_driver_passes_the_checks(node, driver):
 
 @pytest.fixture
 def in_javascript(deployment, tmp_path):  # noqa: F811
-    async def run(user, act="", file="device.db", statements=0):
-        """`None` if it was killed."""
-        given = {"FILE": tmp_path / file, "SERVICE": deployment.url, "CREDENTIAL": credential(user)}
-        given |= {
-            "FEEDS": json.dumps(FEEDS),
-            "WRITES": json.dumps(PATHS),
-            "ACT": act,
-            "STATEMENTS": statements,
-        }
-        env = os.environ | {name: str(value) for name, value in given.items()}
-        done = await asyncio.to_thread(
-            subprocess.run, ["node", HERE / "in-a-file.js"], env=env, capture_output=True, text=True
+    def run(user, act="", feeds=FEEDS, **options):
+        file, writes = tmp_path / "device.db", {feed: PATHS[feed] for feed in feeds if feed in PATHS}
+        return run_on(
+            file, deployment.url, credential(user), feeds, writes, act, shared=["products"], **options
         )
-        assert done.returncode in (0, -9), done.stderr
-        return None if done.returncode else by_id(json.loads(done.stdout))
 
     return run
-
-
-def by_id(shown):
-    """Python gives a queued entity all its properties, and JavaScript only those that it knows."""
-    entries = {
-        feed: {entry["id"]: {k: v for k, v in entry.items() if v is not None} for entry in entries}
-        for feed, entries in shown["entries"].items()
-    }
-    return shown | {"entries": entries}
-
-
-def shown_by(replica):
-    entries = {feed: replica.feed(feed).entries() for feed in FEEDS}
-    writes = [[write.key, write.state, write.error and write.error.code] for write in replica.writes()]
-    return by_id({"entries": entries, "writes": writes, "complete": replica.complete})
 
 
 def schema_of(file):
@@ -128,7 +102,7 @@ async def test_either_client_opens_the_others_file_and_sends_its_writes(
             with opened(ann) as replica:
                 await replica.sync()
                 await queue(replica)
-                written = shown_by(replica)
+                written = shown_by(replica, FEEDS)
             opened(bob).close()  # Her rows are now put aside.
             assert await in_javascript("ann") == written
             sent = await in_javascript("ann", "await replica.sync()")
@@ -136,13 +110,13 @@ async def test_either_client_opens_the_others_file_and_sends_its_writes(
             written = await in_javascript("ann", f"await replica.sync(); {QUEUE}")
             assert (await in_javascript("bob"))["entries"]["orders"] == {}
             with opened(ann) as replica:
-                assert shown_by(replica) == written
+                assert shown_by(replica, FEEDS) == written
                 await replica.sync()
-                sent = shown_by(replica)
+                sent = shown_by(replica, FEEDS)
                 assert replica.downloaded_parts == 4  # Two orders, the line, and the order that nests it.
         with opened(ann, "fresh.db") as fresh:
             await fresh.sync()
-            assert sent["entries"] == shown_by(fresh)["entries"]
+            assert sent["entries"] == shown_by(fresh, FEEDS)["entries"]
 
     assert [state for _, state, _ in written["writes"]] == ["refused", "queued", "queued"]
     assert (written["complete"], sent["writes"]) == (True, written["writes"][:1])
@@ -151,6 +125,62 @@ async def test_either_client_opens_the_others_file_and_sends_its_writes(
         ("old", writer, None),
     ]
     assert schema_of(tmp_path / "device.db") == schema_of(tmp_path / "fresh.db")
+
+
+WITH_FIGURES = MANIFEST.replace(
+    "entity: { table: products }\n        exposition:\n",
+    """entity:
+          table: products
+          relations: { lines: { many: lines, by: { id: product_id } } }
+          computed: { gross: price * 1.175, dear: price > 20, sold: { count: lines } }
+        exposition:
+          /figures:
+            anonymous: true
+            GET: { endpoint: stream, io:output: [id, price, gross, dear, sold] }
+          /totals:
+            anonymous: true
+            GET:
+              endpoint: totals
+              query: { group: [dear], totals: { products: count, worth: { sum: price } } }
+""",
+)
+
+
+@pytest.mark.parametrize("reader", ["python", "js"])
+async def test_computed_properties_and_totals_are_columns_that_follow_a_write(
+    deployment,  # noqa: F811
+    in_javascript,
+    tmp_path,
+    reader,
+):
+    await deployment.start(WITH_FIGURES)
+    feeds = PATHS | {"products": "/products/figures/", "totals": "/products/totals/"}
+    act = """await replica.sync();
+        await replica.write((write) => {
+            write.update("products", 2, { price: 200 });
+            write.create("lines", { order_id: write.create("orders", { tag: "a" }), product_id: 2 });
+        });
+        await replica.sync();"""
+
+    async with deployment.client("ann") as ann:
+        if reader == "js":
+            await in_javascript("ann", act, feeds)
+        with ann.replica(tmp_path / "device.db", feeds, writes=PATHS, shared=["products"]) as replica:
+            if reader == "python":
+                await replica.sync()
+                with replica.write() as write:
+                    write.update("products", 2, {"price": 200})
+                    write.create("lines", {"order_id": write.create("orders", {"tag": "a"}), "product_id": 2})
+                await replica.sync()
+            products = replica.query("select id, gross, dear, sold from products order by gross")
+            assert list(map(tuple, products)) == [(1, 28.7875, 1, 0), (3, 117.5, 1, 0), (2, 235, 1, 1)]
+            totals = replica.query("select dear, products, worth from totals")
+            assert list(map(tuple, totals)) == [(1, 3, 324.5)]
+            shown = shown_by(replica, feeds)
+        for name in ("products", "totals"):
+            await (alone := ann.feed(feeds[name])).sync()
+            assert shown["entries"][name] == {entry["id"]: entry for entry in alone.entries()}
+    assert await in_javascript("ann", feeds=feeds) == shown
 
 
 async def test_a_kill_in_the_middle_of_any_step_loses_nothing(deployment, in_javascript, tmp_path):  # noqa: F811

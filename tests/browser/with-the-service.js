@@ -5,6 +5,7 @@ import { randomUUID } from "node:crypto";
 import test, { beforeEach } from "node:test";
 
 import { Client } from "../../service/wakeline/browser/index.js";
+import { liveDataProvider } from "../../service/wakeline/browser/react-admin.js";
 import { newCopy, newName, states } from "./replicas.js";
 import { hasten } from "./scripted.js";
 import { CREDENTIALS, NARROWER, SERVICE, backUp, restore, sql } from "./stage.js";
@@ -273,6 +274,69 @@ test("criteria as data select the texts that were given, whatever they hold", as
   assert.deepEqual([await names({ name: null }), await names({ name: [] })], [[], []]);
   assert.deepEqual(await names({ name: { out: [], ne: "c", contains: "\\" } }), ["b\\"]);
   await assert.rejects(names({ name: undefined }), /Give a value, or leave it out/);
+});
+
+test("an edit of a json value keeps the digits of the long numbers that it leaves", async (t) => {
+  const stored = (more) => `{"on": ${more}, "card": 1234567890123456789, "cards": [${more}, 9007199254740993]}`;
+  await sql(`insert into shifts (code, settings) values ('A', '${stored(1)}')`);
+  const { replica } = await synced(t);
+  const edited = (settings, on) => ({ ...settings, on, cards: [on, settings.cards[1]] });
+  await update(replica, "shifts", "A", { settings: edited(replica.feed("shifts").get("A").settings, 2) });
+  await replica.sync();
+  assert.deepEqual(await sql("select settings::text from shifts"), [[stored(2)]]);
+
+  const client = new Client(SERVICE, { credential: () => CREDENTIALS["ann, a planner"] });
+  const provider = liveDataProvider(client, { getQueryCache: () => ({ subscribe() {} }) });
+  const { data: previousData } = await provider.getOne("shifts", { id: "A" });
+  const data = { ...previousData, settings: edited(previousData.settings, 3) };
+  await provider.update("shifts", { id: "A", data, previousData });
+  assert.deepEqual(await sql("select settings::text from shifts"), [[stored(3)]]);
+  await assert.rejects(provider.update("shifts", { id: "A", data, previousData }), { code: "STALE_VALUE" });
+});
+
+test("two updates in one write make no conflict with each other", async (t) => {
+  await sql("insert into shifts (code) values ('A')");
+  const { replica } = await synced(t);
+  await replica.write((write) => {
+    for (const desk of ["a", "b"]) write.update("shifts", "A", { desk });
+  });
+  await replica.sync();
+
+  assert.deepEqual([states(replica), replica.feed("shifts").get("A").desk], [[], "B  "]);
+});
+
+test("changes of a row whose key was taken leave the other row alone", async (t) => {
+  const { replica } = await synced(t);
+  await create(replica, "shifts", { code: "A" });
+  await update(replica, "shifts", "A", { starts: "10:00" });
+  await sql("insert into shifts values ('A', '08:00')");
+  await replica.sync();
+
+  assert.deepEqual(states(replica).slice(1), ["UNRESOLVED_ID"]);
+  assert.deepEqual(await sql("select starts::text from shifts"), [["08:00:00"]]);
+});
+
+test("an update that is sent again after a restore expects the new outcomes", async (t) => {
+  const { replica, device } = await synced(t);
+  await backUp();
+  const first = await create(replica, "orders", { mark: "first" });
+  const second = await create(replica, "orders", { mark: "second", related: [first] });
+  await update(replica, "orders", second, { related: [] });
+  await sendOnly(replica, device, 3, { isAnswered: true });
+  await restore();
+  await sql("insert into orders (rep, mark) values ('bob', 'other')");
+  await replica.sync();
+
+  assert.deepEqual([states(replica), replica.feed("orders").get(second).related], [[], []]);
+});
+
+test("a user whom only the device knows can write to an open route", async () => {
+  const feeds = { customers: "/customers/guests/" };
+  const replica = new Client(SERVICE, { user: "ann" }).replica(newCopy(newName()), feeds, { writes: feeds });
+  await create(replica, "customers", { id: randomUUID(), name: "Guest" });
+  await replica.sync();
+
+  assert.deepEqual([states(replica), await sql("select name from customers")], [[], [["Guest"]]]);
 });
 
 test("after a restore a line follows its own order, and not the one that took its id (G15)", async (t) => {

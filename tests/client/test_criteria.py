@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.client.deployment import MANIFEST
 from tests.client.scripted import DONE, Answer, entry, feed_headers, lines, removed
 from wakeline.client import Client, SetupError
 
@@ -44,6 +45,28 @@ async def test_criteria_as_data_select_what_they_say_whatever_the_texts_hold(dep
 def test_a_mistake_in_the_options_is_named(options, remedy):
     with pytest.raises(SetupError, match=remedy):
         Client("http://127.0.0.1").feed("/feed/", **options)
+
+
+async def test_a_page_of_a_search_follows_its_rows(deployment):
+    await deployment.start(
+        MANIFEST.replace("selectors: [name, price]", "selectors: [name, price], search: [name]")
+    )
+    await deployment.sql.execute(
+        "insert into products select n, 'Tea pot ' || n, n from generate_series(11, 15) n"
+    )
+    async with deployment.client(None) as client:
+        feed = client.feed("/products/", sort="price", top=2, offset=2, count=True, search="pot tea")
+
+        def shown():
+            return [each["id"] for each in feed.entries()], feed.total
+
+        await feed.sync()
+        assert shown() == (["13", "14"], 5)
+        await deployment.sql.execute("update products set name = 'Teapot' where id = 2")
+        await feed.sync()
+        assert shown() == (["12", "13"], 6)
+        await feed.turn_to(4)
+        assert shown() == (["14", "15"], 6)
 
 
 async def test_turning_a_page_keeps_the_token(scripted, copy):

@@ -6,8 +6,8 @@ from uuid import uuid4
 import pytest
 from msgspec.structs import replace
 
-from tests.client.deployment import MANIFEST, PATHS, cutting
-from wakeline.client import ConnectionLost, Rejection
+from tests.client.deployment import MANIFEST, PATHS, credential, cutting
+from wakeline.client import Client, ConnectionLost, Rejection, SetupError
 
 
 @pytest.fixture
@@ -195,6 +195,78 @@ async def test_a_key_that_is_stored_in_another_spelling_hides_no_true_conflict(
 
         assert outcomes(replica) == [("refused", "STALE_VALUE")]
         assert rows(replica, f"select {name} from {feed}") == [("THEIRS",)]
+
+
+async def test_an_edit_of_a_json_value_keeps_the_digits_of_the_numbers_that_it_leaves(deployment, device):
+    stored = '{"n": 1234567890123456789.5, "on": %d, "all": [%s0.10000000000000000001]}'
+    await deployment.sql.execute(
+        "insert into orders (id, author, tag, doc) values (9, 'ann', 'a', $1)", stored % (1, "")
+    )
+    async with device("ann") as replica:
+        await replica.sync()
+        doc = replica.feed("orders").get("9")["doc"]
+        edited = doc | {"on": 2, "all": [7, *doc["all"]]}
+        queue(replica, "update", "orders", 9, {"doc": edited}, expect={"doc": doc})
+        await replica.sync()
+
+        assert outcomes(replica) == []
+    assert await deployment.rows("select doc::text from orders") == [(stored % (2, "7, "),)]
+
+
+async def test_a_write_whose_user_leaves_during_its_block_is_not_the_next_users(deployment, tmp_path):
+    """G17"""
+    users = ["ann"]
+    async with Client(deployment.url, credential=lambda renew: credential(users[-1])) as client:
+        with client.replica(tmp_path / "device.db", PATHS, writes=PATHS) as replica:
+            with pytest.raises(SetupError, match="was not queued"), replica.write() as write:
+                write.create("orders", {"tag": "of ann"})
+                users.append("bob")
+
+            assert replica.writes() == []
+
+
+async def test_two_updates_in_one_write_make_no_conflict_with_each_other(deployment, device):
+    await deployment.sql.execute("insert into codes values ('A', 'old')")
+    async with device("ann") as replica:
+        await replica.sync()
+        with replica.write() as write:
+            for note in ("one", "two"):
+                write.update("codes", "A", {"note": note})
+        await replica.sync()
+
+        assert (outcomes(replica), rows(replica, "select note from codes")) == ([], [("TWO",)])
+
+
+@pytest.mark.parametrize("has_synced", [True, False])
+async def test_changes_of_a_row_whose_key_was_taken_leave_the_other_row_alone(deployment, device, has_synced):
+    async with device("ann") as replica:
+        if has_synced:
+            await replica.sync()
+        queue(replica, "create", "codes", {"id": "A", "note": "mine"})
+        queue(replica, "update", "codes", "A", {"note": "still mine"})
+        queue(replica, "delete", "codes", "A")
+        await deployment.sql.execute("insert into codes values ('A', 'THEIRS')")
+        await replica.sync()
+
+        assert outcomes(replica)[1:] == [("refused", "UNRESOLVED_ID")] * 2
+        assert rows(replica, "select note from codes") == [("THEIRS",)]
+
+
+async def test_an_update_that_is_sent_again_after_a_restore_expects_the_new_outcomes(deployment, device):
+    await deployment.back_up()
+    async with device("ann") as replica:
+        await replica.sync()
+        first = queue(replica, "create", "orders", {"tag": "first"})
+        second = queue(replica, "create", "orders", {"tag": "second", "others": [first]})
+        queue(replica, "update", "orders", second, {"others": []})
+        deployment.fault = cutting("/feeds", "request", 5)
+        with pytest.raises(ConnectionLost):
+            await replica.sync()
+        await deployment.restore()
+        await deployment.sql.execute("insert into orders (author, tag) values ('bob', 'another')")
+        await replica.sync()
+
+        assert (outcomes(replica), replica.feed("orders").get(second)["others"]) == ([], [])
 
 
 @pytest.mark.parametrize("in_the_same_write", [True, False])

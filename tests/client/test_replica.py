@@ -132,7 +132,7 @@ async def test_an_update_expects_what_was_shown_digit_for_digit(replica, server)
 
     assert [(call["path"], call.get("expect")) for call in calls] == [
         ("/notes/1/", {"price": "1.10", "doc": ["0.50000000000000000001"], "open": True}),
-        ("/notes/1/", {"price": "2.20"}),
+        ("/notes/1/", None),  # The first call has checked the row.
         ("/notes/1/", None),
         ("/mine/a%2Fb%3F/", {"VERSION": 1}),
     ]

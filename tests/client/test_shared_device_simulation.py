@@ -25,6 +25,8 @@ class Device:
         self._client, self._file, self._chance = client, file, chance
         self.replica, self.user, self.expired = None, "ann", False
         self.authors, self.handed_back, self.strangers = {}, {}, []
+        self.updated = {}
+        """By the key of a write, the tag of the order that it updates."""
         self.transactions_left = -1
 
     def launch(self):
@@ -60,6 +62,7 @@ class Device:
             if chance.random() < 0.5:
                 write.create("lines", {"order_id": int(id) if id.isdecimal() else id, "tag": tag})
             else:
+                self.updated[write.key] = tag
                 write.update("orders", id, {"note": tag, "at": f"{chance.randrange(24):02}:00"})
 
     async def sync(self):
@@ -170,6 +173,9 @@ async def test_each_write_is_applied_once_as_it_was_meant_or_handed_back_truly(
             )
         else:
             assert key in badges or key in undone_after_showing
+    # Nobody else edits orders, so only a restore can take away a value that an update saw.
+    conflicts = [key for key, write in device.handed_back.items() if write.error.code == "STALE_VALUE"]
+    assert set(map(device.updated.get, conflicts)) <= set(map(device.updated.get, undone_after_showing))
     assert device.strangers == []
     assert not await deployment.rows("select tag from orders where note <> tag or tag not like author || '%'")
     assert not await deployment.rows(

@@ -1,6 +1,7 @@
 /** One service, and the ways to call it. */
 
 import { loneFeed } from "./feed.js";
+import { stringifyExact } from "./json.js";
 import { Replica } from "./replica.js";
 import { withOptions, withQuery } from "./source.js";
 import { JSON_TYPE, NDJSON, Transport, isStream, overNetwork, partsOf, textOf } from "./transport.js";
@@ -30,11 +31,11 @@ export class Client {
   }
 
   /** @type {declared.Client["call"]} */
-  async call(method, path, { body, version, idempotencyKey, signal } = {}) {
+  async call(method, path, { body, version, idempotencyKey, signal, parse } = {}) {
     const request = valueRequest(method, body, JSON_TYPE, signal);
     if (version !== undefined) request.headers["if-match"] = `"${version}"`;
     if (idempotencyKey !== undefined) request.headers["idempotency-key"] = idempotencyKey;
-    return this.#valueOf(path, request);
+    return this.#valueOf(path, request, parse);
   }
 
   /** @type {declared.Client["stream"]} */
@@ -68,14 +69,15 @@ export class Client {
   /**
    * @param {string} path
    * @param {import("./transport.js").Outgoing} request
+   * @param {(text: string) => unknown} [parse]
    * @returns {Promise<any>} The value of a JSON reply, a Blob of any other, and undefined for 204.
    */
-  async #valueOf(path, request) {
+  async #valueOf(path, request, parse = JSON.parse) {
     const url = this.#transport.url(path);
     const response = await this.#transport.send(url, request);
     if (response.status === 204) return undefined;
     const isJson = response.headers.get("content-type")?.startsWith(JSON_TYPE);
-    return overNetwork(isJson ? response.json() : response.blob(), url, request.signal);
+    return overNetwork(isJson ? response.text().then(parse) : response.blob(), url, request.signal);
   }
 }
 
@@ -91,5 +93,5 @@ function valueRequest(method, body, accept, signal) {
   if (body === undefined) return { method, headers: { accept }, signal };
   if (method === "GET" || method === "HEAD")
     throw new TypeError(`A ${method} has no body. Put it in the query.`);
-  return { method, headers: { accept, "content-type": JSON_TYPE }, body: JSON.stringify(body), signal };
+  return { method, headers: { accept, "content-type": JSON_TYPE }, body: stringifyExact(body), signal };
 }

@@ -48,6 +48,26 @@ export function rounded(value) {
   return hasMark(value) ? JSON.parse(stringifyExact(value)) : value;
 }
 
+/**
+ * What the application hands back, with all digits again in each long number that it has left as it got it.
+ *
+ * @param {any} value
+ * @param {any} exact What it got, before that was rounded.
+ * @returns {any}
+ */
+export function unrounded(value, exact) {
+  if (!hasMark(exact)) return value;
+  if (isSame(rounded(exact), value)) return exact;
+  if (!value || typeof value !== "object" || typeof exact !== "object") return value;
+  if (!Array.isArray(value)) return mapValues(value, (item, name) => unrounded(item, exact[name]));
+  // An item may have moved.
+  const byText = new Map(Object.values(exact).map((item) => [JSON.stringify(rounded(item)), item]));
+  return value.map((item, at) => {
+    const isInPlace = isSame(rounded(exact[at]), item);
+    return unrounded(item, isInPlace ? exact[at] : (byText.get(JSON.stringify(item)) ?? exact[at]));
+  });
+}
+
 /** @param {any} value */
 function hasMark(value) {
   if (typeof value === "string") return value[0] === MARK;

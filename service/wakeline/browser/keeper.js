@@ -157,11 +157,10 @@ export class Keeper {
    * @param {string | null | undefined} caller
    */
   async recognize(turn, caller) {
-    const { state } = this.copy;
-    const isKnown = typeof state.callers[state.user ?? NOBODY] === "string";
-    if (!caller || (isKnown && callerOf(state) === caller)) return;
+    const expected = callerOf(this.copy.state);
+    if (!caller || caller === expected) return;
     const { name, credential } = this.#identity;
-    if (name && isKnown) {
+    if (name && expected) {
       const message = "The credential is not that of the user who is signed in.";
       throw new Rejection("UNAUTHENTICATED", message, { status: 401 });
     }
@@ -172,7 +171,7 @@ export class Keeper {
       if (this.user && user !== this.user) this.turn += 1;
       if (credential === null && !hasHadUser(draft.state)) outbox.handOver(NOBODY, user);
       // Release 0.2 knew a user only as a caller.
-      if (user !== caller && !Object.hasOwn(draft.state.callers, caller)) {
+      if (user !== caller && draft.state.callers[caller] === caller) {
         outbox.handOver(caller, user);
         eraseParked(draft, caller);
       }

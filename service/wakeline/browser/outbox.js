@@ -13,7 +13,7 @@ import { Rejection, recordOf } from "./errors.js";
 import { Overlays, aliasOf } from "./overlays.js";
 import { randomId } from "./platform.js";
 import { callerOf, isOwn } from "./users.js";
-import { NEXT_STATE, isDone, isOnItsWay, isUnsent } from "./write.js";
+import { NEXT_STATE, isDone, isOnItsWay, isUndone, isUnsent } from "./write.js";
 
 /** @import { Draft, State } from "./copy.js" */
 /** @import { Queue } from "./queue.js" */
@@ -119,17 +119,15 @@ export class Outbox {
    * Notes that a write is about to be sent. Its calls are fixed from then on, as its key demands.
    *
    * @param {StoredWrite} write
-   * @param {number} [previous] The place of the last applied write, which this one must not overtake.
+   * @param {number | undefined} previous The place of the last applied write, which this one must not overtake.
+   * @param {boolean} hasCredentials With none, a user whom the service has never named writes as nobody.
    * @returns {{body: string, hasChecks: boolean} | undefined} Nothing if it is handed back instead.
    */
-  beginAttempt(write, previous) {
+  beginAttempt(write, previous, hasCredentials) {
     const { state } = this.#draft;
     if (isForgotten(state, write)) {
       return void this.apply(write, "unverifiable", new Error("The service keeps its key no longer."));
     }
-    const earlier = write.calls.flatMap(({ seenFrom = {} }) =>
-      Object.values(seenFrom).map(([place]) => place),
-    );
     if (write.state === "queued") {
       const calls = write.calls.map((call) => (call.seenFrom ? this.#withOutcomes(write, call) : call));
       if (this.#refuseOrphan({ ...write, calls }, () => false)) return undefined;
@@ -138,7 +136,9 @@ export class Outbox {
     }
     this.apply(write, "send");
     const creators = [...borrowedIds(write.calls), ...Object.keys(write.basis.assumed)].map(this.#findKey);
-    const after = [...new Set([...earlier, ...creators.map((key) => key?.place), previous])]
+    const setters = write.calls.flatMap(({ seenFrom = {} }) => Object.values(seenFrom).map(([place]) => place));
+    const earlier = [...setters, ...creators.map((key) => key?.place), ...(write.basis.creators ?? [])];
+    const after = [...new Set([...earlier, previous])]
       .flatMap((place) => this.at(place ?? 0) ?? [])
       .filter((each) => (each.state === "applied" || each.state === "settled") && !isForgotten(state, each))
       .map(({ key }) => key);
@@ -146,7 +146,8 @@ export class Outbox {
       ([, value]) => state.checks && Object.keys(value).length,
     );
     // The service answers 401 unless the credential is `caller`'s, so no write is sent as another (G17).
-    const around = JSON.stringify({ caller: callerOf(state), ...Object.fromEntries(checks) });
+    const caller = callerOf(state) ?? ((hasCredentials && state.user) || null);
+    const around = JSON.stringify({ caller, ...Object.fromEntries(checks) });
     return { body: `${around.slice(0, -1)},"calls":${write.batch}}`, hasChecks: checks.length > 0 };
   }
 
@@ -268,40 +269,41 @@ export class Outbox {
     const renumbered = Object.entries(write.basis.assumed).some(
       ([temporary, id]) => !isComing(temporary) && this.#findKey(temporary)?.realId !== id,
     );
-    if (unresolved) {
-      this.apply(
-        write,
-        "orphaned",
-        new Rejection("UNRESOLVED_ID", UNRESOLVED, { details: { id: unresolved } }),
-      );
+    const isUnmade = write.basis.creators?.some((place) => isUndone(this.at(place)));
+    if (unresolved || isUnmade) {
+      const details = unresolved ? { id: unresolved } : {};
+      this.apply(write, "orphaned", new Rejection("UNRESOLVED_ID", UNRESOLVED, { details }));
     } else if (renumbered) this.apply(write, "orphaned", new Rejection("ROW_REPLACED", RENUMBERED));
-    return Boolean(unresolved) || renumbered;
+    return Boolean(unresolved || isUnmade || renumbered);
   }
 
   /**
    * An update as it is sent, now that the calls whose values it saw have their outcomes.
    *
-   * One that was applied has stored its value in a spelling of the service's, and maybe under another id.
-   * One that was undone never will, so the update expects what that call saw in its turn.
+   * One that was undone never stores its value, so the update expects what that call saw in its turn. One that
+   * was applied has stored its value in a spelling of the service's, and maybe under another id. It stays in
+   * `seenFrom`, since after a restore it may have another outcome.
    *
    * @param {StoredWrite} write
    * @param {StoredCall} call
    * @returns {StoredCall}
    */
   #withOutcomes(write, call) {
-    const seen = { ...call.seen };
-    for (const name of Object.keys(call.seenFrom ?? {})) {
-      for (let from = call.seenFrom?.[name]; from && from[0] !== write.place;) {
-        const [setter, index] = [this.at(from[0]), from[1]];
-        if (!setter) break;
-        const isUndone = setter.state === "refused" || setter.state === "dismissed";
-        const values = isUndone ? setter.calls[index].seen : setter.results?.[index];
+    const [seen, seenFrom] = [{ ...call.seen }, { ...call.seenFrom }];
+    for (const name of Object.keys(seenFrom)) {
+      for (let setter; Object.hasOwn(seenFrom, name) && (setter = this.at(seenFrom[name][0])); ) {
+        const index = seenFrom[name][1];
+        const values = isUndone(setter) ? setter.calls[index].seen : setter.results?.[index];
         if (values && Object.hasOwn(values, name)) seen[name] = values[name];
-        from = isUndone ? setter.calls[index].seenFrom?.[name] : undefined;
+        if (setter.place === write.place) delete seen[name]; // That call checks the row.
+        if (!isUndone(setter)) break;
+        const earlier = setter.calls[index].seenFrom?.[name];
+        if (earlier) seenFrom[name] = earlier;
+        else delete seenFrom[name];
       }
     }
     const id = this.overlays.storedId(`${call.feed}`, `${call.id}`);
-    return { ...retargeted(call, id), seen, seenFrom: undefined };
+    return { ...retargeted(call, id), seen, seenFrom };
   }
 
   /** @type {(temporary: string) => (import("./batch.js").NewKey & {place: number}) | undefined} */

@@ -9,7 +9,7 @@
 import { isObject, isTemporary, keyIn, retargeted, withKeys } from "./batch.js";
 import { keyPropertyOf, restartFeed } from "./bookmark.js";
 import { IDS, WRITES, coveredOf, shownOf } from "./copy.js";
-import { isSame, mapValues, rounded, scalarsIn } from "./json.js";
+import { scalarsIn, unrounded } from "./json.js";
 import { holdersOf, withRelations } from "./nesting.js";
 import { spelled, spelledId } from "./spelling.js";
 
@@ -116,14 +116,11 @@ export class Overlays {
     if (method === "POST") return { ...call, id: spelledId(this.layoutOf(feed), call.id) };
     const id = shownId(this.#draft, feed, call.id);
     const [shown = {}, under] = [this.#draft.get(shownOf(feed), id), this.#covered(feed, id)];
-    // The application has only seen long numbers rounded.
-    const exact = (/** @type {unknown} */ value, /** @type {string} */ name) =>
-      isSame(rounded(shown[name]), value) ? shown[name] : value;
     /** @type {StoredCall} */
     const noted = { ...retargeted(call, this.storedId(feed, call.id)), seenFrom: {} };
-    if (call.expect) noted.expect = mapValues(call.expect, exact);
+    if (call.expect) noted.expect = unrounded(call.expect, shown);
     if (method !== "PATCH") return noted;
-    noted.body = mapValues(call.body, exact);
+    noted.body = unrounded(call.body, shown);
     for (const name of Object.keys(call.body)) {
       if (under && Object.hasOwn(under.setBy, name))
         noted.seenFrom = { ...noted.seenFrom, [name]: under.setBy[name] };
@@ -158,7 +155,11 @@ export class Overlays {
         } else if (creator?.temporary && creator.id !== id) assumed[`${creator.id}`] = id;
       }
     }
-    return { seen, assumed };
+    const creators = calls.flatMap(({ method, feed, id }) => {
+      if (method === "POST" || feed === undefined || id === undefined || isTemporary(id)) return [];
+      return this.#covered(feed, shownId(this.#draft, feed, id))?.setBy.id?.[0] ?? [];
+    });
+    return { seen, assumed, ...(creators.length && { creators }) };
   }
 
   /**

@@ -9,7 +9,7 @@
 import { isObject } from "./batch.js";
 import { isOperator, rsqlOf } from "./criteria.js";
 import { Rejection } from "./errors.js";
-import { isSame } from "./json.js";
+import { isSame, parseExact, unrounded } from "./json.js";
 import { withOptions, withQuery } from "./source.js";
 
 /** @import { Query, QueryClient } from "@tanstack/react-query" */
@@ -93,6 +93,23 @@ export function liveDataProvider(client, queryClient, { paths = {}, totals = [] 
     return results.map((/** @type {{body?: Entry}} */ { body }) => body);
   }
 
+  /**
+   * A form has the long numbers of a `json` value rounded. The entity has the digits to expect and to keep.
+   *
+   * @param {string} path
+   * @param {unknown[]} seen
+   */
+  async function exactAt(path, seen) {
+    const mayBeRounded = (/** @type {unknown} */ value) =>
+      typeof value === "number" ? `${value}`.length >= 15 : value && typeof value === "object";
+    if (!seen.some(mayBeRounded)) return {};
+    return client.call("GET", path, { parse: parseExact }).catch((error) => {
+      // A list may be edited in place, with no route for a single entity.
+      if (error instanceof Rejection && [403, 404, 405].includes(Number(error.status))) return {};
+      throw error;
+    });
+  }
+
   return {
     getList,
     getManyReference: (resource, params) => getList(resource, referring(params)),
@@ -116,9 +133,10 @@ export function liveDataProvider(client, queryClient, { paths = {}, totals = [] 
       );
       const seen = Object.keys(body).filter((name) => name in previousData);
       const expect = Object.fromEntries(seen.map((name) => [name, previousData[name]]));
-      const [stored] = await batch(
-        Object.keys(body).length ? [{ method: "PATCH", path: entityAt(resource, id), body, expect }] : [],
-      );
+      const path = entityAt(resource, id);
+      const exact = await exactAt(path, Object.values(expect));
+      const call = { method: "PATCH", path, body: unrounded(body, exact), expect: unrounded(expect, exact) };
+      const [stored] = await batch(Object.keys(body).length ? [call] : []);
       return { data: { ...previousData, ...data, id, ...stored } };
     },
     async updateMany(resource, { ids, data }) {

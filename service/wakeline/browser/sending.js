@@ -74,11 +74,12 @@ export class Sender {
    */
   async #send(place, previous, turn, signal) {
     const keeper = this.#keeper;
+    const hasCredentials = Boolean(keeper.transport.credential);
     const { write, batch } = await keeper.change((outbox) => {
       if (turn !== keeper.turn || keeper.standsBy) throw new Overtaken();
       const write = outbox.at(place);
       return {
-        batch: write && isUnsent(write) && outbox.beginAttempt(write, previous),
+        batch: write && isUnsent(write) && outbox.beginAttempt(write, previous, hasCredentials),
         write: outbox.at(place),
       };
     });
@@ -95,7 +96,7 @@ export class Sender {
         await keeper.change((_, draft) => void (draft.state = { ...draft.state, checks: false }));
         return this.#end(write, "not_run");
       }
-      return this.#fail(write, attempt.mayHaveRun ? eventOf(error) : "not_run", error);
+      return this.#fail(write, turn, attempt.mayHaveRun ? eventOf(error) : "not_run", error);
     }
     const ended = await this.#end(write, "acknowledged", (outbox, write) =>
       outbox.acknowledge(write, results),
@@ -106,10 +107,11 @@ export class Sender {
 
   /**
    * @param {StoredWrite} write
+   * @param {number} turn
    * @param {WriteEvent} event
    * @param {any} error
    */
-  async #fail(write, event, error) {
+  async #fail(write, turn, event, error) {
     let lost = 0;
     const ended = await this.#end(write, event, (outbox, write) => {
       outbox.apply(write, event, error);
@@ -117,7 +119,7 @@ export class Sender {
     });
     if (event === "not_run" || event === "no_answer" || (event === "postponed" && !lost)) throw error;
     // After a restore more may have been lost, which the next read finds out.
-    this.answeredIn = lost ? undefined : this.#keeper.turn;
+    this.answeredIn = lost ? undefined : turn;
     return ended;
   }
 

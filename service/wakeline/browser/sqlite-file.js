@@ -148,12 +148,18 @@ export class SqliteFile {
     }
   }
 
-  /** Makes a new file a replica. One that is anything else is left as it is. */
-  prepare() {
+  /**
+   * Makes a new file a replica, and brings an older replica to this format. Anything else is left as it is.
+   *
+   * @param {(file: SqliteFile, schema: string[]) => void} upgrade
+   */
+  prepare(upgrade) {
     this.run(`pragma busy_timeout = ${BUSY_MS}`);
     this.transaction(() => {
-      if (this.value("select count(*) from sqlite_master")) return this.#requireFormat();
-      for (const statement of SCHEMA) this.run(statement);
+      const isNew = !this.value("select count(*) from sqlite_master");
+      if (isNew) for (const statement of SCHEMA) this.run(statement);
+      else if (this.#format() < FORMAT) upgrade(this, SCHEMA);
+      else return;
       this.run(`pragma application_id = ${APPLICATION_ID}`);
       this.run(`pragma user_version = ${FORMAT}`);
     });
@@ -170,7 +176,8 @@ export class SqliteFile {
     this.run(`pragma busy_timeout = ${BUSY_MS}`);
   }
 
-  #requireFormat() {
+  /** Throws unless this client can open it. */
+  #format() {
     const format = this.pragma("user_version");
     if (this.pragma("application_id") !== APPLICATION_ID) {
       throw new TypeError(
@@ -179,10 +186,6 @@ export class SqliteFile {
     }
     if (format > FORMAT)
       throw new TypeError("This file was written by a newer Wakeline. Upgrade, or name a new file.");
-    if (format < FORMAT) {
-      throw new TypeError(
-        "This file is of Wakeline 0.2. Run today's wakeline mirror on it once, to upgrade it.",
-      );
-    }
+    return format;
   }
 }

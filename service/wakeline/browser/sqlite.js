@@ -10,6 +10,7 @@ import { SqliteFile } from "./sqlite-file.js";
 import { Queries } from "./sqlite-queries.js";
 import { readState, writeState } from "./sqlite-records.js";
 import { FeedTable } from "./sqlite-table.js";
+import { upgrade } from "./sqlite-upgrade.js";
 
 /** @import { Draft, State } from "./copy.js" */
 /** @import { Reader } from "./reader.js" */
@@ -91,7 +92,7 @@ export class SqliteCopy extends Copy {
 
   /** A feed whose table the application has dropped is forgotten, and read again if it is still named. */
   #open() {
-    this.#file.prepare();
+    this.#file.prepare(upgrade);
     this.#file.transaction(() => {
       const { state, layouts } = readState(this.#file, this.state);
       const draft = new SqliteDraft(this.#file, state, new Map());

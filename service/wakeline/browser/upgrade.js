@@ -40,6 +40,7 @@ export function upgraded(old, writes, keys) {
       bookmarkOf(each, feed === ONLY ? undefined : (caller ?? "")),
     ),
     user: caller ?? null,
+    callers: callersOf(caller, writes),
     lastPlace: outbox.at(-1)?.place ?? 0,
     idempotencyDays,
   };
@@ -59,11 +60,17 @@ function bookmarkOf({ shown, filling, key, ...kept }, owner) {
   return { ...kept, isReplacing: filling !== shown, owner, layout, shownLayout: layout };
 }
 
+/** @type {(last: any, writes: any[]) => Record<string, string>} Each user was named as their caller. */
+export function callersOf(last, writes) {
+  const names = [last, ...writes.map(({ caller }) => caller)].filter(Boolean);
+  return Object.fromEntries(names.map((name) => [name, name]));
+}
+
 /**
  * @param {any[]} writes
  * @returns {StoredWrite[]}
  */
-function outboxOf(writes) {
+export function outboxOf(writes) {
   /** @type {Map<string, CallAt>} The last update of each property. */
   const setBy = new Map();
   return writes
@@ -91,7 +98,7 @@ function outboxOf(writes) {
         basis: { seen: {}, assumed: {} },
         queuedAt,
         sentAt: sent?.at,
-        batch: sent && JSON.stringify(JSON.parse(sent.body).calls),
+        batch: sent && (sent.calls ?? JSON.stringify(JSON.parse(sent.body).calls)),
         error,
       };
     });

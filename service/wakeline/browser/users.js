@@ -72,7 +72,7 @@ function subjectOf(credential) {
 /** @param {State} state Returns the present user's name at the service, as far as that is known. */
 export function callerOf({ user, callers }) {
   const known = callers[user ?? NOBODY];
-  return typeof known === "string" ? known : user || null;
+  return typeof known === "string" ? known : null;
 }
 
 /** @param {State} state */

@@ -34,6 +34,8 @@ import { isFromProxy, isMissingRoute, isPassing } from "./retry.js";
  * @property {Record<string, string[]>} seen The ids of synced rows, by the history that they were read from.
  * @property {Record<string, string>} assumed The ids of rows that earlier writes created, by their temporary
  *   ids.
+ * @property {number[]} [creators] The places of the writes that create, under given keys, the rows that it
+ *   changes.
  */
 
 /**
@@ -101,6 +103,9 @@ export const isUnsent = ({ state }) => state === "queued" || state === "sending"
 
 /** @param {StoredWrite} write Whether it is laid into the tables. */
 export const isOnItsWay = (write) => isUnsent(write) || write.state === "applied";
+
+/** @type {(write: StoredWrite | undefined) => boolean} Whether later writes have to do without its effect. */
+export const isUndone = (write) => write?.state === "refused" || write?.state === "dismissed";
 
 /** @param {StoredWrite} write Whether the application no longer sees it. */
 export const isDone = ({ state }) => state === "settled" || state === "dismissed";

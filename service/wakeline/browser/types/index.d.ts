@@ -58,6 +58,8 @@ export interface CallOptions extends Abortable {
   version?: number;
   /** However often a write is sent with this key, it takes effect once. */
   idempotencyKey?: string;
+  /** Reads a JSON reply in place of `JSON.parse`, which rounds long numbers. */
+  parse?: (text: string) => unknown;
 }
 
 export type Comparable = string | number | bigint | boolean | Date | null;

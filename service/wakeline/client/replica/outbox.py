@@ -5,7 +5,7 @@ on: the earlier writes whose outcome it uses, and the synced rows that it mentio
 service says which of those are gone, and the write then waits for them to be sent again, or is handed back.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,7 @@ from wakeline.client.replica.records import Records
 from wakeline.client.replica.writes import (
     HANDED_BACK,
     NEXT_STATE,
+    UNDONE,
     UNSENT,
     QueuedCall,
     StoredCall,
@@ -92,6 +93,9 @@ class Outbox:
             return False
         if not all(id in coming or self.find_key(id) for id in borrowed_ids(write.calls)):
             self.apply(write, "orphaned", _UNRESOLVED)
+        # A row that has the key which a refused create gave is somebody else's.
+        if any(each and each.state in UNDONE for each in map(self._records.write_at, write.basis.creators)):
+            self.apply(write, "orphaned", _UNRESOLVED)
         for temporary, id in write.basis.assumed.items():
             if temporary not in coming and getattr(self.find_key(temporary), "id", None) != id:
                 self.apply(write, "orphaned", _RENUMBERED)
@@ -102,11 +106,8 @@ class Outbox:
         if self.is_forgotten(write):
             self.apply(write, "unverifiable", Rejection("That was longer ago than the server remembers."))
             return None
-        earlier = [place for call in write.calls for place, _ in call.seen_from.values()]
         if write.state == "queued":
-            for index, call in enumerate(write.calls):
-                seen = dict(self._seen_by(write, call))
-                write.calls[index] = replace(call, seen=seen, seen_from={})
+            write.calls = [self._with_outcomes(write, call) for call in write.calls]
             if self.refuse_orphan(write):
                 return None
             write.sent_at, write.batch = now(), batch_of(write.calls, self._layouts, self.find_key)
@@ -115,7 +116,7 @@ class Outbox:
         # The service answers 401 unless the credential is `caller`'s, so no write is sent as another (G17).
         caller = session.callers.get(self.user or NOBODY) or (self.user if with_credentials else None)
         batch = {"caller": caller or None, "calls": msgspec.Raw(write.batch or "")}
-        checks = {"after": self._builds_on(write, earlier), "seen": write.basis.seen}
+        checks = {"after": self._builds_on(write), "seen": write.basis.seen}
         return batch | {name: value for name, value in checks.items() if value and session.checks}
 
     def acknowledge(self, write: StoredWrite, results: list[Any]) -> None:
@@ -158,29 +159,32 @@ class Outbox:
         """Whether the service may have pruned the write's key, and so would apply it again."""
         return write.sent_at is not None and write.sent_at + self._remembered_milliseconds < now()
 
-    def _seen_by(self, write: StoredWrite, call: StoredCall) -> Iterator[tuple[str, Any]]:
-        """The values that an update expects, now that the calls whose values it saw have their outcomes.
+    def _with_outcomes(self, write: StoredWrite, call: StoredCall) -> StoredCall:
+        """An update as it is sent, now that the calls whose values it saw have their outcomes.
 
-        One that was applied has stored its value in a spelling of the service's. One that was undone never
-        will, so the update expects what that call saw in its turn, and is not refused along with it.
+        One that was undone never stores its value, so the update expects what that call saw in its turn, and
+        is not refused along with it. One that was applied has stored its value in a spelling of the
+        service's. It stays in `seen_from`, since after a restore it may have another outcome.
         """
-        for name in call.seen | call.seen_from:
-            seer, value = call, call.seen.get(name, msgspec.UNSET)
-            while name in seer.seen_from:
-                place, index = seer.seen_from[name]
-                if place == write.place or not (setter := self._records.write_at(place)):
-                    break
-                if setter.state not in ("refused", "dismissed"):
-                    result = (setter.results or [])[index : index + 1]
-                    value = result[0].get(name, value) if result and isinstance(result[0], dict) else value
-                    break
-                seer = setter.calls[index]
-                value = seer.seen.get(name, value)
-            if value is not msgspec.UNSET:
-                yield name, value
+        seen, seen_from = dict(call.seen), {}
+        for name in call.seen_from:
+            seer = call
+            while (at := seer.seen_from.get(name)) and (setter := self._records.write_at(at[0])):
+                if setter.state in UNDONE:
+                    seer = setter.calls[at[1]]
+                    seen |= {name: seer.seen[name]} if name in seer.seen else {}
+                    continue
+                seen_from[name], result = at, next(iter((setter.results or [])[at[1] :]), None)
+                if setter.place == write.place:  # That call checks the row.
+                    seen.pop(name, None)
+                elif isinstance(result, dict) and name in result:
+                    seen[name] = result[name]
+                break
+        return replace(call, seen=seen, seen_from=seen_from)
 
-    def _builds_on(self, write: StoredWrite, places: Sequence[int]) -> list[str]:
+    def _builds_on(self, write: StoredWrite) -> list[str]:
         """With the last applied write among them, none overtakes one that has to be sent again."""
+        places = [*write.basis.creators, *(at[0] for call in write.calls for at in call.seen_from.values())]
         keys = filter(None, map(self.find_key, {*borrowed_ids(write.calls), *write.basis.assumed}))
         earlier = [self._records.write_at(place) for place in {*places, *(key.place for key in keys)}]
         earlier.append(self._records.outermost(self.user, "applied", last=True))

@@ -26,6 +26,7 @@ from wakeline.client.replica.writes import (
     StoredWrite,
     json_of,
     read_json,
+    unrounded,
 )
 
 _LONGEST_ID = 500
@@ -83,9 +84,10 @@ class Overlays:
         if (stored := self._stored_id(table, call.id)) != call.id:
             call = retargeted(call, stored)
         id = self._id_in(table, stored)
-        if call.method != "PATCH" or not (entry := table.entry(id)):
+        shown, under = read_json(table.entry(id) or "{}"), self._records.covered(table.name, id)
+        call = replace(call, body=unrounded(call.body, shown), expect=unrounded(call.expect, shown))
+        if call.method != "PATCH" or not shown:
             return call
-        shown, under = read_json(entry), self._records.covered(table.name, id)
         names = [name for name in call.body if name in shown]
         seen_from = {name: under.set_by[name] for name in names if under and name in under.set_by}
         if under and under.synced is None:
@@ -110,7 +112,15 @@ class Overlays:
                         basis.seen.setdefault(feed.bookmark.history, []).append(id)
                 elif (creator := self._creator(under)) and creator.temporary and creator.id != id:
                     basis.assumed[creator.id or ""] = id
+        basis.creators.extend(filter(None, map(self._place_of_creator, calls)))
         return basis
+
+    def _place_of_creator(self, call: StoredCall) -> int | None:
+        if not call.feed or not call.id or call.method == "POST" or TEMPORARY.fullmatch(call.id):
+            return None
+        table = self._tables.get(call.feed)
+        under = self._records.covered(call.feed, self._stored_id(table, call.id) if table else call.id)
+        return under.set_by["id"][0] if under and "id" in under.set_by else None
 
     def _creator(self, under: Covered) -> StoredCall | None:
         place, index = under.set_by.get("id", (None, 0))
@@ -121,7 +131,8 @@ class Overlays:
         if call.feed is None or call.id is None:
             return
         if not (table := self._tables.get(call.feed)):
-            self._records.cover(call.feed, call.id, Covered(None, {}))  # So that later writes can name it.
+            if call.method == "POST":  # So that later writes can name it.
+                self._records.cover(call.feed, call.id, Covered(None, {"id": (write.place, index)}))
             return
         layout, id = table.layout, self._id_in(table, call.id)
         values = with_keys(call.show | (call.body or {}), layout, self._outbox.find_key)

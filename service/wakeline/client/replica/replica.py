@@ -90,10 +90,16 @@ class Replica(SyncLoop):
     @contextmanager
     def write(self) -> Iterator[Draft]:
         """When the block ends without an exception, its calls are stored as one write, and show at once."""
+        with self._reading() as store:
+            author = store.outbox().user
         with drafting(self._paths, self._key_of) as (draft, calls):
             yield draft
         if calls:
             with self._changing() as store:
+                if author and store.outbox().user != author:
+                    raise SetupError(
+                        f"This write was not queued, since {author} left before its block ended."
+                    )
                 Overlays(store.records).queue(draft.key, calls)
 
     def writes(self) -> list[Write]:

@@ -3,6 +3,7 @@
 The browser client has the same table, and the tests of both replay `tests/client/write-states.json`.
 """
 
+import json
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
@@ -62,6 +63,8 @@ NEXT_STATE: dict[WriteState, dict[WriteEvent, WriteState]] = {
 UNSENT: tuple[WriteState, ...] = ("queued", "sending", "unanswered")
 """The application sees all three as `queued`."""
 HANDED_BACK: tuple[WriteState, ...] = ("refused", "uncertain")
+UNDONE: tuple[WriteState, ...] = ("refused", "dismissed")
+"""Later writes have to do without its effect."""
 
 
 def event_of(error: Exception) -> WriteEvent:
@@ -130,6 +133,8 @@ class Basis(Struct, frozen=True, omit_defaults=True):
     """The ids of synced rows, by the history that their feed was read from."""
     assumed: dict[str, str] = {}
     """For a row that an earlier write created, and that no feed had brought: its id, by its temporary id."""
+    creators: list[int] = []
+    """The places of the writes that create, under given keys, the rows that it changes."""
 
 
 class StoredWrite(Struct):
@@ -157,3 +162,24 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 def json_of(value: object) -> str:
     return _encode(value).decode()
+
+
+def unrounded(value: Any, exact: Any) -> Any:
+    """What the application hands back, with all digits again in each float that it has left as it got it."""
+    if isinstance(value, dict) and isinstance(exact, dict):
+        return {name: unrounded(item, exact.get(name)) for name, item in value.items()}
+    if isinstance(value, list) and isinstance(exact, list):
+        # An item may have moved.
+        shown, in_place = [_rounded(item) for item in exact], dict(enumerate(exact))
+        by_text = dict(zip(shown, exact, strict=True))
+        return [
+            unrounded(
+                item, in_place[at] if shown[at : at + 1] == [text] else by_text.get(text, in_place.get(at))
+            )
+            for at, (item, text) in enumerate(zip(value, map(_rounded, value), strict=True))
+        ]
+    return exact if type(value) is float and isinstance(exact, Decimal) and float(exact) == value else value
+
+
+def _rounded(value: Any) -> str:
+    return repr(json.loads(json_of(value)))
