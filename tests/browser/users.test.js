@@ -61,10 +61,11 @@ test("the next user sees no row or write of the last, offline too, and each writ
   await order(replica);
   session.credential = jwt("Zoë");
   const zoes = launch();
-  zoes.subscribe(() => assert.ok(!zoes.feed("orders").get("ann")));
+  const unsubscribe = zoes.subscribe(() => assert.ok(!zoes.feed("orders").get("ann")));
   assert.deepEqual(shown(await loaded(zoes)), [0, 0]);
   await order(zoes);
   await zoes.sync();
+  unsubscribe();
 
   session.credential = jwt("ann");
   assert.deepEqual(shown(await loaded(zoes)), [2, 1]);

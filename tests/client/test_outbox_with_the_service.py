@@ -93,6 +93,31 @@ async def test_after_a_restore_a_line_lands_on_the_order_that_was_meant(
     ) == [("another", 0), ("meant", 1)]
 
 
+async def test_a_shared_row_that_took_the_id_of_a_lost_creation_stays_in_the_table(
+    deployment, tmp_path, pauses
+):
+    """G12"""
+    await deployment.back_up()
+
+    def opened(client):
+        feeds = {"orders": "/orders/nested/"}
+        return client.replica(tmp_path / "device.db", feeds, writes={"orders": "/orders/"}, shared=["orders"])
+
+    async with deployment.client("ann") as ann, deployment.client("bob") as bob:
+        with opened(ann) as replica:
+            order = queue(replica, "create", "orders", {"tag": "meant"})
+            await replica.sync()
+            queue(replica, "update", "orders", order, {"tag": "still meant"})
+        await deployment.restore()
+        await deployment.sql.execute("insert into orders (author, tag) values ('bob', 'another')")
+        for client in (bob, ann):
+            with opened(client) as replica:
+                await replica.sync()
+                shown = rows(replica, "select tag from orders order by id")
+
+    assert shown == [("another",), ("still meant",)]
+
+
 async def test_a_write_that_names_a_lost_row_by_its_real_id_is_handed_back(deployment, device):
     await deployment.sql.execute("insert into orders (id, author, tag) values (40, 'ann', 'old')")
     await deployment.back_up()

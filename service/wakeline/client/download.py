@@ -90,10 +90,6 @@ class Download:
         )
         return replace(moved, replacing=False, synced_at=now()) if whole else moved
 
-    def expired(self) -> CopyBookmark:
-        """The bookmark after a 410."""
-        return replace(self.bookmark, token=None, windows_read=False, replacing=True)
-
     def go_on_from(self, stored: CopyBookmark) -> None:
         self.stored = self.bookmark = stored
         self.token, self._runs = None, 0

@@ -132,7 +132,7 @@ class Feed(SyncLoop, EntryReader):
                     await self._download(download.url(wait=wait, paged=paged), download, credential, advanced)
             except Rejection as error:
                 if is_expiry(error):
-                    await self._commit(download, download.expired(), [])
+                    await self._commit(download, download.bookmark.expired(), [])
                 raise
             await self._store(download, ended=True)
             return RoundResult(download.is_caught_up(), empty=not download.count)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wakeline.client.criteria import criteria_text
 from wakeline.client.parts import Listing
@@ -35,6 +36,10 @@ class CopyBookmark(Struct, frozen=True):
     def in_first_read(self) -> bool:
         """Then there is no earlier state to keep on show."""
         return self.synced_at is None and not self.replacing
+
+    def expired(self) -> "CopyBookmark":
+        """The bookmark after a 410."""
+        return replace(self, token=None, windows_read=False, replacing=True)
 
 
 class Source:

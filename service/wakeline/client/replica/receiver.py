@@ -114,7 +114,9 @@ class Receiver:
         for name, error in self.refusals.items():
             download = self._downloads[name]
             if is_expiry(error):
-                moves.append(Move(name, download.stored, download.bookmark, self._owned(download.expired())))
+                moves.append(
+                    Move(name, download.stored, download.bookmark, self._owned(download.bookmark.expired()))
+                )
             elif status_behind(error) == 403:
                 moves.append(Move(name, download.stored, download.bookmark, None))
 

@@ -133,7 +133,10 @@ class ReplicaStore:
         return unsent
 
     def lose(self, user: str | None, keys: Sequence[str]) -> None:
-        """Queues writes again that a restore has undone. A row that one created must not show twice."""
+        """Queues writes again that a restore has undone. A row that one created must not show twice.
+
+        Its id may be another row's by now, so its feed is read anew.
+        """
         created = [
             (call.feed, found.id)
             for write in filter(None, (self.records.write_of(user, key) for key in keys))
@@ -148,8 +151,12 @@ class ReplicaStore:
         with lifted(self.records):
             tables = self.records.tables()
             for name, id in created:
-                if name in tables:
+                if name in tables and tables[name].entry(id):
                     tables[name].put(id, None)
+                    feed = self.records.feeds()[name]
+                    self.records.put_feed(
+                        name, feed._replace(bookmark=feed.bookmark and feed.bookmark.expired())
+                    )
 
     def commit(self, moves: Sequence[Move], *, consistent: bool) -> None:
         feeds = self.records.feeds()
