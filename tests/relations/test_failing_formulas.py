@@ -45,6 +45,17 @@ async def test_it_is_named_and_other_tenants_go_on(sql, changelog, follow, name,
     assert sent(await bob.pull()) == ["3"]
 
 
+@pytest.mark.parametrize("name", ["buyer.number", "whose"])
+async def test_a_related_row_that_no_entity_names_stops_nothing(sql, follow, name):
+    await sql.execute("update customers set name = '7'; insert into customers values ('c', 'no number', 1)")
+    entities = with_computed(customers={"number": "name::integer"}, orders={"whose": "who::integer"})
+    query = {"criteria": f"{name}==7", "top": 9, "sort": name}
+
+    copy = follow(name, entities=entities, path={"buyer.rep": "1"}, query=query)
+
+    assert sent(await copy.poll()) == ["1", "2"]
+
+
 async def test_the_message_quotes_no_value_of_a_column_that_is_not_shown(sql, follow):
     await sql.execute("insert into orders (id, note) select n, n from generate_series(5, 99) n")
     await sql.execute("update orders set note = 'a secret' where id = 61")

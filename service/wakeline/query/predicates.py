@@ -116,6 +116,10 @@ class Predicate:
         safe = self.safe_part(row, rows)
         if not self.can_fail:
             return safe
+        if isinstance(
+            row, WideRow
+        ):  # Postgres may test a joined table first, with rows that no entity names.
+            row = row.table
         # AND has no order. Without CASE, a formula that fails on one tenant's row would stop all tenants.
         *earlier, last = (self._group(each.terms, row, rows) for each in self._groups if _can_fail(each))
         for group in reversed(earlier):

@@ -80,8 +80,9 @@ class WideRow:
     so Postgres would go through a whole index instead. This gives it a scan of the table's pages back."""
 
     def __init__(self, root: TableNode, uses: Uses) -> None:
-        self.source: FromClause = root.shape.rows.alias("wide")
-        self.c = self.source.c
+        self.table = root.shape.rows.alias("wide")
+        self.c = self.table.c
+        self.source: FromClause = self.table
         self.rows: dict[TableNode, Row] = {root: self}
         for node in uses:
             if node.parent and node.parent in self.rows and _can_be_joined(node):
