@@ -1,12 +1,13 @@
 """The examples of the guide to computed properties, over HTTP."""
 
 import json
+import subprocess
 import textwrap
 
 import pytest
 
 from tests.support.docs import example
-from tests.support.server import bearer
+from tests.support.server import WAKELINE, bearer, environment, write_project
 from tests.support.wire import NDJSON, ndjson
 from wakeline.protocol import SetupError
 
@@ -17,6 +18,13 @@ ROWS = """
     insert into customers values (1, 'Acme'), (2, 'Other');
     insert into orders values (1, 1, 5, '2026-01-05'), (2, 1, 0, '2026-01-06'), (3, 2, 0, '2026-01-07');
     insert into lines values (1, 1, 2, 9.75), (1, 2, 1, 10), (2, 1, 1, 4), (3, 1, 9, 99)
+"""
+OUTSIDE_WAKELINE = """
+    select type, identity from (
+        select classid, objid, objsubid from pg_depend
+        union select 'pg_class'::regclass, attrelid, attnum from pg_attribute where attnum > 0
+    ) o, pg_identify_object(classid, objid, objsubid)
+    where objid >= 16384 and identity !~ 'wakeline\\.|pg_toast|pg_temp' order by 1, 2
 """
 
 
@@ -36,11 +44,13 @@ async def entries(server, request):
     return [line["chunk"]["entry"] for line in await ndjson(reply) if "entry" in line.get("chunk", ())]
 
 
-async def test_the_page_shows_what_is_answered(serve):
+async def test_the_page_shows_what_is_answered_and_nothing_is_added_to_the_users_schema(serve, sql):
+    schema = await sql.fetch(OUTSIDE_WAKELINE)
     server = await serve(MANIFEST)
 
     largest = await entries(server, example(PAGE, "request"))
 
+    assert await sql.fetch(OUTSIDE_WAKELINE) == schema
     assert server.warnings == []
     assert [entry["id"] for entry in largest] == ["1", "2"]
     assert largest[0] == json.loads(example(PAGE, "entry"))
@@ -60,6 +70,13 @@ async def test_reads_writes_and_openapi_have_computed_properties(serve):
     content = described["paths"]["/orders/{id}/"]["get"]["responses"]["200"]["content"]
     shown = content["application/json"]["schema"]["properties"]
     assert [each["type"] for each in shown.values()] == [["string", "null"], "string", "integer"]
+
+
+def test_types_has_computed_properties(tmp_path, database_url):
+    command = WAKELINE, "types", write_project(tmp_path, MANIFEST)
+    types = subprocess.check_output(command, env=environment(database_url=database_url), text=True)
+    for line in "buyer: string | null;", "line_count: number;", "total: string;", "due: string | null;":
+        assert line in types
 
 
 async def test_a_computed_property_is_never_written_and_is_checked_even_if_no_route_names_it(serve):

@@ -32,17 +32,18 @@ async def test_pruning_or_forgetting_in_a_related_table_ends_only_the_tokens_beh
     copy, sql, database, changelog
 ):
     products = await tracked(database, "products")
-    for erase in (
-        lambda: log.prune(database, products, timedelta(0)),
-        lambda: log.forget(database, "products", "1"),
+    for cause, erase in (
+        ("pruned", lambda: log.prune(database, products, timedelta(0))),
+        ("forgotten", lambda: log.forget(database, "products", "1")),
     ):
         behind = copy.token
         await sql.execute(RENAME)
         await copy.pull()
         await erase()
 
-        with pytest.raises(TokenExpired, match="pruned|erased"):
+        with pytest.raises(TokenExpired, match="pruned|erased") as refusal:
             await copy.ask(token=behind)
+        assert refusal.value.details == {"cause": cause}
         await sql.execute("update lines set quantity = quantity + 1 where order_id = 2")
         assert sent(await copy.pull()) == ["2"]
 

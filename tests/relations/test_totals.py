@@ -144,6 +144,24 @@ async def test_of_equal_values_totals_show_a_spelling_that_a_row_has(sql, track,
     assert len(ids) == 1
 
 
+async def test_a_new_version_of_a_collation_ends_the_tokens_of_the_totals_that_it_decides(sql, totals):
+    await sql.execute("""
+        create collation loose (provider = icu, locale = 'en', deterministic = false, version = 'older');
+        create collation strict (provider = icu, locale = 'en', version = 'older');
+        alter table customers alter name type text collate loose, alter note type text collate "strict"
+    """)
+    decided = totals(["who"], {}), totals([], {"last": {"max": "buyer.note"}})
+    undecided = totals(["buyer.note"], {"named": {"count": "who"}})
+    for copy in *decided, undecided:
+        await copy.poll()
+    await sql.execute('alter collation loose refresh version; alter collation "strict" refresh version')
+
+    assert await undecided.poll() == []
+    for copy in decided:
+        with pytest.raises(TokenExpired):
+            await copy.poll()
+
+
 async def test_scope_criteria_and_search_select_the_entities_and_bind_the_token(totals):
     copy = totals(["who"], path={"buyer.rep": "1"}, search=("lines.item.name",), query={"search": "KETT"})
     await copy.poll()

@@ -36,7 +36,16 @@ class Totals:
     def binding(self, selection: Selection) -> Binding:
         binding, grouping = related_binding(selection, top=False), self._grouping
         totals = sorted((each.name, each.function, each.of or "") for each in grouping.totals)
-        return replace(binding, route=digest(binding.route, grouping.group, totals))
+        # A collation decides which text is the least, and a nondeterministic one which are equal.
+        ordered = [each.of for each in grouping.totals if each.of and each.function in ("min", "max")]
+        equated = [name for name in grouping.group if not selection.root.property(name).column.deterministic]
+        collations = sorted(
+            part.column.order_stamp
+            for name in (*ordered, *equated)
+            for part in selection.root.property(name).parts
+            if part.column.order_stamp
+        )
+        return replace(binding, route=digest(binding.route, grouping.group, totals, *collations))
 
     def begin(self, goal: Goal, start: TotalsBookmark | None) -> Reading:
         return _TotalsRead(goal, start, self._reads, self._grouping, self._max_groups)
