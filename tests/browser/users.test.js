@@ -25,11 +25,12 @@ import { changes, entry, hasten, held, refusal, scripted } from "./scripted.js";
 import { NOT_IN_SQLITE } from "./stores.js";
 
 const FEEDS = { orders: "/orders/", lines: "/lines/" };
-const jwt = (sub) => `head.${Buffer.from(JSON.stringify({ sub })).toString("base64url")}.signature`;
+const withClaims = (claims) => `head.${Buffer.from(JSON.stringify(claims)).toString("base64url")}.signature`;
+const jwt = (sub) => withClaims({ sub });
 const subjectOf = ({ headers: { authorization } }) =>
   authorization
     ? (authorization.match(/opaque-(\w+)/)?.[1] ??
-      JSON.parse(Buffer.from(authorization.split(".")[1], "base64url")).sub)
+      String(Object.values(JSON.parse(Buffer.from(authorization.split(".")[1], "base64url")))[0]))
     : null;
 const shown = (replica) => [ids(replica.feed("orders")).length, states(replica).length];
 const order = (replica) => replica.write((write) => write.create("orders", {}));
@@ -78,6 +79,26 @@ test("the next user sees no row or write of the last, offline too, and each writ
     ],
   );
 });
+
+for (const claim of ["user_id", "email"]) {
+  test(`a credential with ${claim} and no sub is never taken for another user's`, async (t) => {
+    const { server, session, replica } = await device(t);
+    await replica.sync();
+    const shownTo = async (claims) => {
+      session.credential = withClaims(claims);
+      return shown(await loaded(replica));
+    };
+    assert.deepEqual(await shownTo({ [claim]: 7, exp: 1, jti: "a" }), [0, 0]);
+    await replica.sync();
+    await order(replica);
+    assert.deepEqual(await shownTo({ [claim]: 8, exp: 1, jti: "a" }), [0, 0]);
+    assert.deepEqual(await shownTo({ [claim]: 7, exp: 2, jti: "b" }), [2, 1]);
+
+    await shownTo({ [claim]: 7, roles: ["promoted"] });
+    await replica.sync();
+    assert.deepEqual(batches(server).map((request) => bodyOf(request).caller), ["7"]);
+  });
+}
 
 test("the first look after a change of user shows nothing of the last", async (t) => {
   const { session, replica } = await device(t);

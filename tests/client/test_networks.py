@@ -78,9 +78,21 @@ async def test_a_refused_credential_is_renewed_once(scripted):
     await (await scripted(answer, credential=renewing)).client.feed("/feed/").sync()
     server = await scripted(answer, credential=lambda renew: "old")
     with pytest.raises(Rejection, match="UNAUTHENTICATED"):
-        await server.client.feed("/feed/").follow()
+        await server.client.feed("/feed/").sync()
 
     assert len(server.requests) == 2
+
+
+async def test_following_outlasts_a_refused_credential(scripted, pauses):
+    refused = refusal(401, "UNAUTHENTICATED")
+    server = await scripted(
+        [refused, refused, changes([entry("1")], "1"), refusal(403, "FORBIDDEN")], credential=str
+    )
+    feed = server.client.feed("/feed/")
+    with pytest.raises(Rejection, match="FORBIDDEN"):
+        await feed.follow()
+
+    assert feed.count() == 1
 
 
 async def test_a_credential_with_a_line_break_is_not_sent(scripted):

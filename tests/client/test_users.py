@@ -1,6 +1,7 @@
 """G17: a copy is its user's."""
 
 import json
+from base64 import urlsafe_b64encode
 from types import SimpleNamespace
 
 import pytest
@@ -57,6 +58,31 @@ async def test_offline_the_credential_says_whose_rows_and_writes_are_shown(devic
     device.credential = credential("ann")
     assert (shown(device.replica), device.replica.complete) == (ANNS, True)
     assert device.server.requests == []
+
+
+def with_claims(**claims):
+    return f"head.{urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.signature"
+
+
+@pytest.mark.parametrize("claim", ["user_id", "email"])
+async def test_a_credential_with_no_sub_is_never_taken_for_another_users(device, claim):
+    replica, server = device.replica, device.server
+    device.credential = with_claims(**{claim: 7}, exp=1, jti="a")
+    assert shown(replica) == ([], 0, 1)
+    server.script = [reply("7", entry("2", text="secret"))]
+    await replica.sync()
+    with replica.write() as write:
+        write.create("notes", {"text": "draft"})
+    device.credential = with_claims(**{claim: 8}, exp=1, jti="a")
+    assert shown(replica) == ([], 0, 1)
+    device.credential = with_claims(**{claim: 7}, exp=2, jti="b")
+    assert shown(replica) == (["draft", "secret"], 1, 1)
+
+    device.credential = with_claims(**{claim: 7}, roles=["promoted"])
+    server.script = lambda request: APPLIED if "calls" in json.loads(request.body) else reply("7")
+    await replica.sync()
+    bodies = [json.loads(request.body) for request in server.requests]
+    assert [body["caller"] for body in bodies if "calls" in body] == ["7"]
 
 
 async def test_an_async_credential_and_the_option_name_the_user_too(device):

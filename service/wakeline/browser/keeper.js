@@ -10,7 +10,16 @@ import { ONLY, adoptSources, emptyFeed, setBookmark } from "./bookmark.js";
 import { Overtaken, Rejection } from "./errors.js";
 import { Outbox } from "./outbox.js";
 import { Queue } from "./queue.js";
-import { NOBODY, callerOf, eraseParked, eraseUser, hasHadUser, identify, switchFeeds } from "./users.js";
+import {
+  NOBODY,
+  callerOf,
+  eraseParked,
+  eraseUser,
+  hasHadUser,
+  identify,
+  standInsFor,
+  switchFeeds,
+} from "./users.js";
 
 /** @import { Draft, State, Store, Touched } from "./copy.js" */
 /** @import { Source } from "./source.js" */
@@ -170,12 +179,13 @@ export class Keeper {
       const user = name ?? known ?? caller;
       if (this.user && user !== this.user) this.turn += 1;
       if (credential === null && !hasHadUser(draft.state)) outbox.handOver(NOBODY, user);
-      // Release 0.2 knew a user only as a caller.
-      if (user !== caller && draft.state.callers[caller] === caller) {
-        outbox.handOver(caller, user);
-        eraseParked(draft, caller);
-      }
       const callers = { ...draft.state.callers, [user]: caller };
+      // Release 0.2 knew a user only as a caller, and a credential's claims may have changed.
+      for (const earlier of standInsFor(draft.state, caller).filter((each) => each !== user)) {
+        outbox.handOver(earlier, user);
+        eraseParked(draft, earlier);
+        delete callers[earlier];
+      }
       draft.state = { ...draft.state, callers, isImplicit: credential === null };
       this.#switch(outbox, draft, user);
     });

@@ -7,7 +7,7 @@
 
 import { ONLY, emptyFeed, hasEntries, setBookmark, tablesOf } from "./bookmark.js";
 import { parkedOf } from "./copy.js";
-import { mapValues } from "./json.js";
+import { mapValues, parseExact, rounded, stringifyExact } from "./json.js";
 
 /** @import { Bookmark } from "./bookmark.js" */
 /** @import { Draft, State } from "./copy.js" */
@@ -23,6 +23,9 @@ import { mapValues } from "./json.js";
  */
 
 export const NOBODY = "";
+
+const SUBJECT_CLAIMS = ["sub", "user_id"];
+const PASSING_CLAIMS = ["exp", "iat", "nbf", "jti", "sid", "auth_time", "nonce"];
 
 /**
  * @param {ClientOptions["user"]} user
@@ -57,16 +60,32 @@ function identityOf(credential) {
  * The signature is not checked. That is for the service, and whoever holds the device can read its storage.
  *
  * @param {string} credential
- * @returns {string | undefined} Nothing unless it is a JSON Web Token with a subject.
+ * @returns {string | undefined} Nothing unless it is a JSON Web Token.
  */
 function subjectOf(credential) {
   try {
-    const claims = atob(credential.split(".")[1].replace(/-/g, "+").replace(/_/g, "/"));
-    const { sub } = JSON.parse(decodeURIComponent(escape(claims)));
-    return (typeof sub === "string" || typeof sub === "number") && sub !== "" ? String(sub) : undefined;
+    const payload = atob(credential.split(".")[1].replace(/-/g, "+").replace(/_/g, "/"));
+    const claims = parseExact(decodeURIComponent(escape(payload)));
+    if (claims.constructor !== Object) return undefined;
+    for (const subject of SUBJECT_CLAIMS.map((name) => claims[name])) {
+      const isName = (typeof subject === "string" && subject !== NOBODY) || typeof subject === "number";
+      if (isName) return typeof rounded(subject) === "number" ? stringifyExact(subject) : String(subject);
+    }
+    // Whichever claim the service reads, two users differ in it.
+    for (const name of PASSING_CLAIMS) delete claims[name];
+    return stringifyExact(claims);
   } catch {
     return undefined;
   }
+}
+
+/**
+ * @param {State} state
+ * @param {string} caller Returns the names that only stood for it, whose writes follow it to another name.
+ */
+export function standInsFor({ callers }, caller) {
+  const named = Object.keys(callers).filter((user) => callers[user] === caller);
+  return named.filter((user) => user === caller || user.startsWith("{"));
 }
 
 /** @param {State} state Returns the present user's name at the service, as far as that is known. */

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import aiohttp
 
-from wakeline.client.errors import AskAgain, ConnectionLost
+from wakeline.client.errors import AskAgain, ConnectionLost, status_behind
 from wakeline.client.parts import Change, Mark, read_parts
 from wakeline.client.retry import Patience, is_expiry, is_missing_route
 from wakeline.client.source import CopyBookmark
@@ -90,6 +90,8 @@ class SyncLoop(ABC):
 
     def _outlasts(self, error: Exception) -> bool:
         """Whether following goes on after an error that would end `sync`."""
+        if status_behind(error) == 401:
+            return True
         return is_missing_route(error) and any(each.token or each.replacing for each in self._bookmarks())
 
     async def _read(

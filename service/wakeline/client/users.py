@@ -21,6 +21,8 @@ UserSource: TypeAlias = Callable[[], str | None] | str | None
 NOBODY = ""
 
 _LOOK_AHEAD_SECONDS = 10
+_SUBJECT_CLAIMS = ("sub", "user_id")
+_PASSING_CLAIMS = ("exp", "iat", "nbf", "jti", "sid", "auth_time", "nonce")
 
 
 class Credential(NamedTuple):
@@ -91,8 +93,9 @@ class SignIn:
         return named
 
 
-class _Claims(msgspec.Struct):
-    sub: str | int
+def is_stand_in(user: str, caller: str) -> bool:
+    """Whether a name only stood for that caller, so that its writes follow the caller to another name."""
+    return user == caller or user.startswith("{")
 
 
 @lru_cache(maxsize=1)
@@ -101,7 +104,12 @@ def _subject_of(credential: str | None) -> str | None:
     if not credential:
         return NOBODY
     try:
-        _, claims, _ = credential.split(".")
-        return str(msgspec.json.decode(urlsafe_b64decode(claims + "=="), type=_Claims).sub) or None
+        _, payload, _ = credential.split(".")
+        claims = msgspec.json.decode(urlsafe_b64decode(payload + "=="), type=dict[str, object])
     except ValueError:
         return None
+    for subject in map(claims.get, _SUBJECT_CLAIMS):
+        if type(subject) in (str, int) and subject != NOBODY:
+            return str(subject)
+    # Whichever claim the service reads, two users differ in it.
+    return msgspec.json.encode({k: v for k, v in claims.items() if k not in _PASSING_CLAIMS}).decode()

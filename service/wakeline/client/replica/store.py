@@ -20,7 +20,7 @@ from wakeline.client.replica.records import FORMAT, Records, StoredFeed
 from wakeline.client.replica.table import FeedTable
 from wakeline.client.replica.writes import UNSENT
 from wakeline.client.source import CopyBookmark, Source
-from wakeline.client.users import NOBODY
+from wakeline.client.users import NOBODY, is_stand_in
 from wakeline.protocol import Rejection, SetupError, Unauthenticated
 
 
@@ -98,15 +98,17 @@ class ReplicaStore:
             error = Unauthenticated(f"The credential is not the one of {user}, who is signed in.")
             raise error from HttpStatus(401)
         if signed_in:
-            # An outbox that was kept under the service's name for this user, as those of format 1 were.
-            heirs = caller if session.callers.get(caller) == caller else None
+            # Format 1 knew a user only as a caller, and a credential's claims may have changed.
+            named = [name for name, known in session.callers.items() if known == caller]
+            earlier = [name for name in named if is_stand_in(name, caller)]
         else:
             # The user was only assumed. On a device that never had one, the first made the writes.
-            heirs = NOBODY if user == NOBODY and not session.callers else None
+            earlier = [NOBODY] if user == NOBODY and not session.callers else []
             user = next((name for name, known in session.callers.items() if known == caller), caller)
-        self.records.set_session(callers=session.callers | {user: caller})
-        if heirs is not None and user:
-            self._hand_over(heirs, user)
+        callers = {name: known for name, known in session.callers.items() if name not in earlier}
+        self.records.set_session(callers=callers | {user: caller})
+        for name in earlier:
+            self._hand_over(name, user or caller)
         self._turn_to(user)
         self.records.set_session(implicit=not signed_in and not with_credential)
         return user
