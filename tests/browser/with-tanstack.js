@@ -23,19 +23,19 @@ assert.deepEqual([orders.size, ours.size], [5, 0]);
 
 const { id } = await client.call("POST", "/store/orders/", { body: { customer: "Stacked", total: 1 } });
 while (!ours.size) await sleep(5);
-const totals = [];
-ours.subscribeChanges(() => totals.push(ours.get(id)?.total));
-await orders.update(id, (order) => void (order.total = 2)).isPersisted.promise;
+const statuses = [];
+ours.subscribeChanges(() => statuses.push(ours.get(id)?.status));
+await orders.update(id, (order) => void (order.status = "approved")).isPersisted.promise;
 await replica.sync();
-assert.equal((await client.call("GET", `/store/orders/${id}/`)).total, 2);
-assert.deepEqual([...new Set(totals)], [2]);
+assert.equal((await client.call("GET", `/store/orders/${id}/`)).status, "approved");
+assert.deepEqual([...new Set(statuses)], ["approved"]);
 
-await orders.update(id, (order) => void (order.total = "many")).isPersisted.promise;
+await orders.update(id, (order) => void (order.status = "lost")).isPersisted.promise;
 await replica.sync();
-assert.deepEqual([ours.get(id).total, replica.getSnapshot().writes[0].state], [2, "refused"]);
+assert.deepEqual([ours.get(id).status, replica.getSnapshot().writes[0].state], ["approved", "refused"]);
 
-await orders.update(id, (order) => void (order.total = undefined)).isPersisted.promise;
-assert.deepEqual(replica.getSnapshot().writes.at(-1).calls[0].body, { total: null });
+await orders.update(id, (order) => void (order.status = undefined)).isPersisted.promise;
+assert.deepEqual(replica.getSnapshot().writes.at(-1).calls[0].body, { status: null });
 
 await orders.insert({ id: "chosen", customer: "Stacked", total: 3 }).isPersisted.promise;
 assert.deepEqual(replica.getSnapshot().writes.at(-1).calls[0].body, {

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+from contextlib import suppress
 
 import asyncpg
 import pytest
@@ -15,7 +16,8 @@ IDS = range(1, 8)
 SHOWN = ("id", "customer", "status", "total")
 DATABASE = ("orders", *(f"wakeline.{name}" for name in ("seals", "inbox", "changes", "lookups", "tables")))
 PRUNE = "select wakeline.prune(id, $1, 5000) from wakeline.tables"
-QUEUED = "select count(*) >= $1 from pg_locks where relation = 'orders'::regclass and not granted"
+QUEUED = "select true from pg_locks where relation = 'orders'::regclass and not granted and pid = $1"
+ANOTHER_QUEUED = QUEUED.replace("pid =", "pid <>")
 KEY_TYPES = ("smallint", "integer", "bigint", "numeric(6, 1)", "numeric(6, 2)")
 ON_THE_KEY = """do $$ begin execute format('{}', (
     select conname from pg_constraint where conrelid = 'orders'::regclass and contype = 'p'
@@ -211,16 +213,18 @@ class Admin:
         first, second, migrator = connections
         await first.execute(f"begin; lock table orders; {self.write_spare()}")
         await migrator.execute(f"begin; {HOLD_THE_SEAL_LOCK}")
-        queued = []
-        for step in (
-            second.execute(f"begin; lock table orders; {self.write_spare()}; commit"),
-            reader.poll(10),
-            migrator.execute(f"lock table orders; {self.alter_spare()}; commit"),
-        ):
-            queued.append(asyncio.create_task(step))
-            await until_true(self.sql, QUEUED, len(queued))
+        writing = asyncio.create_task(
+            second.execute(f"begin; lock table orders; {self.write_spare()}; commit")
+        )
+        await until_true(self.sql, QUEUED, second.get_server_pid())
+        reading = asyncio.create_task(reader.poll(10))
+        with suppress(TimeoutError):  # A reader that needs a seal first waits for that lock instead.
+            async with asyncio.timeout(3):
+                await until_true(self.sql, ANOTHER_QUEUED, second.get_server_pid())
+        migrating = asyncio.create_task(migrator.execute(f"lock table orders; {self.alter_spare()}; commit"))
+        await until_true(self.sql, QUEUED, migrator.get_server_pid())
         await first.execute("commit")
-        await asyncio.gather(*queued)
+        await asyncio.gather(writing, reading, migrating)
 
     async def back_up_or_restore(self, readers):
         """As a whole backup of the database does, while the table's columns stay the same."""

@@ -178,7 +178,7 @@ async def test_a_stall_that_no_client_meets_any_more_is_forgotten(follow, sql, c
         await follow("lines.n", limits=Limits(max_related_rows=1)).pull()
     assert changelog.problems
 
-    await changelog._problems.refresh()
+    await changelog._stalls.refresh()
     assert await selected(sql, "select from wakeline.problems") == changelog.problems == []
 
 
