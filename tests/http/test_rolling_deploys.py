@@ -103,6 +103,26 @@ async def test_a_newer_server_that_no_request_reaches_any_more_loses_its_say(ser
     assert await ask(old, token) == (410, "manifest")
 
 
+async def test_a_server_that_could_not_announce_itself_does_so_before_its_first_token(serve, monkeypatch):
+    old = await serve(OLD)
+    with monkeypatch.context() as slow_database:
+        slow_database.setattr(deployment, "_PATIENCE_SECONDS", 0)
+        new = await serve(NEW)
+
+    assert await ask(old, (await ask(new))[1]) == (503, None)
+
+
+async def test_an_outage_of_the_database_does_not_make_the_newer_server_seem_gone(serve, sql, monkeypatch):
+    old = await serve(OLD)
+    _, token = await ask(await serve(NEW))
+    with monkeypatch.context() as outage:
+        outage.setattr(deployment, "_PATIENCE_SECONDS", 0)
+        await old.service.runtime.deployment._beat()
+    await sql.execute("update wakeline.servers set seen_at = now() - interval '1 hour'")
+
+    assert await ask(old, token) == (503, None)
+
+
 async def test_a_410_tells_a_claim_from_a_migration_and_the_metrics_count_each(serve, sql):
     await sql.execute("insert into orders (id) values (1)")
     server = await serve(OLD)

@@ -7,6 +7,8 @@ from itertools import count, cycle
 import aiohttp
 
 from tests.soak.readers import Subscription
+from tests.soak.writers import DATABASE_TROUBLE
+from tests.support.administration import connected, until_true
 from tests.support.relay import Relay
 from tests.support.server import serving_process
 
@@ -23,6 +25,10 @@ _MANIFEST = """
               query: {{ criteria: "{}", limit: {{ value: 100, range: [1, 500] }} }}
 """
 _OLD, _NEW = map(_MANIFEST.format, ("branch!=vault", "branch=out=(vault,east)"))
+# Only these servers have a single feed.
+_ONE_IS_LEFT = """
+    select count(*) = 1 from wakeline.servers where (select count(*) from jsonb_object_keys(serves)) = 1
+"""
 ROLLED = Subscription(
     "/rolled", "select id::text, branch, balance from accounts where branch <> 'vault'", balanced=True
 )
@@ -62,10 +68,19 @@ class Rollout:
                     connection.cancel()
             self._network.lead_to(self.servers[-1].url)
             await self._running.pop(0).aclose()
+            await self._until_one_is_left()
             await asyncio.gather(*(reader.catch_up() for reader in readers))
             self._tally.count(f"manifests rolled {name}")
             if manifest is _OLD and is_over():
                 return
+
+    async def _until_one_is_left(self):
+        """A server that stops while Postgres is down cannot say so, and counts as running for a while."""
+        while True:
+            with suppress(*DATABASE_TROUBLE):
+                async with connected(self._database_url) as sql:
+                    return await until_true(sql, _ONE_IS_LEFT)
+            await asyncio.sleep(0.1)
 
     async def _start(self, manifest):
         while True:

@@ -22,7 +22,7 @@ import msgspec
 from sqlalchemy import Column, DateTime, MetaData, Table, Uuid
 from sqlalchemy.dialects.postgresql import JSONB
 
-from wakeline.database import Database
+from wakeline.database import AWAY, Database
 from wakeline.protocol import Rejection, SetupError, Unavailable
 
 metadata = MetaData(schema="wakeline")
@@ -73,7 +73,7 @@ _IS_REFUSED = f"""
 
 
 class Deployment:
-    """One worker's part in it. Until it is announced, every token of another definition is 410."""
+    """One worker's part in it. If it is never announced, every token of another definition is 410."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -84,6 +84,8 @@ class Deployment:
         self._asked_at = time.monotonic()
         self._deferred_at: dict[str, float] = {}
         """By newer definition: since when clients have been sent there, with no sign that any arrived."""
+        self._missed_at = -inf
+        """When a beat last failed. The other servers' may have too, so that they only seem to be gone."""
         self._beating: asyncio.Task[NoReturn] | None = None
 
     def add(self, definition: bytes) -> None:
@@ -101,7 +103,7 @@ class Deployment:
 
     async def before_refusing(self, theirs: bytes, ours: bytes) -> None:
         """Raises `Unavailable` where the token is of a newer definition."""
-        if (since := self._since.get(ours.hex())) is None:
+        if (since := await self._served_since(ours)) is None:
             return
         other, now = theirs.hex(), time.monotonic()
         if (idle := await self._ask(_IDLE_IF_NEWER, _GONE_SECONDS, other, since)) is not None:
@@ -109,15 +111,25 @@ class Deployment:
                 self._deferred_at[other] = now
             if now - self._deferred_at[other] < _UNREACHED_SECONDS:
                 raise _superseded()
+        elif now < self._missed_at + 2 * _BEAT_SECONDS:
+            raise Unavailable(AWAY)
         if now > self._refused_at.get(other, -inf) + _BEAT_SECONDS:
             await self._ask(_REFUSE, self._id, other)
             self._refused_at[other] = now
 
     async def before_first_read(self, ours: bytes) -> None:
         """Raises `Unavailable` where a newer server would refuse the token."""
-        since = self._since.get(ours.hex())
+        since = await self._served_since(ours)
         if since and await self._ask(_IS_REFUSED, _GONE_SECONDS, ours.hex(), since, _REFUSED_SECONDS):
             raise _superseded()
+
+    async def _served_since(self, ours: bytes) -> float | None:
+        """A server that the others do not know of yet must neither issue a token nor refuse one."""
+        if self._beating and not self._since:
+            await self._beat()
+            if not self._since:
+                raise Unavailable(AWAY)
+        return self._since.get(ours.hex())
 
     async def _leave(self, beating: "asyncio.Task[NoReturn]") -> None:
         beating.cancel()
@@ -132,7 +144,7 @@ class Deployment:
             await self._beat()
 
     async def _beat(self) -> None:
-        with suppress(*_FAILURES):  # Requests and /ready tell of a database that is away.
+        try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 since = self._since or msgspec.json.decode(
                     await self._ask(_SINCE, _GONE_SECONDS, [*self._definitions])
@@ -140,6 +152,8 @@ class Deployment:
                 idle = time.monotonic() - self._asked_at
                 await self._ask(_BEAT, _GONE_SECONDS, self._id, msgspec.json.encode(since).decode(), idle)
                 self._since = since
+        except _FAILURES:  # Requests and /ready tell of a database that is away.
+            self._missed_at = time.monotonic()
 
     async def _ask(self, query: str, *arguments: object) -> Any:
         async with self._database.autocommit() as connection:
