@@ -99,6 +99,7 @@ async def soak(plan):
             plan,
             faults,
             admin,
+            tally,
             partial(rollout.roll, rolled, plan.seconds_between_faults),
             admin.keep_changing_keys(of_coupons, plan.seconds_between_faults),
             *(writers.in_sql(f"sql{n}", plan.chance(f"sql{n}"), primary.url) for n in range(4)),
@@ -155,7 +156,7 @@ async def _start_servers(exits, folder, plan, primary, standby):
     ]
 
 
-async def _while_faults_go_on(plan, faults, admin, roll, *activities):
+async def _while_faults_go_on(plan, faults, admin, tally, roll, *activities):
     async with asyncio.TaskGroup() as group:
         tasks = [
             group.create_task(activity)
@@ -169,6 +170,9 @@ async def _while_faults_go_on(plan, faults, admin, roll, *activities):
         while not admin.tried_everything:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         await rolling
+        # On a busy machine, every token so far may have been too old to tell such a 410 from pruning.
+        while not tally.counts["410s for another key or manifest"]:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
         for task in tasks:
             task.cancel()
 

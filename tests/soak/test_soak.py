@@ -21,4 +21,4 @@ async def test_every_promise_holds_through_one_fault_of_each_kind():
         "410s for another key or manifest",
         "faults: client connections cut",
     ):
-        assert tally.counts[happened]
+        assert tally.counts[happened], happened
