@@ -145,6 +145,8 @@ async def test_of_equal_values_totals_show_a_spelling_that_a_row_has(sql, track,
 
 
 async def test_a_new_version_of_a_collation_ends_the_tokens_of_the_totals_that_it_decides(sql, totals):
+    if not await sql.fetchval("select exists (select from pg_collation where collprovider = 'i')"):
+        pytest.skip("This Postgres was built without ICU.")
     await sql.execute("""
         create collation loose (provider = icu, locale = 'en', deterministic = false, version = 'older');
         create collation strict (provider = icu, locale = 'en', version = 'older');
