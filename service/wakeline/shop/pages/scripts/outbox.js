@@ -41,7 +41,7 @@ export function showOutbox(mending) {
 }
 
 /** @param {QueuedWrite} write */
-export function isOrder({ calls }) {
+function isOrder({ calls }) {
   return calls[0].feed === "orders";
 }
 
