@@ -1,15 +1,11 @@
 """Database URLs as hosts hand them out, and as people mistype them."""
 
 import os
-from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from tests.support.certificates import certificate_for_localhost
 from tests.support.relay import Relay
 from wakeline.database import Database
 from wakeline.protocol import SetupError, Unavailable
@@ -97,17 +93,9 @@ async def fetch(url, query="select ssl from pg_stat_ssl where pid = pg_backend_p
 @pytest.fixture
 def encrypting(clusters, tmp_path, monkeypatch):
     """The URL of a Postgres whose certificate is for localhost, and the file of that certificate."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name, now = x509.Name.from_rfc4514_string("CN=localhost"), datetime.now(UTC)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-        .sign(key, hashes.SHA256())
-        .public_bytes(Encoding.PEM)
-    )
+    private, certificate = certificate_for_localhost()
     cluster = clusters.new()
     cluster.stop()
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     for file, content in ((cluster.data / "server.key", private), (cluster.data / "server.crt", certificate)):
         file.touch(0o600)
         file.write_bytes(content)

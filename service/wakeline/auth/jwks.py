@@ -7,7 +7,7 @@ import time
 import aiohttp
 import jwt
 
-from wakeline.protocol import Unauthenticated, Unavailable
+from wakeline.protocol import Unauthenticated, Unavailable, proxy_for
 
 logger = logging.getLogger("wakeline")
 
@@ -62,7 +62,7 @@ class KeySet:
     async def _fetch(self) -> list[jwt.PyJWK]:
         timeout = aiohttp.ClientTimeout(total=_FETCH_SECONDS)
         async with (
-            aiohttp.ClientSession(timeout=timeout, trust_env=True) as session,  # For HTTPS_PROXY.
+            aiohttp.ClientSession(timeout=timeout, proxy=proxy_for(self._url)) as session,
             session.get(self._url, raise_for_status=True) as response,
         ):
             document = await response.json(content_type=None)

@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import urljoin, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import msgspec
@@ -13,7 +12,7 @@ import msgspec
 from wakeline.client.errors import AskAgain, ConnectionLost, HttpStatus, rejection_in
 from wakeline.client.parts import NdjsonParser
 from wakeline.client.users import Credential, SignIn
-from wakeline.protocol import NDJSON, Rejection, SetupError, rejection_from
+from wakeline.protocol import NDJSON, Rejection, SetupError, proxy_for, rejection_from
 
 Body: TypeAlias = bytes | Path | AsyncIterable[bytes]
 
@@ -32,7 +31,7 @@ class Transport:
         # Every feed that is followed holds a connection, so a cap on them would starve the next.
         connector = aiohttp.TCPConnector(limit=0)
         self._session = aiohttp.ClientSession(
-            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), proxy=_proxy_for(self._base)
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy_for(self._base)
         )
 
     async def close(self) -> None:
@@ -116,13 +115,6 @@ async def parts_of(
         received = response.content.total_raw_bytes
         yield parser.parts(data)
     parser.conclude()
-
-
-def _proxy_for(base: str) -> str | None:
-    """As HTTPS_PROXY, HTTP_PROXY and NO_PROXY say. aiohttp's `trust_env` would also sign in from `.netrc`."""
-    parts = urlsplit(base)
-    proxy = None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 def _location(response: aiohttp.ClientResponse) -> str | None:

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
-from wakeline.protocol import NotFound
+from wakeline.protocol import NotFound, proxy_for
 
 logger = logging.getLogger("wakeline")
 
@@ -55,7 +55,6 @@ class Fetcher:
             cookie_jar=aiohttp.DummyCookieJar(),  # One caller's cookies would go out with the next.
             headers={"accept-encoding": "identity"},
             auto_decompress=False,
-            trust_env=True,  # For HTTPS_PROXY.
             timeout=aiohttp.ClientTimeout(),
         )
         return self
@@ -86,7 +85,7 @@ class Fetcher:
         method, headers, body = options.method, options.headers, options.body
         for _ in range(MAX_REDIRECTS + 1):
             response = await self._session.request(
-                method, url, headers=headers, data=body, allow_redirects=False
+                method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy_for(str(url))
             )
             if response.status not in _REDIRECTS or "location" not in response.headers:
                 return response

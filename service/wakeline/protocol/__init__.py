@@ -56,6 +56,7 @@ from wakeline.protocol.media_types import (
     negotiate_coding,
     plain,
 )
+from wakeline.protocol.proxies import proxy_for
 from wakeline.protocol.yaml_values import read_yaml
 
 __all__ = [
@@ -105,6 +106,7 @@ __all__ = [
     "negotiate",
     "negotiate_coding",
     "plain",
+    "proxy_for",
     "read_yaml",
     "rejection_from",
     "status_of",

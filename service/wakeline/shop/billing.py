@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import date
 from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import getproxies
 
 import msgspec
 from msgspec import Struct
@@ -60,6 +61,8 @@ def billing_provider() -> Iterator[None]:
     with ThreadingHTTPServer(("127.0.0.1", 0), _Provider) as server:
         os.environ[URL_VARIABLE] = f"http://127.0.0.1:{server.server_port}"
         os.environ[KEY_VARIABLE] = secrets.token_hex()
+        if (exempt := getproxies().get("no", "")) != "*":
+            os.environ["no_proxy"] = f"{exempt},127.0.0.1"  # The machine's proxy could not reach it.
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield
