@@ -46,5 +46,14 @@ await replica.sync();
 
 assert.ok(outboxes.has("queued"));
 assert.deepEqual([watched.length, watched.at(-1).customer], [renders, "Watched"]);
+
+let credential = "expired";
+const lone = new Client(process.env.SHOP, { credential: () => credential }).feed(newest);
+tree.update(createElement(Orders, { feed: lone }));
+while (lone.getSnapshot().error?.status !== 401) await sleep(5);
+credential = process.env.CREDENTIAL;
+await shows("Queued");
+await client.call("POST", "/store/orders/", { body: { customer: "Resumed", total: 1 } });
+await shows("Resumed");
 tree.unmount(); // Node exits only if this ends the wait.
 console.log("done");

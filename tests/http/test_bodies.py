@@ -1,6 +1,9 @@
 import asyncio
 import json
+import re
+import resource
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -147,6 +150,21 @@ async def test_a_body_of_countless_values_is_refused_before_they_are_built(lab, 
 
     assert (response.status, "WAKELINE_MAX_INPUT_VALUES" in await response.text()) == (413, True)
     assert peak < 5 * len(body)
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="It needs Linux.")
+async def test_six_such_bodies_at_once_fit_in_less_memory_than_one_would_take_to_build(serve_process):
+    server = await serve_process(MANIFEST, {"lab.py": OPERATIONS})
+    in_use = re.search(r"VmData:\s*(\d+) kB", Path(f"/proc/{server.process.pid}/status").read_text())
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, [int(in_use[1]) * 1024 + 150_000_000] * 2)
+
+    for body in (
+        b'{"calls":[%b{}]}' % (b"{}," * 2_700_000),
+        b'{"calls":[{"body":[%b[]]}]}' % (b"[]," * 2_700_000),
+    ):
+        posts = (server.http.post("/_wakeline/batch", data=pieces(body), headers=JSON) for _ in range(6))
+        assert [reply.status for reply in await asyncio.gather(*posts)] == [413] * 6
+    assert (await server.http.post("/lab/echo", json={"value": 1})).status == 201
 
 
 @pytest.mark.parametrize("headers", [JSON, YAML])

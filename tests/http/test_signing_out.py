@@ -9,6 +9,7 @@ from litestar import Litestar
 from tests.support.server import serving_app, write_project
 from tests.support.wire import EVENTS, NDJSON, ndjson, next_event, until
 from wakeline import Identity, Settings, Upload, WakelinePlugin, operation
+from wakeline.http import subrequests
 
 MANIFEST = f"""
     authenticate: {__name__}:caller
@@ -95,6 +96,11 @@ async def test_a_stream_ends_when_no_answer_comes(serve, monkeypatch):
     session["identity"] = asyncio.Event().wait
 
     assert await error_of(live) == "UNAVAILABLE"
+
+
+def test_by_default_a_stream_outlasts_a_sign_out_by_at_most_30_seconds(monkeypatch):
+    monkeypatch.undo()
+    assert subrequests._CHECK_SECONDS + subrequests._ANSWER_SECONDS <= 30
 
 
 async def test_a_session_that_renews_itself_keeps_its_stream(serve, sql):

@@ -276,6 +276,22 @@ async def test_a_comparison_is_foreseen(shop, sql, plan, migration, table, rows,
     assert (planned["rows"], planned["compared"]) == (rows, compared) == (rows, due)
 
 
+async def test_a_pause_is_estimated_from_the_statistics(shop, sql, plan, monkeypatch):
+    monkeypatch.setattr("wakeline.planning.tables._COUNTED_BYTES", 0)
+
+    async def pause_at(rows):
+        await sql.execute("analyze orders")
+        await sql.execute("update pg_class set reltuples = $1 where oid = 'orders'::regclass", rows)
+        return (await plan(MANIFEST, migration)).tables["public.orders"]["pause_seconds"]
+
+    migration = "alter table orders alter count type bigint"
+    small, large = await pause_at(1e6), await pause_at(1e7)
+
+    assert large == pytest.approx(10 * small, rel=0.01) and small > 0
+    table = (await plan(MANIFEST, migration, text=True)).stdout
+    assert re.search(r"public.orders +10,000,000 +compared +about \d+m, if they use a changed column", table)
+
+
 async def test_a_new_manifest_is_judged_by_the_old_tokens(shop, plan, serve, database_url):
     to = (
         MANIFEST.replace("[id, VERSION, total, note,", "[id, VERSION, spare, note,")
