@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 
 import { Client, ConnectionLost } from "../../service/wakeline/browser/index.js";
+import { SqliteCopy } from "../../service/wakeline/browser/sqlite.js";
 import {
   batches,
   bodyOf,
@@ -22,7 +23,7 @@ import {
   withoutNulls,
 } from "./replicas.js";
 import { changes, entry, hasten, held, refusal, scripted } from "./scripted.js";
-import { NOT_IN_SQLITE } from "./stores.js";
+import { NOT_IN_SQLITE, fileOf, openDriver } from "./stores.js";
 
 const FEEDS = { orders: "/orders/", lines: "/lines/" };
 const withClaims = (claims) => `head.${Buffer.from(JSON.stringify(claims)).toString("base64url")}.signature`;
@@ -97,6 +98,25 @@ for (const claim of ["user_id", "email"]) {
     await shownTo({ [claim]: 7, roles: ["promoted"] });
     await replica.sync();
     assert.deepEqual(batches(server).map((request) => bodyOf(request).caller), ["7"]);
+  });
+}
+
+for (const [claim, same] of [
+  ["sid", {}],
+  ["sid", { shop: 1 }],
+  ["jti", {}],
+  ["jti", { iss: "us", roles: ["staff"] }],
+]) {
+  test(`credentials that name only a session are two users: ${[claim, ...Object.keys(same)]}`, async (t) => {
+    const { session, replica } = await device(t);
+    session.credential = withClaims({ [claim]: "a", ...same });
+    await replica.sync();
+    await order(replica);
+    session.credential = withClaims({ [claim]: "b", ...same });
+    assert.deepEqual(shown(await loaded(replica)), [0, 0]);
+
+    await replica.sync();
+    assert.deepEqual(ids(replica.feed("orders")), ["b"]);
   });
 }
 
@@ -236,6 +256,68 @@ test(
     assert.deepEqual(ids((await loaded(launch())).feed("orders")), ["ann"]);
   },
 );
+
+/** Another tab or program, which has the same copy open. */
+const opened = (server, user, copy = newCopy()) =>
+  new Client(server.url, { credential: () => jwt(user) }).replica(copy, FEEDS, { writes: FEEDS });
+
+test("a write is not sent as another though two users take the copy in turns", async (t) => {
+  const { server, replica } = await device(t);
+  const [bobs, copy] = [opened(server, "bob"), newCopy()];
+  await bobs.write((write) => write.create("orders", { note: "bob's" }));
+  const anns = opened(server, "ann", copy);
+  await anns.sync();
+  await anns.write((write) => write.create("orders", { note: "ann's" }));
+  // Bob opens the copy while her write is on its way, and another tab of hers takes it back one step later.
+  const [change, turns] = [copy.change.bind(copy), [bobs, replica]];
+  copy.change = async (edit) => {
+    if (batches(server).length) await turns.shift()?.load();
+    return change(edit);
+  };
+  await anns.sync();
+
+  assert.deepEqual(
+    [batches(server).map((request) => bodyOf(request).calls[0].body.note), states(await loaded(bobs))],
+    [["ann's"], ["queued"]],
+  );
+});
+
+test("a reply is not taken for another's because they have opened the copy meanwhile", async (t) => {
+  const { server } = await device(t);
+  const [bobs, copy] = [opened(server, "bob"), newCopy()];
+  await bobs.sync();
+  const turns = [bobs];
+  const meanwhile = async (...request) => {
+    await turns.shift()?.load();
+    await copy.load();
+    return fetch(...request);
+  };
+  const anns = new Client(server.url, { credential: () => jwt("ann"), fetch: meanwhile }).replica(copy, FEEDS);
+  await anns.sync();
+
+  assert.deepEqual(ids(anns.feed("orders")), ["ann"]);
+});
+
+test("SQL reads no row of another program's user", { skip: !openDriver }, async (t) => {
+  const { server } = await device(t);
+  const [file, sql] = [fileOf(), "select id from orders"];
+  const [bobs, driver] = [opened(server, "bob", new SqliteCopy(openDriver(file))), openDriver(file)];
+  const other = openDriver(file);
+  // As Bob's program would leave it, just before her statement runs.
+  function execute(statement, values) {
+    if (statement === sql) {
+      other.execute("update orders set id = 'bob'", []);
+      other.execute("update _wakeline_session set state = json_set(state, '$.user', 'bob')", []);
+    }
+    return driver.execute(statement, values);
+  }
+  await bobs.sync();
+  const anns = opened(server, "ann", new SqliteCopy({ execute }));
+  await anns.sync();
+  for (const statement of ["create table copied as select id from orders", "vacuum"]) await anns.query(statement);
+
+  assert.deepEqual(await anns.query(sql), [{ id: "ann" }]);
+});
 
 test("as nobody the open feeds move, and one that needs a sign-in is not held against the next user", async (t) => {
   let credential = null;

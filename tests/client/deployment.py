@@ -79,7 +79,10 @@ def credential(user, **options):
 
 
 class Deployment:
-    """`fault(request)` may say "request", "reply" or "part of the reply", to cut the connection there."""
+    """`fault(request)` may say "request", "reply" or "part of the reply", to cut the connection there.
+
+    With "busy", the request gets 429.
+    """
 
     def __init__(self, folder, postgres_url, database_url):
         self._folder, self._postgres_url, self._database_url = folder, postgres_url, database_url
@@ -120,6 +123,8 @@ class Deployment:
 
     async def pass_on(self, request):
         cut, response = self.fault(request), web.StreamResponse()
+        if cut == "busy":
+            return web.Response(status=429)
         if cut != "request":
             asking = self.server.http.request(
                 request.method, request.path_qs, headers=request.headers, data=await request.read()
@@ -139,14 +144,14 @@ class Deployment:
 
 
 @asynccontextmanager
-async def deployed(folder, postgres_url, database_url):
+async def deployed(folder, postgres_url, database_url, manifest=MANIFEST):
     deployment = Deployment(folder, postgres_url, database_url)
     runner = web.ServerRunner(web.Server(deployment.pass_on, handler_cancellation=True))
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         deployment.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-        await deployment.start()
+        await deployment.start(manifest)
         yield deployment
     finally:
         await runner.cleanup()

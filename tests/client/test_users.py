@@ -85,6 +85,26 @@ async def test_a_credential_with_no_sub_is_never_taken_for_another_users(device,
     assert [body["caller"] for body in bodies if "calls" in body] == ["7"]
 
 
+@pytest.mark.parametrize(
+    ("same", "claim"),
+    [({}, "sid"), ({"shop": 1}, "sid"), ({}, "jti"), ({"iss": "us", "roles": ["staff"]}, "jti")],
+)
+async def test_credentials_that_name_only_a_session_are_two_users(device, same, claim):
+    replica, server = device.replica, device.server
+    device.credential, server.script = with_claims(**same, **{claim: "a"}), [reply("7", entry("2", text="7"))]
+    await replica.sync()
+    with replica.write() as write:
+        write.create("notes", {"text": "draft"})
+    device.credential, server.script = with_claims(**same, **{claim: "b"}), [reply("8")]
+    assert shown(replica) == ([], 0, 1)
+    await replica.sync()
+
+    device.credential = with_claims(**same, **{claim: "c"})
+    server.script = lambda request: APPLIED if b"calls" in request.body else reply("7")
+    await replica.sync()
+    assert [json.loads(each.body)["caller"] for each in server.requests if b"calls" in each.body] == ["7"]
+
+
 async def test_an_async_credential_and_the_option_name_the_user_too(device):
     async def bobs(renew):
         return credential("bob")

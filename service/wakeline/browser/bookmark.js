@@ -2,7 +2,7 @@
 
 import { coveredOf, incomingOf, shownOf, stagedOf } from "./copy.js";
 
-/** @import { Draft } from "./copy.js" */
+/** @import { Draft, State } from "./copy.js" */
 /** @import { ErrorRecord } from "./errors.js" */
 /** @import { Source } from "./source.js" */
 
@@ -51,6 +51,10 @@ export const ONLY = "";
 
 /** The tables that hold what was read of a feed. */
 export const tablesOf = (/** @type {string} */ feed) => [shownOf(feed), stagedOf(feed), incomingOf(feed)];
+
+/** @type {(copy: {state: State}, feed: string | undefined) => Layout | undefined} Of the entries on show. */
+export const layoutOf = ({ state }, feed) =>
+  feed === undefined ? undefined : state.bookmarks[feed]?.shownLayout;
 
 /** @param {Layout} [layout] Returns the property that other entities refer to. */
 export function keyPropertyOf(layout) {

@@ -166,6 +166,7 @@ export class Keeper {
    * @param {string | null | undefined} caller
    */
   async recognize(turn, caller) {
+    if (turn !== this.turn || this.standsBy) throw new Overtaken();
     const expected = callerOf(this.copy.state);
     if (!caller || caller === expected) return;
     const { name, credential } = this.#identity;

@@ -7,13 +7,14 @@
  * back.
  */
 
+import { basisOf } from "./basis.js";
 import { batchOf, borrowedIds, createdBy, keyIn, retargeted } from "./batch.js";
 import { IDS, WRITES } from "./copy.js";
 import { Rejection, recordOf } from "./errors.js";
 import { Overlays, aliasOf } from "./overlays.js";
 import { randomId } from "./platform.js";
 import { callerOf, isOwn } from "./users.js";
-import { NEXT_STATE, isDone, isOnItsWay, isUndone, isUnsent } from "./write.js";
+import { NEXT_STATE, isDone, isHandedBack, isOnItsWay, isUndone, isUnsent } from "./write.js";
 
 /** @import { Draft, State } from "./copy.js" */
 /** @import { Queue } from "./queue.js" */
@@ -21,7 +22,7 @@ import { NEXT_STATE, isDone, isOnItsWay, isUndone, isUnsent } from "./write.js";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const UNRESOLVED =
-  "It refers to a new entity whose creation was refused or dismissed, or did not answer its id.";
+  "It holds the id of a new entity whose creation was handed back or dismissed, or did not answer its id.";
 const RENUMBERED =
   "It mentions the id of a new entity, which has another id since the database was restored.";
 
@@ -70,13 +71,16 @@ export class Outbox {
   /**
    * @param {string} key
    * @param {StoredCall[]} made
+   * @param {number} [firstPlace] Where a write that is tried again has stood.
    */
-  add(key, made) {
+  add(key, made, firstPlace = Infinity) {
     const { overlays } = this;
     this.#layIfLifted();
     const place = this.#draft.state.lastPlace + 1;
     this.#draft.state = { ...this.#draft.state, lastPlace: place };
-    const [id, { user }, basis] = [String(place), this.#draft.state, overlays.basisOf(made)];
+    const earlier = this.#queue.isFor(this.#draft.state) ? this.#queue.open : this.#open();
+    const basis = basisOf(this.#draft, made, earlier, firstPlace);
+    const [id, { user }] = [String(place), this.#draft.state];
     /** @type {StoredWrite} */
     const write = { id, place, key, user, state: "queued", calls: [...made], basis, queuedAt: Date.now() };
     if (this.#refuseOrphan(write, (id) => overlays.isLaid(id))) return;
@@ -197,7 +201,7 @@ export class Outbox {
    */
   retry(write, calls) {
     this.apply({ ...write, key: randomId() }, "dismiss");
-    this.add(write.key, calls);
+    this.add(write.key, calls, write.place);
   }
 
   /** Deletes the settled and dismissed writes that no other can need any more. */
@@ -269,7 +273,9 @@ export class Outbox {
     const renumbered = Object.entries(write.basis.assumed).some(
       ([temporary, id]) => !isComing(temporary) && this.#findKey(temporary)?.realId !== id,
     );
-    const isUnmade = write.basis.creators?.some((place) => isUndone(this.at(place)));
+    // A row that has the key which a refused create gave is somebody else's.
+    const creators = write.basis.creators?.map((place) => this.at(place));
+    const isUnmade = creators?.some((creator) => isUndone(creator) || isHandedBack(creator));
     if (unresolved || isUnmade) {
       const details = unresolved ? { id: unresolved } : {};
       this.apply(write, "orphaned", new Rejection("UNRESOLVED_ID", UNRESOLVED, { details }));

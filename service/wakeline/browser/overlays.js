@@ -7,16 +7,16 @@
  */
 
 import { isObject, isTemporary, keyIn, retargeted, withKeys } from "./batch.js";
-import { keyPropertyOf, restartFeed } from "./bookmark.js";
+import { keyPropertyOf, layoutOf, restartFeed } from "./bookmark.js";
 import { IDS, WRITES, coveredOf, shownOf } from "./copy.js";
-import { scalarsIn, unrounded } from "./json.js";
+import { unrounded } from "./json.js";
 import { holdersOf, withRelations } from "./nesting.js";
 import { spelled, spelledId } from "./spelling.js";
 
 /** @import { Layout } from "./bookmark.js" */
 /** @import { Contents, Draft } from "./copy.js" */
 /** @import { Entry } from "./types/index.js" */
-/** @import { Basis, CallAt, StoredCall, StoredWrite } from "./write.js" */
+/** @import { CallAt, StoredCall, StoredWrite } from "./write.js" */
 
 /**
  * @typedef {object} Covered
@@ -24,8 +24,6 @@ import { spelled, spelledId } from "./spelling.js";
  * @property {Entry | null} synced Null under an entity that a write creates.
  * @property {Record<string, CallAt>} setBy The call whose value each property shows. That of `id` created it.
  */
-
-const LONGEST_ID = 500;
 
 /**
  * @type {(feed: string, id: string) => string} Names a key that the service has stored in another spelling.
@@ -48,6 +46,12 @@ export function shownId(copy, feed, id) {
     : (copy.get(IDS, aliasOf(feed, respelled))?.realId ?? respelled);
 }
 
+/** @type {(draft: Draft, under: Covered | undefined) => StoredCall | undefined} */
+export function creatorOf(draft, under) {
+  const [place, index] = under?.setBy.id ?? [];
+  return place ? draft.get(WRITES, String(place))?.calls[Number(index)] : undefined;
+}
+
 export class Overlays {
   #draft;
   /** While it is true the tables hold only synced rows, and they and their user may change. */
@@ -59,7 +63,7 @@ export class Overlays {
   }
 
   /** @type {(feed: string | undefined) => Layout | undefined} */
-  layoutOf = (feed) => (feed === undefined ? undefined : this.#draft.state.bookmarks[feed]?.shownLayout);
+  layoutOf = (feed) => layoutOf(this.#draft, feed);
 
   lift() {
     if (this.isLifted) return;
@@ -132,37 +136,6 @@ export class Overlays {
   }
 
   /**
-   * Nothing says which values are references, so each that is the id of a row on show counts as one.
-   *
-   * @param {StoredCall[]} calls
-   * @returns {Basis}
-   */
-  basisOf(calls) {
-    const values = calls.flatMap(({ body, path, id }) => [
-      ...scalarsIn([body, id]),
-      ...path.split("/").map(decoded),
-    ]);
-    const mentioned = [...new Set(values)].filter(({ length }) => length <= LONGEST_ID).sort();
-    /** @type {Basis} */
-    const { seen, assumed } = { seen: {}, assumed: {} };
-    for (const [feed, { shownLayout }] of Object.entries(this.#draft.state.bookmarks)) {
-      for (const id of new Set(mentioned.map((text) => spelledId(shownLayout, text)))) {
-        if (!this.#draft.get(shownOf(feed), id)) continue;
-        const under = this.#covered(feed, id);
-        const creator = this.#creatorOf(under);
-        if (under?.synced !== null) {
-          if (shownLayout?.history) (seen[shownLayout.history] ??= []).push(id);
-        } else if (creator?.temporary && creator.id !== id) assumed[`${creator.id}`] = id;
-      }
-    }
-    const creators = calls.flatMap(({ method, feed, id }) => {
-      if (method === "POST" || feed === undefined || id === undefined || isTemporary(id)) return [];
-      return this.#covered(feed, shownId(this.#draft, feed, id))?.setBy.id?.[0] ?? [];
-    });
-    return { seen, assumed, ...(creators.length && { creators }) };
-  }
-
-  /**
    * @param {StoredWrite} write
    * @param {number} index
    */
@@ -210,26 +183,11 @@ export class Overlays {
 
   /** @type {(feed: string, id: string) => object} What the application itself shows with a new entity. */
   #shownBy(feed, id) {
-    return this.#creatorOf(this.#covered(feed, id))?.show ?? {};
-  }
-
-  /** @type {(under: Covered | undefined) => StoredCall | undefined} */
-  #creatorOf(under) {
-    const [place, index] = under?.setBy.id ?? [];
-    return place ? this.#draft.get(WRITES, String(place))?.calls[Number(index)] : undefined;
+    return creatorOf(this.#draft, this.#covered(feed, id))?.show ?? {};
   }
 
   /** @type {(feed: string, id: string) => Covered | undefined} */
   #covered(feed, id) {
     return this.#draft.get(coveredOf(feed), id);
-  }
-}
-
-/** @param {string} segment */
-function decoded(segment) {
-  try {
-    return decodeURIComponent(segment);
-  } catch {
-    return segment;
   }
 }

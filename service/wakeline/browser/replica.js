@@ -1,6 +1,6 @@
 /** A named set of feeds with one copy, one connection and one outbox. */
 
-import { keyPropertyOf } from "./bookmark.js";
+import { keyPropertyOf, layoutOf } from "./bookmark.js";
 import { WriteBuilder, noSuchFeed } from "./builder.js";
 import { Exchange } from "./exchange.js";
 import { Feed, requireCopy } from "./feed.js";
@@ -9,7 +9,7 @@ import { randomId } from "./platform.js";
 import { Reader, isSynced } from "./reader.js";
 import { Source } from "./source.js";
 import { Listeners, NO_DIFFERENCE, View } from "./view.js";
-import { publicWrite } from "./write.js";
+import { isHandedBack, publicWrite } from "./write.js";
 
 /** @import { Draft } from "./copy.js" */
 /** @import { Outbox } from "./outbox.js" */
@@ -117,7 +117,7 @@ export class Replica {
   async retry(key, edit = (calls) => calls) {
     await this.#change((outbox, draft) => {
       const write = outbox.withKey(key);
-      if (write?.state !== "refused" && write?.state !== "uncertain") {
+      if (!write || !isHandedBack(write)) {
         throw new TypeError(`Only a refused or uncertain write can be tried again, and ${key} is neither.`);
       }
       const edited = edit([...publicWrite(write).calls]);
@@ -168,9 +168,7 @@ export class Replica {
    * @param {(builder: WriteBuilder) => unknown} build
    */
   #build(draft, build) {
-    const builder = new WriteBuilder(this.#paths, (feed) =>
-      keyPropertyOf(draft.state.bookmarks[feed]?.shownLayout),
-    );
+    const builder = new WriteBuilder(this.#paths, (feed) => keyPropertyOf(layoutOf(draft, feed)));
     if (build(builder) instanceof Promise)
       throw new TypeError("Make a write's calls without await. Nothing was queued.");
     return builder;

@@ -63,6 +63,7 @@ export class Round {
    * @param {Plan} plan
    */
   constructor(keeper, sources, plan) {
+    if (keeper.standsBy) throw new Overtaken(); // The tokens would be another user's.
     const { state } = keeper.copy;
     this.#keeper = keeper;
     this.#sources = sources;

@@ -5,6 +5,7 @@ import { parseExact, parsed } from "./json.js";
 import { throwIfAborted } from "./platform.js";
 import { isFromProxy } from "./retry.js";
 import { JSON_TYPE, overNetwork } from "./transport.js";
+import { isOwn } from "./users.js";
 import { eventOf, isUnsent } from "./write.js";
 
 /** @import { Keeper } from "./keeper.js" */
@@ -75,9 +76,11 @@ export class Sender {
   async #send(place, previous, turn, signal) {
     const keeper = this.#keeper;
     const hasCredentials = Boolean(keeper.transport.credential);
-    const { write, batch } = await keeper.change((outbox) => {
+    const { write, batch } = await keeper.change((outbox, draft) => {
       if (turn !== keeper.turn || keeper.standsBy) throw new Overtaken();
       const write = outbox.at(place);
+      // The queue may have been read at a moment when another tab had the copy open for its own user (G17).
+      if (write && !isOwn(draft.state, write)) throw new Overtaken();
       return {
         batch: write && isUnsent(write) && outbox.beginAttempt(write, previous, hasCredentials),
         write: outbox.at(place),

@@ -15,6 +15,9 @@ import { Listeners } from "./view.js";
 const OWN_TABLES = "own";
 /** @type {readonly any[]} */
 const NO_ROWS = Object.freeze([]);
+/** Only a statement that can read rows is run in a transaction. Some others, such as `vacuum`, cannot be. */
+const READS = /\b(select|returning)\b/i;
+const WRITES = /\b(insert|update|delete|replace|create)\b/i;
 
 export class Queries {
   #copy;
@@ -48,14 +51,14 @@ export class Queries {
   async query(sql, values = []) {
     const keeper = this.#keeper;
     if (keeper.isLoaded) await keeper.notice();
-    // Another program may have turned the file to its own user (G17).
-    while (!this.#copy.read(() => this.#isVisible)) await this.#reader.load();
-    const [changes, schema] = this.#progress();
-    const rows = this.#run(sql, values);
-    const [changesNow, schemaNow] = this.#progress();
-    if (schemaNow !== schema) this.#changed(null);
-    else if (changesNow !== changes) this.#changed([OWN_TABLES]);
-    return /** @type {any[]} */ (rows);
+    const run = () => this.#isVisible && this.#runAndTell(sql, values);
+    const isWriting = WRITES.test(sql);
+    // Another program may turn the file to its own user at any moment (G17).
+    for (;;) {
+      const rows = READS.test(sql) ? this.#copy.read(run, isWriting) : run();
+      if (rows) return /** @type {any[]} */ (rows);
+      await this.#reader.load();
+    }
   }
 
   /**
@@ -107,6 +110,16 @@ export class Queries {
 
   get #isVisible() {
     return this.#keeper.isLoaded && this.#keeper.isOurs;
+  }
+
+  /** @type {(sql: string, values: readonly SqlValue[]) => readonly any[]} */
+  #runAndTell(sql, values) {
+    const [changes, schema] = this.#progress();
+    const rows = this.#run(sql, values);
+    const [changesNow, schemaNow] = this.#progress();
+    if (schemaNow !== schema) this.#changed(null);
+    else if (changesNow !== changes) this.#changed([OWN_TABLES]);
+    return rows;
   }
 
   /** @type {(sql: string, values: readonly SqlValue[]) => readonly any[]} */

@@ -78,11 +78,17 @@ export class SqliteCopy extends Copy {
    *
    * @template T
    * @param {() => T} work
+   * @param {boolean} [isWriting] It runs a statement of the application's that may also write.
    */
-  read(work) {
+  read(work, isWriting = false) {
     if (this.#version === undefined) return undefined;
     const { user } = this.state;
-    return this.#file.atOneInstant(() => (this.#catchUp(), this.state.user === user ? work() : undefined));
+    return this.#file.atOneInstant(() => {
+      // Once a transaction has read, it can no longer wait for its turn to write.
+      if (isWriting) this.#file.run("update _wakeline_session set state = state where false");
+      this.#catchUp();
+      return this.state.user === user ? work() : undefined;
+    });
   }
 
   /** @param {Reader} reader */

@@ -25,7 +25,8 @@ import { mapValues, parseExact, rounded, stringifyExact } from "./json.js";
 export const NOBODY = "";
 
 const SUBJECT_CLAIMS = ["sub", "user_id"];
-const PASSING_CLAIMS = ["exp", "iat", "nbf", "jti", "sid", "auth_time", "nonce"];
+const PASSING_CLAIMS = ["exp", "iat", "nbf", "jti", "auth_time", "nonce"];
+const COMMON_CLAIMS = ["iss", "aud", "azp", "client_id", "typ", "token_type", "scope", "scp", "role", "roles"];
 
 /**
  * @param {ClientOptions["user"]} user
@@ -71,9 +72,11 @@ function subjectOf(credential) {
       const isName = (typeof subject === "string" && subject !== NOBODY) || typeof subject === "number";
       if (isName) return typeof rounded(subject) === "number" ? stringifyExact(subject) : String(subject);
     }
-    // Whichever claim the service reads, two users differ in it.
-    for (const name of PASSING_CLAIMS) delete claims[name];
-    return stringifyExact(claims);
+    // Whichever claim the service reads, two users differ in it. If none that lasts can name a person, the
+    // service looks the credential itself up.
+    const lasting = Object.entries(claims).filter(([name]) => !PASSING_CLAIMS.includes(name));
+    const mayName = lasting.some(([name]) => !COMMON_CLAIMS.includes(name));
+    return stringifyExact(mayName ? Object.fromEntries(lasting) : claims);
   } catch {
     return undefined;
   }

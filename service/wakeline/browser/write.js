@@ -29,13 +29,13 @@ import { isFromProxy, isMissingRoute, isPassing } from "./retry.js";
  */
 
 /**
- * @typedef {object} Basis The rows that a write mentions by their real ids, which a restore could give to
- *   others.
+ * @typedef {object} Basis The rows that a write mentions by their real ids, which other rows could come
+ *   to have.
  * @property {Record<string, string[]>} seen The ids of synced rows, by the history that they were read from.
  * @property {Record<string, string>} assumed The ids of rows that earlier writes created, by their temporary
  *   ids.
  * @property {number[]} [creators] The places of the writes that create, under given keys, the rows that it
- *   changes.
+ *   may refer to.
  */
 
 /**
@@ -103,6 +103,9 @@ export const isUnsent = ({ state }) => state === "queued" || state === "sending"
 
 /** @param {StoredWrite} write Whether it is laid into the tables. */
 export const isOnItsWay = (write) => isUnsent(write) || write.state === "applied";
+
+/** @type {(write: StoredWrite | undefined) => boolean} */
+export const isHandedBack = (write) => write?.state === "refused" || write?.state === "uncertain";
 
 /** @type {(write: StoredWrite | undefined) => boolean} Whether later writes have to do without its effect. */
 export const isUndone = (write) => write?.state === "refused" || write?.state === "dismissed";

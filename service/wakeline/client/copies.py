@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import Protocol, Self
 
@@ -41,6 +42,9 @@ class Copy(Protocol):
 
     def bookmark(self) -> CopyBookmark | None: ...
 
+    def at_one_instant(self) -> AbstractContextManager[object]:
+        """What is read inside it belongs together, whatever another program stores meanwhile."""
+
     async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
         """Stores a reply's changes and its bookmark together, unless the copy has moved since the request.
 
@@ -70,6 +74,9 @@ class MemoryCopy:
 
     def bookmark(self) -> CopyBookmark | None:
         return self._bookmark
+
+    def at_one_instant(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
         if download.stored != self._bookmark:
@@ -120,6 +127,9 @@ class SqliteCopy:
     def bookmark(self) -> CopyBookmark | None:
         with self._file.transaction():
             return self._read_bookmark()
+
+    def at_one_instant(self) -> AbstractContextManager[object]:
+        return self._file.transaction()
 
     async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
         base = download.stored

@@ -96,7 +96,8 @@ class Feed(SyncLoop, EntryReader):
         self._copy = copy
 
     def count(self) -> int:
-        return self._copy.count() if self._shown() else 0
+        with self._copy.at_one_instant():
+            return self._copy.count() if self._shown() else 0
 
     async def next_window(self) -> bool:
         """Reads one window, and says whether there may be another.
@@ -179,10 +180,12 @@ class Feed(SyncLoop, EntryReader):
         return [self._bookmark()]
 
     def _entries(self) -> dict[str, str]:
-        return self._copy.entries() if self._shown() else {}
+        with self._copy.at_one_instant():
+            return self._copy.entries() if self._shown() else {}
 
     def _entry(self, id: str) -> str | None:
-        return self._copy.get(id) if self._shown() else None
+        with self._copy.at_one_instant():
+            return self._copy.get(id) if self._shown() else None
 
     def _shown(self) -> CopyBookmark | None:
         """The stored bookmark, unless the copy is of another source or another user (G17)."""

@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from wakeline.protocol import SetupError
@@ -25,11 +25,11 @@ class FileFormat(NamedTuple):
 
 
 class SqliteFile:
-    """Its `database` is used only inside `turn` or `transaction`."""
+    """Its `database` is used only inside `turn` or `transaction`. Transactions may be nested."""
 
     def __init__(self, path: str, format: FileFormat) -> None:
         self.path = path
-        self.turn = threading.Lock()
+        self.turn = threading.RLock()
         self._format = format
         with self._explained():
             self.database = sqlite3.connect(
@@ -52,8 +52,9 @@ class SqliteFile:
 
     @contextmanager
     def transaction(self, *, writing: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._explained(), self.turn, self.database:
-            self.database.execute("begin immediate" if writing else "begin")
+        with self._explained(), self.turn, ExitStack() as exits:
+            if not self.database.in_transaction:
+                exits.enter_context(self.database).execute("begin immediate" if writing else "begin")
             yield self.database
 
     @contextmanager

@@ -22,7 +22,8 @@ NOBODY = ""
 
 _LOOK_AHEAD_SECONDS = 10
 _SUBJECT_CLAIMS = ("sub", "user_id")
-_PASSING_CLAIMS = ("exp", "iat", "nbf", "jti", "sid", "auth_time", "nonce")
+_PASSING_CLAIMS = ("exp", "iat", "nbf", "jti", "auth_time", "nonce")
+_COMMON_CLAIMS = ("iss", "aud", "azp", "client_id", "typ", "token_type", "scope", "scp", "role", "roles")
 
 
 class Credential(NamedTuple):
@@ -111,5 +112,7 @@ def _subject_of(credential: str | None) -> str | None:
     for subject in map(claims.get, _SUBJECT_CLAIMS):
         if type(subject) in (str, int) and subject != NOBODY:
             return str(subject)
-    # Whichever claim the service reads, two users differ in it.
-    return msgspec.json.encode({k: v for k, v in claims.items() if k not in _PASSING_CLAIMS}).decode()
+    # Whichever claim the service reads, two users differ in it. If none that lasts can name a person, the
+    # service looks the credential itself up.
+    lasting = {name: value for name, value in claims.items() if name not in _PASSING_CLAIMS}
+    return msgspec.json.encode(lasting if lasting.keys() - _COMMON_CLAIMS else claims).decode()

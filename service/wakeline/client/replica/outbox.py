@@ -38,7 +38,7 @@ from wakeline.protocol import Refusal, Rejection, RowReplaced, error_body, rejec
 _DAY_MILLISECONDS = 86_400_000
 _UNRESOLVED = Refusal(
     "UNRESOLVED_ID",
-    "This write refers to a new entity whose id is not known. Its creation was refused or dismissed, "
+    "This write holds the id of a new entity that may not exist. Its creation was handed back or dismissed, "
     "or its route has no id in io:output.",
 )
 _RENUMBERED = RowReplaced(
@@ -94,7 +94,8 @@ class Outbox:
         if not all(id in coming or self.find_key(id) for id in borrowed_ids(write.calls)):
             self.apply(write, "orphaned", _UNRESOLVED)
         # A row that has the key which a refused create gave is somebody else's.
-        if any(each and each.state in UNDONE for each in map(self._records.write_at, write.basis.creators)):
+        creators = map(self._records.write_at, write.basis.creators)
+        if any(each and each.state in (*UNDONE, "uncertain") for each in creators):
             self.apply(write, "orphaned", _UNRESOLVED)
         for temporary, id in write.basis.assumed.items():
             if temporary not in coming and getattr(self.find_key(temporary), "id", None) != id:

@@ -8,19 +8,18 @@ are lifted and laid again, inside one transaction, so no reader sees a table wit
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import unquote
 
 from msgspec.structs import replace
 
 from wakeline.client.download import now
-from wakeline.client.replica.batches import TEMPORARY, borrowed_ids, created_by, scalars_in, with_keys
+from wakeline.client.replica.basis import basis_of
+from wakeline.client.replica.batches import TEMPORARY, borrowed_ids, created_by, with_keys
 from wakeline.client.replica.nesting import Edit, fill_relations, parents_of
 from wakeline.client.replica.outbox import Outbox, retargeted
 from wakeline.client.replica.records import Covered, Records
 from wakeline.client.replica.table import FeedTable
 from wakeline.client.replica.writes import (
     UNSENT,
-    Basis,
     CallPlace,
     StoredCall,
     StoredWrite,
@@ -28,8 +27,6 @@ from wakeline.client.replica.writes import (
     read_json,
     unrounded,
 )
-
-_LONGEST_ID = 500
 
 
 class Overlays:
@@ -57,9 +54,11 @@ class Overlays:
                 self._lay(write, index)
         self._records.set_session(overlays_outdated=False)
 
-    def queue(self, key: str, calls: Sequence[StoredCall]) -> None:
+    def queue(self, key: str, calls: Sequence[StoredCall], first_place: int | None = None) -> None:
+        """`first_place` is where a write that is tried again has stood."""
         place, user = self._records.next_place(), self._outbox.user
-        write = StoredWrite(place, key, user, "queued", list(calls), self._basis(calls), now())
+        basis = basis_of(list(map(self._noted, calls)), self._records, self._tables, first_place or place)
+        write = StoredWrite(place, key, user, "queued", list(calls), basis, now())
         coming = {id for id in borrowed_ids(calls) if self._records.is_coming(id)}
         if self._outbox.refuse_orphan(write, coming):
             self._records.set_session(overlays_outdated=False)  # It was never laid.
@@ -94,37 +93,6 @@ class Overlays:
             # The service is yet to fill in a new row. What it answers for the row is what is expected.
             names = [name for name in names if name not in seen_from]
         return replace(call, seen={name: shown[name] for name in names}, seen_from=seen_from)
-
-    def _basis(self, calls: Sequence[StoredCall]) -> Basis:
-        """Nothing says which values are references, so each that is the id of a row on show counts as one."""
-        values = [
-            each
-            for call in calls
-            for each in (*scalars_in(call.body), *map(unquote, call.path.split("/")))
-            if type(each) is int or (isinstance(each, str) and len(each) <= _LONGEST_ID)
-        ]
-        mentioned, basis = json_of(sorted({str(each) for each in values})), Basis()
-        for name, feed in self._records.feeds().items():
-            for id in self._tables[name].ids_among(mentioned) if name in self._tables else ():
-                under = self._records.covered(name, id)
-                if not under or under.synced is not None:
-                    if feed.bookmark and feed.bookmark.history:
-                        basis.seen.setdefault(feed.bookmark.history, []).append(id)
-                elif (creator := self._creator(under)) and creator.temporary and creator.id != id:
-                    basis.assumed[creator.id or ""] = id
-        basis.creators.extend(filter(None, map(self._place_of_creator, calls)))
-        return basis
-
-    def _place_of_creator(self, call: StoredCall) -> int | None:
-        if not call.feed or not call.id or call.method == "POST" or TEMPORARY.fullmatch(call.id):
-            return None
-        table = self._tables.get(call.feed)
-        under = self._records.covered(call.feed, self._stored_id(table, call.id) if table else call.id)
-        return under.set_by["id"][0] if under and "id" in under.set_by else None
-
-    def _creator(self, under: Covered) -> StoredCall | None:
-        place, index = under.set_by.get("id", (None, 0))
-        return write.calls[index] if (write := self._records.write_at(place)) else None
 
     def _lay(self, write: StoredWrite, index: int) -> None:
         call = write.calls[index]

@@ -27,22 +27,24 @@ class Receiver:
         *,
         held_up: bool,
     ) -> None:
-        """`tops` grow live lists. `held_up` says that the outbox cannot be sent just now."""
+        """It is made inside a transaction, in which the tables are those of the credential's user.
+
+        `tops` grow live lists. `held_up` says that the outbox cannot be sent just now.
+        """
         self._store = store
         self._credential = credential
         self._exits = ExitStack()
-        with store.file.transaction():
-            stored, self._session, outbox = store.bookmarks(), store.records.session(), store.outbox()
-            self.user = outbox.user
-            first = outbox.first_unsent()
-            self._write_is_due = bool(first) and not held_up
-            self._unanswered = first.key if first and first.state != "queued" else None
-            # A consistent reply holds the writes that were acknowledged before it was asked for (G2),
-            # unless a restore has taken them away. So the service is asked whether it still has them.
-            after_410 = any(each and each.replacing for each in stored.values())
-            done = store.records.writes(self.user, "applied", "settled" if after_410 else "applied")
-            self._applied = [write.key for write in done if write.state == "applied"]
-            self._asked = [write.key for write in done if not outbox.is_forgotten(write)]
+        stored, self._session, outbox = store.bookmarks(), store.records.session(), store.outbox()
+        self.user = outbox.user
+        first = outbox.first_unsent()
+        self._write_is_due = bool(first) and not held_up
+        self._unanswered = first.key if first and first.state != "queued" else None
+        # A consistent reply holds the writes that were acknowledged before it was asked for (G2),
+        # unless a restore has taken them away. So the service is asked whether it still has them.
+        after_410 = any(each and each.replacing for each in stored.values())
+        done = store.records.writes(self.user, "applied", "settled" if after_410 else "applied")
+        self._applied = [write.key for write in done if write.state == "applied"]
+        self._asked = [write.key for write in done if not outbox.is_forgotten(write)]
         self._downloads = {
             name: self._exits.enter_context(
                 Download(source, stored[name], store.resumed(name, stored[name]), tops.get(name, 0))
@@ -191,5 +193,7 @@ class Receiver:
                 self._downloads[move.name].go_on_from(move.after)
 
     def _check_user(self) -> None:
-        if self._store.records.session().user != self.user:
+        if self._store.user != self.user:
             raise AskAgain
+        # If each dropped its reply, two programs with two users could take the file in turns for ever.
+        self._store.show(self.user)

@@ -175,6 +175,12 @@ class Records:
         row = self._execute(query, [feed, id]).fetchone()
         return Covered(row[0], _set_by(row[1])) if row else None
 
+    def covered_among(self, ids: str) -> list[tuple[str, str, Covered]]:
+        """`ids` is a JSON array. Gives each with its feed and id."""
+        among = "id in (select value from json_each(?))"
+        rows = self._execute(f"select feed, id, synced, set_by from _wakeline_covered where {among}", [ids])
+        return [(feed, id, Covered(synced, _set_by(set_by))) for feed, id, synced, set_by in rows]
+
     def is_coming(self, id: str) -> bool:
         """Whether an overlay creates the entity with this temporary id."""
         return bool(self.file.value("select true from _wakeline_covered where id = ?", id))
@@ -207,6 +213,16 @@ class Records:
 
     def write_of(self, user: str | None, key: str) -> StoredWrite | None:
         return next((write for write in self._writes("key = ?", key) if write.user == user), None)
+
+    def creates_handed_back(self, user: str | None, ids: str, before: int) -> list[tuple[str, str, int]]:
+        """The feed, the id and the place of each that gave one of `ids`, a JSON array. Oldest first."""
+        query = """
+            select json_extract(value, '$.feed'), json_extract(value, '$.id') as given, place
+            from _wakeline_outbox, json_each(calls)
+            where user is ? and state in ('refused', 'uncertain') and place < ?
+                and given in (select value from json_each(?)) and json_extract(value, '$.method') = 'POST'
+        """
+        return sorted(self._execute(query, [user, before, ids]), key=lambda row: row[2])
 
     def next_place(self) -> int:
         return int(self.file.value("select coalesce(max(place), 0) + 1 from _wakeline_outbox"))

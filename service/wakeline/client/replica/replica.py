@@ -1,10 +1,11 @@
 """A replica as the application uses it, and its round: send the outbox, then read the feeds."""
 
 import asyncio
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import aclosing, contextmanager
+from contextlib import AbstractContextManager, aclosing, contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -25,6 +26,10 @@ from wakeline.client.source import WAIT_SECONDS, CopyBookmark, Source
 from wakeline.client.transport import Transport
 from wakeline.client.users import NOBODY, Credential
 from wakeline.protocol import JSON, NDJSON, Rejection, SetupError
+
+# Only a statement that can read rows is run in a transaction. Some others, such as `vacuum`, cannot be.
+_READS = re.compile(r"\b(select|returning)\b", re.IGNORECASE)
+_WRITES = re.compile(r"\b(insert|update|delete|replace|create)\b", re.IGNORECASE)
 
 
 class Replica(SyncLoop):
@@ -80,23 +85,27 @@ class Replica(SyncLoop):
 
     def query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[sqlite3.Row]:
         """Runs one statement, such as a join or `create index`. Its mistakes raise `sqlite3.Error`."""
-        self._notice(self._transport.sign_in.user())
-        file = self._store.file
-        with file.turn, file.database:
+        file, user, writing = self._store.file, self._transport.sign_in.user(), bool(_WRITES.search(sql))
+        with self._showing(user, writing=writing) if _READS.search(sql) else file.turn:
             cursor = file.database.cursor()
             cursor.row_factory = sqlite3.Row
-            return cursor.execute(sql, parameters).fetchall()
+            try:
+                with file.database:
+                    return cursor.execute(sql, parameters).fetchall()
+            except sqlite3.Error as error:
+                mistake = error  # Inside the transaction, it would be taken for a fault of the file.
+        raise mistake
 
     @contextmanager
     def write(self) -> Iterator[Draft]:
         """When the block ends without an exception, its calls are stored as one write, and show at once."""
         with self._reading() as store:
-            author = store.outbox().user
+            author = store.user
         with drafting(self._paths, self._key_of) as (draft, calls):
             yield draft
         if calls:
             with self._changing() as store:
-                if author and store.outbox().user != author:
+                if author and store.user != author:
                     raise SetupError(
                         f"This write was not queued, since {author} left before its block ended."
                     )
@@ -118,7 +127,7 @@ class Replica(SyncLoop):
     def retry(self, key: str, edit: Callable[[list[QueuedCall]], Iterable[QueuedCall]] = list) -> str:
         """Queues a write that was handed back again, as `edit` returns its calls. It keeps its key."""
         with self._reading() as store:
-            write = store.records.write_of(store.outbox().user, key)
+            write = store.records.write_of(store.user, key)
         if not write or write.state not in HANDED_BACK:
             raise SetupError(f"Only a refused or uncertain write can be tried again, and {key} is neither.")
         if not (calls := redrafted(edit(public_write(write).calls) or (), write.calls)):
@@ -127,7 +136,7 @@ class Replica(SyncLoop):
             outbox = store.outbox()
             if store.records.write_of(outbox.user, key) == write:
                 outbox.make_room_for_retry(write)
-                Overlays(store.records).queue(key, calls)
+                Overlays(store.records).queue(key, calls, write.place)
         return key
 
     def sign_out(self, *, discard: bool = False) -> int:
@@ -182,11 +191,12 @@ class Replica(SyncLoop):
         self, tops: Mapping[str, int], advanced: Callable[[], None], *, wait: bool, renew: bool = False
     ) -> Receiver:
         credential = await self._transport.sign_in.credential(renew=renew)
-        self._notice(credential.user)
         if wait and time.monotonic() > self._left_out_until:
             self._left_out.clear()
-        sources = {name: source for name, source in self._sources.items() if name not in self._left_out}
-        with Receiver(self._store, sources, tops, credential, held_up=bool(self._holdup)) as receiver:
+        with self._showing(credential.user) as store:
+            sources = {name: source for name, source in self._sources.items() if name not in self._left_out}
+            receiver = Receiver(store, sources, tops, credential, held_up=bool(self._holdup))
+        with receiver:
             await self._request(receiver, credential, advanced, wait=wait and not self._has_writes())
             await receiver.finish()
         self._sender.answered = {receiver.user}
@@ -242,40 +252,40 @@ class Replica(SyncLoop):
 
     def _has_writes(self) -> bool:
         with self._store.file.transaction():
-            return bool(self._store.records.outermost(self._store.outbox().user, *UNSENT, "applied"))
+            return bool(self._store.records.outermost(self._store.user, *UNSENT, "applied"))
 
     def _bookmarks(self) -> list[CopyBookmark]:
         with self._reading() as store:
             stored = store.bookmarks()
         return [store.resumed(name, each) for name, each in stored.items() if name not in self._refused]
 
-    @contextmanager
-    def _reading(self) -> Iterator[ReplicaStore]:
-        """A transaction, in which the tables are those of the user who is signed in (G17)."""
-        self._notice(self._transport.sign_in.user())
-        with self._store.file.transaction():
-            yield self._store
+    def _reading(self) -> AbstractContextManager[ReplicaStore]:
+        return self._showing(self._transport.sign_in.user())
 
     @contextmanager
     def _changing(self) -> Iterator[ReplicaStore]:
-        user = self._transport.sign_in.user()
-        self._notice(user)
-        with self._store.file.transaction(writing=True):
-            self._store.show(user)  # Another process may have turned the file to its own user just now.
-            refresh(self._store.records)
-            yield self._store
-            refresh(self._store.records)
+        with self._showing(self._transport.sign_in.user(), writing=True) as store:
+            refresh(store.records)
+            yield store
+            refresh(store.records)
         self._interrupt()
         self._notify()
 
-    def _notice(self, signed_in: str | None) -> None:
+    @contextmanager
+    def _showing(self, signed_in: str | None, *, writing: bool = False) -> Iterator[ReplicaStore]:
+        """A transaction, in which the tables are those of the user who is signed in (G17)."""
         store = self._store
-        with store.file.transaction():
-            if store.user_for(signed_in) == store.records.session().user:
+        with store.file.transaction(writing=writing):
+            if store.shows(user := store.user_for(signed_in)):
+                yield store
                 return
+        if user != store.user:
+            with store.file.transaction(writing=True):
+                store.show(user)
+            self._user_changed()
         with store.file.transaction(writing=True):
-            store.show(signed_in)
-        self._user_changed()
+            store.show(store.user_for(signed_in))
+            yield store
 
     def _user_changed(self) -> None:
         self._refused.clear()

@@ -88,7 +88,7 @@ class Sender:
 
     def _begin(self, credential: Credential) -> _Attempt | None:
         """`None` if the first write is handed back, or is no longer the one to send."""
-        outbox = Outbox(self._store.records, self._store.show(credential.user))
+        outbox = Outbox(self._store.records, self._store.show(self._store.user_for(credential.user)))
         write = outbox.first_unsent()
         if not write or (write.state == "queued" and write.user not in self.answered):
             return None

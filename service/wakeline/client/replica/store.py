@@ -45,21 +45,24 @@ class ReplicaStore:
         self.records = Records(self.file)
         self._sources = sources
         self._shared = shared
+        self.user: str | None = None
+        """This replica's. Another program may turn the tables to its own user at any moment."""
         self._last_user: str | None = None
-        """The last that the tables have shown, other than nobody, and who has not signed out."""
+        """The last that this replica has had, other than nobody, and who has not signed out."""
         try:
             with self.file.transaction(writing=True):
                 self._check_names()
                 for name, feed in self.records.feeds().items():
                     if name in sources and feed.shared != (name in shared):
                         self.records.put_feed(name, feed._replace(shared=name in shared))
+                self.user = self._last_user = self.records.session().user
                 self._turn_to(self.user_for(user))
         except BaseException:
             self.file.close()
             raise
 
     def outbox(self) -> Outbox:
-        return Outbox(self.records, self.records.session().user)
+        return Outbox(self.records, self.user)
 
     def bookmarks(self) -> dict[str, CopyBookmark | None]:
         feeds = self.records.feeds()
@@ -76,22 +79,25 @@ class ReplicaStore:
         """Whom the tables are to show, given what can be told on the device."""
         session = self.records.session()
         if signed_in is None:  # There is a credential, so it is not nobody.
-            return session.user or None
+            return self.user or None
         if signed_in == NOBODY and session.implicit:
             return session.user
-        if signed_in == NOBODY and session.user is None and self.records.outermost(None, *UNSENT, "refused"):
+        if signed_in == NOBODY and self.user is None and self.records.outermost(None, *UNSENT, "refused"):
             return None  # Those writes wait for the first user who is known.
         return signed_in
 
-    def show(self, signed_in: str | None) -> str | None:
+    def shows(self, user: str | None) -> bool:
+        return user == self.user == self.records.session().user
+
+    def show(self, user: str | None) -> str | None:
         """Makes the tables those of that user, and gives the user."""
-        if (user := self.user_for(signed_in)) != self.records.session().user:
+        if not self.shows(user):
             self._turn_to(user)
         return user
 
     def meet(self, signed_in: str | None, caller: str, *, with_credential: bool) -> str | None:
         """Takes in whom the service has recognized. Gives the user whose reply it is."""
-        user, session = self.show(signed_in), self.records.session()
+        user, session = self.show(self.user_for(signed_in)), self.records.session()
         if user and session.callers.get(user) == caller:
             return user
         if signed_in and session.callers.get(signed_in):
@@ -115,8 +121,8 @@ class ReplicaStore:
 
     def sign_out(self, signed_in: str | None, *, discard: bool) -> int:
         """An application may well drop the credential first. It then means the user who has just left."""
-        user = self.show(signed_in or self.records.session().user or self._last_user or signed_in)
-        self._last_user = None
+        user = self.show(self.user_for(signed_in or self.user or self._last_user or signed_in))
+        self.user = self._last_user = None
         unsent = len(self.records.writes(user, *UNSENT))
         with lifted(self.records):
             for name, feed in self.records.feeds().items():
@@ -194,7 +200,7 @@ class ReplicaStore:
     def _turn_to(self, user: str | None) -> None:
         """G17. Each feed that is not shared gets the user's rows, or else those read with no credential."""
         session = self.records.session()
-        self._last_user = user or session.user or self._last_user
+        self.user, self._last_user = user, user or self._last_user
         if user == session.user and all(
             self._fits(name, feed, user) for name, feed in self.records.feeds().items()
         ):

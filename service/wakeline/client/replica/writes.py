@@ -127,14 +127,14 @@ class StoredCall(QueuedCall, frozen=True):
 
 
 class Basis(Struct, frozen=True, omit_defaults=True):
-    """The rows that a write mentions by their real ids, which a restore could give to other rows."""
+    """The rows that a write mentions by their real ids, which other rows could come to have."""
 
     seen: dict[str, list[str]] = {}
     """The ids of synced rows, by the history that their feed was read from."""
     assumed: dict[str, str] = {}
     """For a row that an earlier write created, and that no feed had brought: its id, by its temporary id."""
     creators: list[int] = []
-    """The places of the writes that create, under given keys, the rows that it changes."""
+    """The places of the writes that create, under given keys, the rows that it may refer to."""
 
 
 class StoredWrite(Struct):
