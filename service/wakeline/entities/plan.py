@@ -1,17 +1,15 @@
 """What a route may read and write, held against the table as it is now."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from wakeline.entities.values import Field, Values, checked, fields_of, wrong_property
 from wakeline.protocol import InvalidInput, SetupError
 from wakeline.query import (
-    Criteria,
     Predicate,
     QueryDeclaration,
     RouteQuery,
-    all_of,
-    equals,
     properties_of,
 )
 
@@ -78,10 +76,21 @@ class EntityPlan:
             for name in self.unfilled
         ]
 
-    def scope(self, inputs: Mapping[str, Any], *more: Criteria) -> Predicate:
-        """The route's scope, for one call."""
-        variables = (equals(name, _text(inputs, name)) for name in self.rules.variables)
-        return Predicate(self.node, all_of(*variables, self.query.criteria, *more))
+    def scope(self, inputs: Mapping[str, Any]) -> Predicate:
+        """The route's scope, with one call's values."""
+        return self._scope.bound([_text(inputs, name) for name in self.rules.variables])
+
+    def scope_with_id(self, inputs: Mapping[str, Any], id: str) -> Predicate:
+        """As `scope`, narrowed to an entity that the call has created."""
+        return self._scope_with_id.bound([*(_text(inputs, name) for name in self.rules.variables), id])
+
+    @cached_property
+    def _scope(self) -> Predicate:
+        return self.node.where(self.query.criteria, variables=self.rules.variables)
+
+    @cached_property
+    def _scope_with_id(self) -> Predicate:
+        return self.node.where(self.query.criteria, variables=(*self.rules.variables, "id"))
 
     def is_of_key(self, name: str) -> bool:
         return any(field.key for field in self._behind(name))

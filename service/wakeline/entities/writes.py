@@ -42,7 +42,7 @@ async def create(call: EntityCall) -> Found:
             if field.key and field.may_be_serial():
                 table, name = plan.shape.table.quoted, field.column.name
                 await move_sequence_past(connection, table, name, "select $1::text", value)
-    return await _written(call, plan.scope(call.inputs, equals("id", id)))
+    return await _written(call, plan.scope_with_id(call.inputs, id))
 
 
 async def update(call: EntityCall) -> Found:
@@ -104,7 +104,7 @@ async def _read_locked(call: EntityCall, connection: Connection, scope: Predicat
 async def _require_change(call: EntityCall, connection: Connection, scope: Predicate, locked: Locked) -> None:
     """The statement wrote no row. A rule or a trigger may have done it another way, as a soft delete."""
     queries = call.queries(scope)
-    if not await queries.has_changed(connection, locked, Predicate(call.plan.node, equals("id", locked.id))):
+    if not await queries.has_changed(connection, locked, call.plan.node.where(equals("id", locked.id))):
         # The row is locked, but a related one may have taken it out of the scope meanwhile.
         raise _skipped() if await queries.is_inside(scope, connection) else no_entity()
 

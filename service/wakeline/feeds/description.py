@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from wakeline.changelog import Column, Kind
-from wakeline.query import TableNode
+from wakeline.query import EntityNode
 
 
-def describe_output(root: TableNode, output: Sequence[str]) -> dict[str, object]:
+def describe_output(root: EntityNode, output: Sequence[str]) -> dict[str, object]:
     shape = root.shape
     properties: dict[str, Kind] = {}
     types: dict[str, str] = {}
@@ -25,7 +25,7 @@ def describe_output(root: TableNode, output: Sequence[str]) -> dict[str, object]
     return {"properties": properties, "key": key, "types": types, "entity": root.component, "nested": nested}
 
 
-def describe_groups(columns: Mapping[str, Column], root: TableNode) -> dict[str, object]:
+def describe_groups(columns: Mapping[str, Column], root: EntityNode) -> dict[str, object]:
     """Of totals, whose entries have these columns."""
     properties: dict[str, Kind] = {"id": "text", "VERSION": "integer"}
     for name, column in columns.items():
@@ -39,7 +39,7 @@ def _type_of(column: Column) -> str:
     return column.declared_type if "(" in column.declared_type else column.type
 
 
-def _joined_on(parent: TableNode, child: TableNode, output: Sequence[str]) -> Mapping[str, str]:
+def _joined_on(parent: EntityNode, child: EntityNode, output: Sequence[str]) -> Mapping[str, str]:
     """Each property of the related rows, with the parent's that it equals. It is empty if one has no name."""
     ours, theirs = ({c.name: name for name, c in node.shape.columns.items()} for node in (parent, child))
     if len(key := parent.shape.key) == 1 and ours.get(key[0].name) not in output:

@@ -66,7 +66,9 @@ class FeedReader:
         if declaration.grouping:
             self._whole = Totals(related, declaration.grouping, limits.max_groups)
         else:
-            self._whole = PlainAlgorithm(snapshots) if self._resolver.is_plain else Differences(related)
+            self._whole = (
+                PlainAlgorithm(snapshots) if self._resolver.parsed.is_plain else Differences(related)
+            )
         self._indexed: RouteQuery | None = None
         self._indexing: SharedReads[bool] = SharedReads()
         self._selections: WeakKeyDictionary[FeedQuery, tuple[Selection, Terms]] = WeakKeyDictionary()

@@ -1,6 +1,6 @@
 """From the names in a manifest or a request to typed properties and SQL, for every kind of route."""
 
-from wakeline.query.bindings import Binding, digest, plain_binding, related_binding
+from wakeline.query.bindings import Binding, plain_binding, related_binding
 from wakeline.query.checks import index_changes, warnings_of
 from wakeline.query.criteria import (
     WINDOW_ORDERS,
@@ -16,6 +16,7 @@ from wakeline.query.criteria import (
     properties_of,
 )
 from wakeline.query.declarations import RESERVED, Computed, Entity, QueryDeclaration, Relation, functions_of
+from wakeline.query.digests import digest
 from wakeline.query.expressions import (
     Row,
     Sql,
@@ -41,11 +42,11 @@ from wakeline.query.nesting import Nesting, too_many_rows
 from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
 from wakeline.query.properties import Property, extreme, operand, rollup_column
-from wakeline.query.routes import QueryResolver, RouteQuery, check_computed
-from wakeline.query.rows import LIVE, Rows, RowsAt, WideRow, above, is_not_among
-from wakeline.query.selection import Selection, SortTerms, order_by
+from wakeline.query.resolver import QueryResolver, check_computed
+from wakeline.query.rows import LIVE, Rows, RowsAt, TableNode, Uses, WideRow, above, is_not_among
+from wakeline.query.selection import RouteQuery, Selection, SortTerms, order_by
 from wakeline.query.shape import Shape
-from wakeline.query.tree import Branch, TableNode, Uses
+from wakeline.query.tree import Branch, EntityNode
 
 __all__ = [
     "FORMULA_ERRORS",
@@ -60,6 +61,7 @@ __all__ = [
     "Computed",
     "Criteria",
     "Entity",
+    "EntityNode",
     "Equality",
     "Nesting",
     "Order",

@@ -5,21 +5,15 @@ name of a Python class or field is part of it. Whatever is added must add nothin
 so that the tokens that were issued without it go on.
 """
 
-from __future__ import annotations
-
-import hashlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec import Struct
 
-from wakeline.query.criteria import WINDOW_ORDERS, AllOf, AnyOf, Comparison, Criteria, comparisons_of
-
-if TYPE_CHECKING:
-    from wakeline.query.properties import Property
-    from wakeline.query.selection import Selection
-    from wakeline.query.tree import TableNode
+from wakeline.query.criteria import WINDOW_ORDERS, Criteria, comparisons_of
+from wakeline.query.digests import digest
+from wakeline.query.properties import Property
+from wakeline.query.selection import Selection
+from wakeline.query.tree import EntityNode
 
 
 class Binding(Struct, frozen=True, array_like=True):
@@ -58,7 +52,7 @@ def related_binding(selection: Selection, top: bool) -> Binding:
     route, root = selection.route, selection.root
     # After a whole collection in any other order, the token goes on without `sort`.
     order = selection.order if top or selection.order in WINDOW_ORDERS else route.order
-    nodes = sorted(root.uses([*selection.predicate.names, *route.output]), key=lambda node: node.path)
+    nodes = sorted(root.reached([*selection.predicate.names, *route.output]), key=lambda node: node.path)
     stamps = digest(
         [(name, _own(root, name).stamps) for name in sorted(route.output)],
         [*_selecting(root, selection.criteria)],
@@ -66,7 +60,7 @@ def related_binding(selection: Selection, top: bool) -> Binding:
         *["skip_unchanged"] * route.declaration.skip_unchanged,
     )
     sorted_by = (part.column for name, _ in order for part in root.property(name).parts)
-    sorted_through = [node for node in root.uses(dict(order)) if node.parent]
+    sorted_through = [node for node in root.reached(dict(order)) if node.parent]
     return Binding(
         digest(selection.path, selection.asked, *["top"] * top, *_words(selection)),
         digest(sorted(selection.variables), route.criteria, route.order, stamps),
@@ -82,12 +76,12 @@ def _words(selection: Selection) -> list[object]:
     return [("search", selection.words)] if selection.words else []
 
 
-def _own(start: TableNode, name: str) -> Property:
+def _own(start: EntityNode, name: str) -> Property:
     node, own = start.find(name)
     return node.property(own)
 
 
-def _selecting(start: TableNode, criteria: Criteria) -> Iterator[tuple[list[str], list[str]]]:
+def _selecting(start: EntityNode, criteria: Criteria) -> Iterator[tuple[list[str], list[str]]]:
     """For each comparison, the stamps of its values, and those of the collations that decide what matches."""
     for each in comparisons_of(criteria):
         compared = _own(start, each.property)
@@ -100,30 +94,10 @@ def _selecting(start: TableNode, criteria: Criteria) -> Iterator[tuple[list[str]
         yield compared.stamps, collations
 
 
-def _joins(nodes: list[TableNode]) -> list[object]:
+def _joins(nodes: list[EntityNode]) -> list[object]:
     return [
         [(node.path, node.shape.table.id, node.many, node.property("id").stamps) for node in nodes],
         [(near.stamp, far.stamp) for node in nodes for near, far in node.by],
         [(node.criteria, *_selecting(node, node.criteria)) for node in nodes],
         [column.order_stamp for node in nodes if node.many for column in node.shape.key],
     ]
-
-
-def digest(*values: object) -> bytes:
-    """Takes criteria, scalars, and lists or tuples of those."""
-    return hashlib.sha256(msgspec.msgpack.encode(_canonical(values))).digest()[:8]
-
-
-def _canonical(value: object) -> object:
-    match value:
-        case None | int() | str() | bytes():
-            return value
-        case list() | tuple():
-            return [_canonical(each) for each in value]
-        case Comparison(name, operator, values):
-            return {"type": "Comparison", "property": name, "operator": operator, "values": values}
-        case AllOf(terms):
-            return {"type": "AllOf", "terms": _canonical(terms)}
-        case AnyOf(terms):
-            return {"type": "AnyOf", "terms": _canonical(terms)}
-    raise TypeError(f"A token cannot be bound to a {type(value).__name__}.")

@@ -1,27 +1,22 @@
 """Whether the database bears out what a route declares, and which indexes it needs."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
-import asyncpg
-from sqlalchemy import func, null, select
+from sqlalchemy import func, null
 
 from wakeline.changelog import Column, TrackedTable, index_advice, index_by, leading_columns
-from wakeline.database import Connection, Database, Statement
+from wakeline.database import Connection, Database
 from wakeline.protocol import SetupError
 from wakeline.query.changed_rows import ChangeFinder
+from wakeline.query.comparisons import is_defined
 from wakeline.query.criteria import comparisons_of
 from wakeline.query.declarations import manifest_key
-from wakeline.query.expressions import Sql, cast_to, comparable
+from wakeline.query.expressions import cast_to, comparable
 from wakeline.query.properties import Property, Rollup
-from wakeline.query.rows import finders_to
-from wakeline.query.tree import TableNode
-
-if TYPE_CHECKING:
-    from wakeline.query.routes import RouteQuery
+from wakeline.query.rows import TableNode, finders_to
+from wakeline.query.selection import RouteQuery
+from wakeline.query.tree import EntityNode
 
 _IS_UNIQUE = """
     select exists (
@@ -47,7 +42,7 @@ async def check_route(database: Database, route: RouteQuery) -> None:
                 await route.predicate.check(connection)
 
 
-async def _check_tree(connection: Connection, root: TableNode) -> None:
+async def _check_tree(connection: Connection, root: EntityNode) -> None:
     """The relations and rollups that a name has reached."""
     for node in root.below():
         where = f"relations.{node.path[-1]}"
@@ -83,15 +78,6 @@ async def _check_comparable(connection: Connection, near: Column, far: Column, w
         )
     if len({near.collation, far.collation} - {None}) > 1:
         raise SetupError(f"{where}.by pairs {near.name} with {far.name}, whose collations differ. {remedy}")
-
-
-async def is_defined(connection: Connection, expression: Sql) -> bool:
-    """Whether Postgres has its operator or function. If not, the transaction is lost."""
-    try:
-        await Statement(select(expression.is_(None))).fetch(connection)
-    except (asyncpg.UndefinedFunctionError, asyncpg.AmbiguousFunctionError):
-        return False
-    return True
 
 
 async def index_changes(database: Database, route: RouteQuery) -> bool:
@@ -214,7 +200,7 @@ def _doubts(route: RouteQuery, inputs: Iterable[str]) -> Iterator[str]:
                 )
 
 
-def _renamed_joins(node: TableNode) -> Iterator[str]:
+def _renamed_joins(node: EntityNode) -> Iterator[str]:
     for key, child in node.children.items():
         for written, columns in zip(node.shape.entity.relations[key].by.items(), child.by, strict=True):
             for was, now in zip(written, columns, strict=True):

@@ -3,12 +3,14 @@
 import operator
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
-from sqlalchemy import Text, any_, false, func, not_, or_
+import asyncpg
+from sqlalchemy import Text, any_, bindparam, false, func, not_, or_, select
 from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column
-from wakeline.database import constant
+from wakeline.database import Connection, Statement, constant
 from wakeline.protocol import InvalidInput
 from wakeline.query.criteria import Comparison
 from wakeline.query.expressions import Sql, cast_to, collated, from_text, is_json, is_text, stored_text
@@ -33,7 +35,7 @@ def compared(comparison: Comparison, value: Sql, of: Column, given: Sql, cases: 
     if comparison.operator == "search":
         return _holds_text(_searched_text(value, of), of, given, cases)
     if comparison.operator == "contains":
-        return has_item(value, of, given) if of.kind == "array" else _holds_text(value, of, given, cases)
+        return _has_item(value, of, given) if of.kind == "array" else _holds_text(value, of, given, cases)
     many = len(present) > 1
     left, right = value, from_text(given, of, array=many)
     if comparison.operator in ORDERINGS:
@@ -67,11 +69,11 @@ def cases_of(comparison: Comparison) -> tuple[str, ...]:
     return tuple(map("".join, zip(*plain, strict=True)))
 
 
-def has_item(items: Sql, of: Column, text: Sql) -> Sql:
-    return cast_to(items, of.type).bool_op("@>")(array_of(text, of))
+def _has_item(items: Sql, of: Column, text: Sql) -> Sql:
+    return cast_to(items, of.type).bool_op("@>")(_array_of(text, of))
 
 
-def array_of(text: Sql, of: Column) -> Sql:
+def _array_of(text: Sql, of: Column) -> Sql:
     item = cast_to(text, "text")
     if of.element == "timestamp":
         item = func.timezone(constant("UTC"), cast_to(item, "timestamptz"))
@@ -117,6 +119,36 @@ def check_spelling(comparison: Comparison, of: Column, *, milliseconds: bool) ->
             raise cannot_select(name, f"{text!r} is not {_SPELLINGS[kind][1]}")
         if re.search("time|date|range", of.type) and kind != "enum" and MOVING_TIMES.search(text):
             raise cannot_select(name, f"{text!r} changes with the clock. Write the time out")
+
+
+async def check_values(
+    connection: Connection, name: str, of: Column, texts: Sequence[str], *, ordered: bool
+) -> None:
+    """Has Postgres read the texts as values of the type, and compare them for equality or for order."""
+    try:
+        await _reading(of, ordered).fetch(connection, texts=texts)
+    except asyncpg.UndefinedFunctionError:
+        raise cannot_select(name, "its type cannot be compared in that way") from None
+    except (asyncpg.DataError, asyncpg.PostgresSyntaxError) as error:
+        raise cannot_select(name, error.args[0]) from None
+
+
+@lru_cache(maxsize=256)
+def _reading(column: Column, ordered: bool) -> Statement:
+    text = func.unnest(cast_to(bindparam("texts"), "text[]")).column_valued()
+    if column.kind == "array":
+        return Statement(select(func.count(_has_item(_array_of(text, column), column, text))))
+    value = from_text(text, column)
+    return Statement(select(func.count(value < value if ordered else value == value)))
+
+
+async def is_defined(connection: Connection, expression: Sql) -> bool:
+    """Whether Postgres has its operator or function. If not, the transaction is lost."""
+    try:
+        await Statement(select(expression.is_(None))).fetch(connection)
+    except (asyncpg.UndefinedFunctionError, asyncpg.AmbiguousFunctionError):
+        return False
+    return True
 
 
 def cannot_select(name: str, reason: str) -> InvalidInput:

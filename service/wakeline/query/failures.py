@@ -11,10 +11,9 @@ from wakeline.database import Connection, Database, Statement
 from wakeline.protocol import Unavailable
 from wakeline.query.expressions import Sql, comparable
 from wakeline.query.predicates import Predicate
-from wakeline.query.routes import RouteQuery
 from wakeline.query.rows import LIVE
-from wakeline.query.selection import Selection
-from wakeline.query.tree import TableNode
+from wakeline.query.selection import RouteQuery, Selection
+from wakeline.query.tree import EntityNode
 
 FORMULA_ERRORS = (
     asyncpg.DataError,
@@ -60,7 +59,7 @@ async def failing_row_in(
 
 
 async def _first_failure(
-    connection: Connection, root: TableNode, predicate: Predicate, name: str, guard: Predicate | None
+    connection: Connection, root: EntityNode, predicate: Predicate, name: str, guard: Predicate | None
 ) -> tuple[str, asyncpg.PostgresError] | None:
     """It halves the rows again and again, and so computes each about twice."""
     shape, table = root.shape, root.shape.rows.alias()
@@ -94,7 +93,7 @@ async def _first_failure(
     return id, error
 
 
-def _computed(root: TableNode, name: str, row: FromClause) -> Sql:
+def _computed(root: EntityNode, name: str, row: FromClause) -> Sql:
     """For every related row that the name leads to."""
     source = root.property(name).source
     if source.node is root:

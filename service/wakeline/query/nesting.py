@@ -15,7 +15,7 @@ from wakeline.protocol import TooLarge
 from wakeline.query.expressions import Sql, comparable, inner, one_row
 from wakeline.query.properties import JoinedRow
 from wakeline.query.rows import Rows
-from wakeline.query.tree import Branch, TableNode
+from wakeline.query.tree import Branch, EntityNode
 
 
 class Nesting(NamedTuple):
@@ -24,7 +24,7 @@ class Nesting(NamedTuple):
     """The most related rows in one entity."""
 
     def entity(
-        self, node: TableNode, output: Sequence[str], row: FromClause, version: Sql | None = None
+        self, node: EntityNode, output: Sequence[str], row: FromClause, version: Sql | None = None
     ) -> Sql:
         """NULL where it has too many related rows. `version` stands in for the row's own."""
         keys = node.nested(output)
@@ -37,12 +37,12 @@ class Nesting(NamedTuple):
         deepest = [each for each in _listed(node, output) if sum(step.many for step in each.lineage()) > 1]
         return case((and_(*(self._has_few(each, row) for each in deepest)), entity)) if deepest else entity
 
-    def _has_few(self, node: TableNode, root: FromClause) -> Sql:
+    def _has_few(self, node: EntityNode, root: FromClause) -> Sql:
         rows = node.rows_from(root, self.rows)[1]
         return ~rows.offset(constant(self.most)).exists()
 
     def _object(
-        self, node: TableNode, keys: dict[str, Branch | None], row: FromClause, version: Sql | None = None
+        self, node: EntityNode, keys: dict[str, Branch | None], row: FromClause, version: Sql | None = None
     ) -> tuple[Sql, Sql, list[FromClause]]:
         """Its text, how many related rows that holds, and the subqueries that both read."""
         pieces: list[Sql] = []
@@ -87,7 +87,7 @@ def too_many_rows(id: str, most: int) -> TooLarge:
     )
 
 
-def _listed(node: TableNode, output: Sequence[str]) -> Iterator[TableNode]:
+def _listed(node: EntityNode, output: Sequence[str]) -> Iterator[EntityNode]:
     for branch in filter(None, node.nested(output).values()):
         if branch.node.many:
             yield branch.node

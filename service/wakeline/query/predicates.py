@@ -3,29 +3,26 @@
 Criteria that follow relations are a WHERE over a left join of each relation that they name.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
-import asyncpg
-from sqlalchemy import FromClause, and_, bindparam, case, false, func, or_, select, true
+from msgspec.structs import replace
+from sqlalchemy import FromClause, and_, bindparam, case, false, func, or_, true
 from sqlalchemy.types import NullType
 
 from wakeline.changelog import Column
-from wakeline.database import Connection, Statement, constant
+from wakeline.database import Connection, constant
 from wakeline.protocol import InvalidInput
 from wakeline.query.comparisons import (
     ORDERINGS,
-    array_of,
     cannot_select,
     cases_of,
     check_spelling,
+    check_values,
     compared,
-    has_item,
     texts_of,
     with_offset,
 )
@@ -37,15 +34,11 @@ from wakeline.query.criteria import (
     Operator,
     all_of,
     comparisons_of,
-    properties_of,
     required_of,
 )
-from wakeline.query.expressions import Row, Sql, cast_to, fenced, from_text, inner, one_row
+from wakeline.query.expressions import Row, Sql, fenced, from_text, inner, one_row
 from wakeline.query.properties import Id, Moment, Property, Version
-from wakeline.query.rows import LIVE, ImageRow, Rows, WideRow
-
-if TYPE_CHECKING:
-    from wakeline.query.tree import TableNode
+from wakeline.query.rows import LIVE, ImageRow, Rows, TableNode, WideRow
 
 
 class Equality(NamedTuple):
@@ -71,28 +64,40 @@ class _Test(Comparison, frozen=True):
 class Predicate:
     """Statements that use it take `values`. Predicates with one `form` can share their statements."""
 
-    def __init__(self, node: TableNode, *groups: Criteria, fixed: bool = False) -> None:
-        """A row matches all `groups`, each of which has a join of its own. The names have passed `require`.
+    def __init__(
+        self,
+        node: TableNode,
+        named: Mapping[str, Property],
+        groups: Sequence[Criteria],
+        variables: Sequence[str],
+        fixed: bool,
+    ) -> None:
+        """A row matches all `groups`, each of which has a join of its own. `named` has their properties.
 
+        Each of the `variables` is a property that must equal a value, which `bound` gives later.
         `fixed` values are the same for every request, so statements hold them and take none.
         """
         self._node = node
+        self._named = named
         self._fixed = fixed
         self._keys = (f"v{number}" for number in count())
-        self._groups = [all_of(self._resolved(group)) for group in groups]
+        self._variables = [(name, self._unbound_tests(name)) for name in variables]
+        unbound = [test for _, tests in self._variables for test in tests]
+        first, *others = map(self._resolved, groups)
+        self._groups = [all_of(*unbound, first), *map(all_of, others)]
         whole = all_of(*self._groups)
         self._tests = _tests(whole)
-        self.names = sorted({name for group in groups for name in properties_of(group)})
+        self._unchecked = self._tests[len(unbound) :]
+        self.names = list(named)
         self.form = tuple(map(_form, self._groups))
-        self.can_fail = any(test.can_fail for test in self._tests)
+        self.can_fail = _can_fail(whole)
         self.columns = [column for test in self._tests for at, column in test.of.reads() if at is node]
         """Those of its own table that it compares or computes from."""
         self.values: dict[str, Any] = {}
-        for test in self._tests:
+        for test in self._unchecked:
             if texts := texts_of(test):
-                texts = (
-                    texts if test.operator == "search" else [with_offset(t, test.of.column) for t in texts]
-                )
+                if test.operator != "search":
+                    texts = [with_offset(text, test.of.column) for text in texts]
                 self.values[test.key] = texts[0] if len(texts) == 1 else texts
                 self.values |= {f"{test.key}c{n}": each for n, each in enumerate(cases_of(test))}
         self.equalities = [
@@ -101,24 +106,40 @@ class Predicate:
             if test.of.stored and test.operator == "in" and len(test.values) == len(texts_of(test)) == 1
         ]
 
+    def bound(self, texts: Iterable[str]) -> Self:
+        """With a value for each of its `variables`. Only these are left to `check`."""
+        bound = copy(self)
+        bound.values, bound._unchecked = dict(self.values), []
+        for (name, tests), text in zip(self._variables, texts, strict=True):
+            parts = [text] if len(tests) == 1 else _key_of(tests[0].of.node, text, name)
+            for test, part in zip(tests, parts, strict=True):
+                given = replace(test, values=(part,))
+                check_spelling(given, test.of.column, milliseconds=isinstance(test.of, Moment))
+                bound.values[test.key] = with_offset(part, test.of.column)
+                bound._unchecked.append(given)
+        return bound
+
+    def reads(self) -> Iterator[tuple[TableNode, Column]]:
+        for each in self._named.values():
+            yield from each.reads()
+
     @property
-    def related(self) -> bool:
-        return len(self._node.uses(self.names)) > 1
+    def related(self) -> set[int]:
+        """The ids of the tables that it joins to its own."""
+        return {each.shape.table.id for each in self._node.with_joins(self.reads()) if each.parent}
 
     @property
     def is_circular(self) -> bool:
         """Whether it leads back to its own table, where a written row could put itself in scope."""
-        table = self._node.shape.table
-        return any(each.parent and each.shape.table.id == table.id for each in self._node.uses(self.names))
+        return self._node.shape.table.id in self.related
 
     def on_row(self, row: Row, rows: Rows = LIVE) -> Sql:
         """Like any condition it may be NULL, which counts as false."""
         safe = self.safe_part(row, rows)
         if not self.can_fail:
             return safe
-        if isinstance(
-            row, WideRow
-        ):  # Postgres may test a joined table first, with rows that no entity names.
+        # Postgres may test a joined table first, with rows that no entity names.
+        if isinstance(row, WideRow):
             row = row.table
         # AND has no order. Without CASE, a formula that fails on one tenant's row would stop all tenants.
         *earlier, last = (self._group(each.terms, row, rows) for each in self._groups if _can_fail(each))
@@ -142,47 +163,47 @@ class Predicate:
     async def check(self, connection: Connection) -> None:
         """Has Postgres read every value, which a query does only when it meets a row."""
         values: defaultdict[tuple[str, Column, bool], list[str]] = defaultdict(list)
-        for test in self._tests:
-            column = self._node.property("id").column if test.operator == "search" else test.of.column
+        for test in self._unchecked:
+            column = Id(self._node).column if test.operator == "search" else test.of.column
             # Any ASCII is a valid text. The database's encoding may lack other characters.
             if (texts := texts_of(test)) and not (column.kind == "text" and all(map(str.isascii, texts))):
                 values[test.property, column, test.operator in ORDERINGS] += texts
         for (name, column, ordered), texts in values.items():
-            try:
-                await _reading(column, ordered).fetch(connection, texts=texts)
-            except asyncpg.UndefinedFunctionError:
-                raise cannot_select(name, "its type cannot be compared in that way") from None
-            except (asyncpg.DataError, asyncpg.PostgresSyntaxError) as error:
-                raise cannot_select(name, error.args[0]) from None
+            await check_values(connection, name, column, texts, ordered=ordered)
 
     def _resolved(self, criteria: Criteria) -> Criteria:
         """With a `_Test` for each comparison, and with `id` turned into the columns of the key."""
         if not isinstance(criteria, Comparison):
             return type(criteria)(tuple(self._resolved(term) for term in criteria.terms))
-        name, named = criteria.property, self._node.property(criteria.property)
-        # A lookup is joined like a dotted name, so that Postgres and the changelog can begin at its far end.
-        of = named.source
-        if isinstance(of, Version):
-            raise cannot_select(name, "criteria cannot use it")
+        name = criteria.property
+        parts = self._compared_parts(name, criteria.operator)
 
-        def test(part: Property, operator: Operator, values: tuple[str | None, ...]) -> _Test:
-            path = part.node.path[len(self._node.path) :]
-            said = name if part is of else ".".join((*path, part.node.shape.name_of(part.column)))
-            resolved = _Test(said, operator, values, part, next(self._keys), named.can_fail)
-            check_spelling(resolved, part.column, milliseconds=isinstance(part, Moment))
+        def test(place: int, operator: Operator, *values: str | None) -> _Test:
+            resolved = self._test(name, parts[place], operator, values)
+            check_spelling(resolved, resolved.of.column, milliseconds=isinstance(resolved.of, Moment))
             return resolved
 
-        if not isinstance(of, Id):
-            return test(of, criteria.operator, criteria.values)
-        if len(of.parts) == 1 or criteria.operator == "search":
-            return test(of.parts[0] if len(of.parts) == 1 else of, criteria.operator, criteria.values)
+        if len(parts) == 1:
+            return test(0, criteria.operator, *criteria.values)
         if criteria.operator == "contains":
             raise cannot_select(name, "it stands for several columns. Name one of them")
-        try:
-            keys = [of.node.shape.key_of(id) for id in texts_of(criteria)]
-        except InvalidInput as error:
-            raise InvalidInput(error.message, details={"property": name}) from None
-        return _on_key(criteria, keys, lambda n, operator, text: test(of.parts[n], operator, (text,)))
+        return _on_key(criteria, [_key_of(parts[0].node, id, name) for id in texts_of(criteria)], test)
+
+    def _unbound_tests(self, name: str) -> list[_Test]:
+        """The empty text stands in for the value, since the SQL is the same for any."""
+        return [self._test(name, part, "in", ("",)) for part in self._compared_parts(name, "in")]
+
+    def _compared_parts(self, name: str, operator: Operator) -> Sequence[Property]:
+        # A lookup is joined like a dotted name, so that Postgres and the changelog can begin at its far end.
+        of = self._named[name].source
+        if isinstance(of, Version):
+            raise cannot_select(name, "criteria cannot use it")
+        return of.parts if isinstance(of, Id) and (len(of.parts) == 1 or operator != "search") else [of]
+
+    def _test(self, name: str, part: Property, operator: Operator, values: tuple[str | None, ...]) -> _Test:
+        named, path = self._named[name], part.node.path[len(self._node.path) :]
+        said = name if part is named.source else ".".join((*path, part.node.shape.name_of(part.column)))
+        return _Test(said, operator, values, part, next(self._keys), named.can_fail)
 
     def _group(self, terms: Sequence[Criteria], row: Row, rows: Rows) -> Sql:
         at = row.rows if isinstance(row, WideRow) else {self._node: row}
@@ -276,6 +297,13 @@ def _form(criteria: Criteria) -> tuple[Any, ...]:
     return type(criteria), *map(_form, criteria.terms)
 
 
+def _key_of(node: TableNode, id: str, name: str) -> Sequence[str]:
+    try:
+        return node.shape.key_of(id)
+    except InvalidInput as error:
+        raise InvalidInput(error.message, details={"property": name}) from None
+
+
 def _on_key(
     comparison: Comparison, keys: list[Sequence[str]], test: Callable[[int, Operator, str | None], Criteria]
 ) -> Criteria:
@@ -298,12 +326,3 @@ def _on_key(
             for n in range(len(key))
         )
     )
-
-
-@lru_cache(maxsize=256)
-def _reading(column: Column, ordered: bool) -> Statement:
-    text = func.unnest(cast_to(bindparam("texts"), "text[]")).column_valued()
-    if column.kind == "array":
-        return Statement(select(func.count(has_item(array_of(text, column), column, text))))
-    value = from_text(text, column)
-    return Statement(select(func.count(value < value if ordered else value == value)))

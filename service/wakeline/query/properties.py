@@ -1,7 +1,7 @@
 """The kinds of property. Each says what type it has, which columns it reads, and what it is in SQL.
 
 That is all that criteria, sorts, output, tokens and the search for changed entities ask of a property. So
-a new kind is one more class here, and a case in `TableNode.property`, which picks the class for a name.
+a new kind is one more class here, and a case in `EntityNode.property`, which picks the class for a name.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 from sqlalchemy import FromClause, Function, Select, case, func
@@ -18,7 +18,7 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 from wakeline.changelog import Column, Kind
 from wakeline.database import constant
 from wakeline.protocol import SetupError
-from wakeline.query.bindings import digest
+from wakeline.query.digests import digest
 from wakeline.query.expressions import (
     Row,
     Sql,
@@ -32,10 +32,7 @@ from wakeline.query.expressions import (
     spelling,
 )
 from wakeline.query.formulas import Judgement
-from wakeline.query.rows import LIVE, Rows, WideRow
-
-if TYPE_CHECKING:
-    from wakeline.query.tree import TableNode
+from wakeline.query.rows import LIVE, Rows, TableNode, WideRow
 
 
 class Property:
@@ -126,7 +123,7 @@ class Version(Property):
 
     @property
     def parts(self) -> Sequence[Property]:
-        return self.node.property("id").parts
+        return Id(self.node).parts
 
 
 class Moment(Property):

@@ -1,4 +1,4 @@
-"""Where the rows of a tree come from: the tables as they are, or as they were at a cut.
+"""The tables that a route joins, and where their rows come from: as they are, or as they were at a cut.
 
 A table at a cut is the live table, less the rows that changed since, plus their images at the cut. So the
 user's own indexes do the joins. A row that is wanted by its key comes from the changelog alone.
@@ -6,12 +6,13 @@ user's own indexes do the joins. A row that is wanted by its key comes from the 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 from sqlalchemy import (
     FromClause,
+    Select,
     Text,
     and_,
     bindparam,
@@ -38,19 +39,83 @@ from wakeline.query.expressions import (
     first_few,
     inner,
     is_json,
+    one_row,
     whole_value_in,
 )
 from wakeline.query.shape import Shape
 
-if TYPE_CHECKING:
-    from wakeline.query.tree import TableNode, Uses
-
+Uses: TypeAlias = "dict[TableNode, dict[str, Column]]"
+"""The tables that some properties reach, parents first, each with the columns that are read there."""
 Wanted: TypeAlias = Sequence[tuple[Column, Sql, Column]]
 """Columns, each with the value that it must have, and the column that this is a value of."""
 
 _VERSION = "wakeline.version"
 _NEWEST = 4
 _BIGINT = 2**63 - 1
+
+
+class RowFilter(Protocol):
+    """A relation's own criteria. They may follow further relations, so `Predicate` is built on this file."""
+
+    can_fail: bool
+
+    def reads(self) -> Iterable[tuple[TableNode, Column]]: ...
+
+    def on_row(self, row: Row, rows: Rows) -> Sql: ...
+
+
+class TableNode:
+    """One table at one place in a route's tree of relations. It holds for one revision of each table."""
+
+    predicate: RowFilter
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.parent: Self | None = None
+        self.path: tuple[str, ...] = ()
+        self.many = False
+        self.by: tuple[tuple[Column, Column], ...] = ()
+        """Each of the parent's columns, with the one here that equals it."""
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    def lineage(self, start: TableNode | None = None) -> list[TableNode]:
+        """The relations that lead here from `start`, which is by default the root."""
+        return [*self.parent.lineage(start), self] if self.parent and self is not start else []
+
+    def with_joins(self, reads: Iterable[tuple[TableNode, Column]]) -> Uses:
+        """Adds to some columns the keys, joins and criteria of the relations that lead to them."""
+        found: Uses = {}
+
+        def add(node: TableNode, columns: Iterable[Column]) -> None:
+            if node not in found:
+                if node.parent:
+                    add(node.parent, (near for near, _ in node.by))
+                found[node] = {each.name: each for each in (*node.shape.key, *(far for _, far in node.by))}
+                for at, column in node.predicate.reads():
+                    add(at, [column])
+            found[node] |= {column.name: column for column in columns}
+
+        add(self, ())
+        for node, column in reads:
+            add(node, [column])
+        return found
+
+    def rows_of(self, parent: Row, rows: Rows) -> tuple[FromClause, Sql]:
+        """This relation's rows for a row of its parent: a row source, and the condition to filter it by."""
+        row, condition = rows.having(self, [(far, parent.c[near.name], near) for near, far in self.by])
+        return row, and_(condition, self.predicate.on_row(row, rows))
+
+    def rows_from(self, row: Row, rows: Rows, start: TableNode | None = None) -> tuple[Row, Select[Any]]:
+        """The rows here that a row of `start` leads to, and a query with one row for each."""
+        sources, conditions = [], []
+        for step in self.lineage(start):
+            row, condition = step.rows_of(row, rows)
+            sources.append(row)
+            conditions.append(condition)
+        return row, inner(constant(1)).select_from(chain(*sources or [one_row()])).where(*conditions)
 
 
 class Rows:
@@ -184,11 +249,6 @@ class RowsAt(Rows):
         recent = inner(newest.c.version, image).where(or_(is_past, newest.c.version == constant(1)))
         searched = func.wakeline.change_at(entity, cut).table_valued("version", "image")
         return union_all(recent, inner(searched.c.version, searched.c.image)).limit(constant(1)).lateral()
-
-
-def below(node: TableNode, parent: Row) -> Wanted:
-    """What the rows of `node` have that belong to a row of its parent."""
-    return [(far, parent.c[near.name], near) for near, far in node.by]
 
 
 def above(node: TableNode, row: Row) -> Wanted:

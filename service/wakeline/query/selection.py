@@ -1,19 +1,20 @@
-"""One client's collection: a route's query with the client's path, criteria, search and sort applied."""
+"""What a route selects and shows: as its manifest says, over its tables, and for one client."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from functools import cached_property, lru_cache
+from typing import TypeAlias
 
 from sqlalchemy import ClauseElement, null, select
 
 from wakeline.changelog import Column, TrackedTable
-from wakeline.database import Connection, Database, Statement
-from wakeline.protocol import InvalidInput
-from wakeline.query.checks import is_defined
+from wakeline.database import Connection, Database, Statement, Statements
+from wakeline.protocol import InvalidInput, Limits, SetupError
+from wakeline.query.comparisons import is_defined
 from wakeline.query.criteria import (
     EVERYTHING,
+    WINDOW_ORDERS,
     AnyOf,
     Comparison,
     Criteria,
@@ -25,21 +26,93 @@ from wakeline.query.criteria import (
     parse_search,
     properties_of,
 )
+from wakeline.query.declarations import QueryDeclaration, manifest_key
 from wakeline.query.expressions import Row, Sql, cast_to, is_json
-from wakeline.query.predicates import Equality, Predicate
+from wakeline.query.predicates import Equality
 from wakeline.query.properties import Property
-from wakeline.query.rows import LIVE, Rows, finders_to
-from wakeline.query.tree import TableNode, Uses
-
-if TYPE_CHECKING:
-    from wakeline.query.routes import RouteQuery
+from wakeline.query.rows import LIVE, Rows, TableNode, Uses, finders_to
+from wakeline.query.tree import EntityNode, entities_reached
 
 SortTerms: TypeAlias = Sequence[tuple[Property, bool]]
 """Each with whether it descends. The columns of the key come last."""
 
 
+class ParsedQuery:
+    """What the manifest alone tells of a route. Raises `SetupError` for a mistake that shows there."""
+
+    def __init__(self, declaration: QueryDeclaration, limits: Limits) -> None:
+        self.declaration = declaration
+        self.limits = limits
+        with manifest_key("query.criteria"):
+            text = declaration.criteria.strip().removesuffix(";")
+            self.criteria = parse_criteria(text, limits) if text else EVERYTHING
+        with manifest_key("query.sort"):
+            self.order = parse_order(declaration.sort or "")
+            if self.order not in WINDOW_ORDERS:
+                raise InvalidInput("A feed's own order is id, id:desc, CREATED or CREATED:desc.")
+        self.names = {
+            **declaration.output_by_key(),
+            "query.selectors": declaration.selectors or (),
+            "query.search": declaration.search,
+            "query.criteria": sorted(properties_of(self.criteria)),
+            "query.sort": tuple(dict(self.order)),
+            "The path": declaration.variables,
+        }
+        """By the manifest's key that holds them."""
+        entity, names = declaration.entity, [name for each in self.names.values() for name in each]
+        reached = entities_reached(entity, declaration.entities, names)
+        self.is_plain = not reached and not entity.computed.keys() & names
+        """Whether it names only columns of its own table."""
+        self.entities = tuple(dict.fromkeys((entity, *reached)))
+        """Those that it may read, its own first."""
+
+
+class RouteQuery:
+    """What one route selects and shows. It holds for one revision of each table."""
+
+    def __init__(self, parsed: ParsedQuery, root: EntityNode) -> None:
+        self.declaration = declaration = parsed.declaration
+        self.limits = parsed.limits
+        self.criteria = parsed.criteria
+        self.order = parsed.order
+        self.is_plain = parsed.is_plain
+        self.root = root
+        self.shape = root.shape
+        self.output = root.shape.properties if declaration.output is None else declaration.output
+        self.selectors = self.output if declaration.selectors is None else declaration.selectors
+        self.names = [name for each in parsed.names.values() for name in each]
+        for key, names in parsed.names.items():
+            root.require(names, key)
+        _check_nesting(root, self.output)
+        for name in declaration.search:
+            if is_json(root.property(name).column) or root.find(name)[1] == "VERSION":
+                raise SetupError(
+                    f"query.search names {name}, which is JSON or a VERSION. To search a part of JSON, "
+                    "name a formula such as colour: details ->> 'colour'."
+                )
+        with manifest_key("query.criteria"):
+            self.predicate = root.where(self.criteria)
+        """Of the route's own criteria."""
+        self.statements = Statements()
+        self._selections = lru_cache(maxsize=4096)(Selection)
+
+    def select(
+        self,
+        path: tuple[str, ...] = (),
+        variables: tuple[tuple[str, str], ...] = (),
+        criteria: str = "",
+        sort: str = "",
+        search: str = "",
+    ) -> Selection:
+        """Clients that ask alike get the same object, and so share their reads."""
+        return self._selections(self, path, variables, criteria, sort, search)
+
+
 class Selection:
-    """Raises `InvalidInput` where the client asks for what the route does not offer."""
+    """One client's collection: the route's query with the client's path, criteria, search and sort.
+
+    Raises `InvalidInput` where the client asks for what the route does not offer.
+    """
 
     def __init__(
         self,
@@ -69,9 +142,9 @@ class Selection:
             *(AnyOf(tuple(Comparison(name, "search", (word,)) for name in searched)) for word in self.words),
         )
         self.criteria = all_of(*groups)
-        self.scope = Predicate(self.root, groups[0])
+        self.scope = self.root.where(groups[0])
         """Of the path, the claims and the route. Its `values` are among those of `predicate`."""
-        self.predicate = Predicate(self.root, *groups)
+        self.predicate = self.root.where(*groups)
         self.values = self.predicate.values
         self.form: Hashable = self.predicate.form, self.order
         """A route's selections of one form differ only in their `values`."""
@@ -105,7 +178,7 @@ class Selection:
     @cached_property
     def versioned(self) -> set[TableNode]:
         """Where the output shows every change."""
-        shown = {node for node, name in map(self.root.find, self.output) if name == "VERSION"}
+        shown: set[TableNode] = {node for node, name in map(self.root.find, self.output) if name == "VERSION"}
         return shown - {self.root} if self.route.declaration.skip_unchanged else shown
 
     @cached_property
@@ -115,7 +188,7 @@ class Selection:
 
     @cached_property
     def scope_tables(self) -> set[int]:
-        return {node.shape.table.id for node in self.root.uses(self.scope.names)}
+        return {self.root.shape.table.id, *self.scope.related}
 
     @cached_property
     def tenant(self) -> Equality | None:
@@ -182,6 +255,11 @@ def order_by(terms: SortTerms, values: Iterable[Sql], *, nulls_from: int = 0) ->
             key = key.nulls_last() if descending else key.nulls_first()
         order.append(key)
     return order
+
+
+def _check_nesting(node: EntityNode, output: Iterable[str]) -> None:
+    for branch in filter(None, node.nested(output).values()):
+        _check_nesting(*branch)
 
 
 async def _check_sortable(connection: Connection, name: str, column: Column) -> None:

@@ -1,36 +1,28 @@
-"""The tables that a route reads, as a tree with its own entity at the root. Names are resolved here."""
+"""The entities that a route reads, as a tree with its own at the root. Names become properties here."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
-
-from sqlalchemy import FromClause, Select, and_
+from typing import NamedTuple
 
 from wakeline.changelog import Column
-from wakeline.database import constant
 from wakeline.protocol import Limits, SetupError
 from wakeline.query.criteria import EVERYTHING, Criteria, parse_criteria, properties_of
 from wakeline.query.declarations import Computed, Entity, Relation, functions_of, manifest_key
-from wakeline.query.expressions import Row, Sql, chain, inner, one_row
 from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, words_of
 from wakeline.query.predicates import Predicate
 from wakeline.query.properties import Formula, Id, Lookup, Moment, Property, Rollup, Stored, Version, operand
-from wakeline.query.rows import Rows, below
+from wakeline.query.rows import TableNode, Uses
 from wakeline.query.shape import Shape
 
 _DEEPEST = 4
-
-Uses: TypeAlias = "dict[TableNode, dict[str, Column]]"
-"""The nodes that some names reach, parents first, each with the columns that are read there."""
 
 
 class Branch(NamedTuple):
     """A relation in an output, with the names below it."""
 
-    node: TableNode
+    node: EntityNode
     output: list[str]
 
 
@@ -49,39 +41,25 @@ class _BadDefinition(SetupError):
     """Its message already names the computed property."""
 
 
-class TableNode:
-    """One table at one place in the tree. It holds for one revision of each table."""
+class EntityNode(TableNode):
+    """A table of the tree, with the names that the manifest gives its columns, relations and formulas."""
+
+    predicate: Predicate
 
     def __init__(self, entity: Entity, context: TreeContext) -> None:
-        self.shape = context.shapes[entity]
+        super().__init__(context.shapes[entity])
         self.component = next((name for name, each in context.entities.items() if each is entity), "")
-        self.parent: TableNode | None = None
-        self.path: tuple[str, ...] = ()
-        self.many = False
-        self.by: tuple[tuple[Column, Column], ...] = ()
-        """Each of the parent's columns, with the one here that equals it."""
         self.criteria: Criteria = EVERYTHING
-        self.children: dict[str, TableNode] = {}
+        """The relation's own. `predicate` is their SQL."""
+        self.predicate = self.where(self.criteria)
+        self.children: dict[str, EntityNode] = {}
         """The relations that a name has followed so far."""
-        self._entity = entity
-        self._context = context
         self.properties: dict[str, Property] = {}
         """Those that have been named so far."""
+        self._entity = entity
+        self._context = context
 
-    @property
-    def name(self) -> str:
-        return ".".join(self.path)
-
-    @cached_property
-    def predicate(self) -> Predicate:
-        """Of the relation's own criteria."""
-        return Predicate(self, self.criteria, fixed=True)
-
-    def lineage(self, start: TableNode | None = None) -> list[TableNode]:
-        """The relations that lead here from `start`, which is by default the root."""
-        return [*self.parent.lineage(start), self] if self.parent and self is not start else []
-
-    def below(self) -> list[TableNode]:
+    def below(self) -> list[EntityNode]:
         return [each for child in self.children.values() for each in (child, *child.below())]
 
     def is_own(self, name: str) -> bool:
@@ -89,7 +67,7 @@ class TableNode:
         first, dot, _ = name.partition(".")
         return self.shape.has(name) or not (dot and first in self._entity.relations)
 
-    def find(self, name: str) -> tuple[TableNode, str]:
+    def find(self, name: str) -> tuple[EntityNode, str]:
         """Where the name leads, and the property that it means there."""
         if self.is_own(name):
             return self, name
@@ -126,38 +104,18 @@ class TableNode:
         return keys
 
     def uses(self, names: Iterable[str]) -> Uses:
-        found: Uses = {}
+        return self.with_joins(read for name in names for read in self.property(name).reads())
 
-        def add(node: TableNode, columns: Iterable[Column]) -> None:
-            if node not in found:
-                if node.parent:
-                    add(node.parent, (near for near, _ in node.by))
-                found[node] = {each.name: each for each in (*node.shape.key, *(far for _, far in node.by))}
-                follow(node, sorted(properties_of(node.criteria)))
-            found[node] |= {column.name: column for column in columns}
+    def reached(self, names: Iterable[str]) -> list[EntityNode]:
+        """The nodes of `uses`, in its order."""
+        uses = self.uses(names)
+        by_path = {node.path: node for node in (self, *self.below())}
+        return [by_path[node.path] for node in uses]
 
-        def follow(start: TableNode, names: Iterable[str]) -> None:
-            for name in names:
-                for node, column in start.property(name).reads():
-                    add(node, [column])
-
-        add(self, ())
-        follow(self, names)
-        return found
-
-    def rows_of(self, parent: Row, rows: Rows) -> tuple[FromClause, Sql]:
-        """This relation's rows for a row of its parent: a row source, and the condition to filter it by."""
-        row, condition = rows.having(self, below(self, parent))
-        return row, and_(condition, self.predicate.on_row(row, rows))
-
-    def rows_from(self, row: Row, rows: Rows, start: TableNode | None = None) -> tuple[Row, Select[Any]]:
-        """The rows here that a row of `start` leads to, and a query with one row for each."""
-        sources, conditions = [], []
-        for step in self.lineage(start):
-            row, condition = step.rows_of(row, rows)
-            sources.append(row)
-            conditions.append(condition)
-        return row, inner(constant(1)).select_from(chain(*sources or [one_row()])).where(*conditions)
+    def where(self, *groups: Criteria, variables: Sequence[str] = (), fixed: bool = False) -> Predicate:
+        """The names have passed `require`. The arguments are those of `Predicate`."""
+        names = sorted({*variables, *(name for group in groups for name in properties_of(group))})
+        return Predicate(self, {name: self.property(name) for name in names}, groups, variables, fixed)
 
     def _has(self, name: str) -> bool:
         return self.shape.has(name) or name in self._entity.computed
@@ -249,7 +207,7 @@ class TableNode:
     def _offer(self) -> str:
         return f"Its properties are: {', '.join([*self.shape.properties, *self._entity.computed])}."
 
-    def _child(self, name: str) -> TableNode:
+    def _child(self, name: str) -> EntityNode:
         if name not in self.children:
             relation, path = self._entity.relations[name], (*self.path, name)
             if len(path) > _DEEPEST:
@@ -259,7 +217,7 @@ class TableNode:
                     "in a feed of its own."
                 )
             component = relation.one or relation.many or ""
-            child = TableNode(self._context.entities[component], self._context)
+            child = EntityNode(self._context.entities[component], self._context)
             child.parent, child.path, child.component, child.many = self, path, component, bool(relation.many)
             child.by = tuple(
                 (_column(self.shape, near, name), _column(child.shape, far, name))
@@ -268,7 +226,7 @@ class TableNode:
             child.criteria = _criteria_of(name, relation)
             child.require(properties_of(child.criteria), f"relations.{name}.criteria")
             with manifest_key(f"relations.{name}.criteria"):
-                _ = child.predicate
+                child.predicate = child.where(child.criteria, fixed=True)
             self.children[name] = child
         return self.children[name]
 

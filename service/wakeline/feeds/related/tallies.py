@@ -15,9 +15,9 @@ from wakeline.feeds.related.spans import Seals, Span
 from wakeline.feeds.requests import Grouping
 from wakeline.protocol import SetupError
 from wakeline.query import (
+    EntityNode,
     Property,
     RouteQuery,
-    TableNode,
     operand,
     rollup_column,
 )
@@ -37,7 +37,7 @@ class Tally(NamedTuple):
         return len(self.cells) + sum(_BYTES_A_GROUP + len(entry) for entry in self.entries.values())
 
 
-def entry_columns(grouping: Grouping, root: TableNode) -> dict[str, Column]:
+def entry_columns(grouping: Grouping, root: EntityNode) -> dict[str, Column]:
     """What an entry holds beside its id and VERSION. Raises `SetupError` where the names do not fit."""
     columns = {name: _single(root, name, "query.group").column for name in grouping.group}
     for name, column in columns.items():
@@ -105,7 +105,7 @@ def _tally(grouping: Grouping, span: Span, row: Any) -> Tally | None:
     return Tally(span.new, row["cells"] or "[]", entries)
 
 
-def _single(root: TableNode, name: str, key: str) -> Property:
+def _single(root: EntityNode, name: str, key: str) -> Property:
     if root.property(name).many:
         raise SetupError(
             f"{key}: {name} has several values for each entity. Give one value a name under entity.computed, "

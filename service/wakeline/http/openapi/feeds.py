@@ -22,7 +22,7 @@ from wakeline.http.openapi.schemas import (
 )
 from wakeline.manifest import Route
 from wakeline.protocol import Limits
-from wakeline.query import TableNode
+from wakeline.query import EntityNode
 
 _TEXT = (
     "Send the last token, apply the parts, and keep the new token. The first replies are windows of the "
@@ -32,7 +32,7 @@ _TEXT = (
 
 
 def describe_feed(
-    route: Route, grouping: Grouping | None, root: TableNode, limits: Limits, definitions: dict[str, Json]
+    route: Route, grouping: Grouping | None, root: EntityNode, limits: Limits, definitions: dict[str, Json]
 ) -> RouteDescription:
     """With a `grouping`, it is a feed of totals."""
     parameters = [parameter("token", "query", STRING, "The one that the previous reply ended with.")]

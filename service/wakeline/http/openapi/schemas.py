@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from wakeline.changelog import Column, Kind
 from wakeline.entities import BOUNDS, NUMBER
-from wakeline.query import Branch, TableNode
+from wakeline.query import Branch, EntityNode
 
 Json: TypeAlias = dict[str, Any]
 
@@ -76,7 +76,7 @@ IDEMPOTENCY_KEY = parameter(
 )
 
 
-def entity_schema(node: TableNode, output: Sequence[str] | bool, definitions: dict[str, Json]) -> Json:
+def entity_schema(node: EntityNode, output: Sequence[str] | bool, definitions: dict[str, Json]) -> Json:
     """A related entity's schema is added to `definitions`, under its component's name."""
     shape = node.shape
 
