@@ -1,49 +1,36 @@
-"""A request as an endpoint sees it: its path, headers and body. Each is parsed when it is asked for."""
+"""A request as an endpoint sees it: its path, headers and caller. Each is parsed when it is asked for."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from collections.abc import Coroutine, Iterable, Mapping
+from functools import lru_cache
 from math import inf
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from wakeline.auth import EXPIRED, Identity
 from wakeline.calls import IdempotencyKey
-from wakeline.http.litestar_internals import LitestarRequest, body_already_read
+from wakeline.http.bodies import BodyReceiver, RequestBody
+from wakeline.http.litestar_internals import LitestarRequest
 from wakeline.http.routing import raw_path_of
 from wakeline.http.subrequests import SUBREQUEST, Logins, Subrequest
 from wakeline.manifest import Route, UploadRule
 from wakeline.operations import Upload
 from wakeline.protocol import (
     JSON,
-    OCTETS,
     STREAM_TYPES,
-    VALUE_TYPES,
     YAML,
     ExecutionCancelled,
     InvalidInput,
     Limits,
     Rejection,
-    SchemaViolation,
-    TimedOut,
-    TooLarge,
     Unauthenticated,
-    UnsupportedMediaType,
-    covers,
-    decode,
-    media_type_of,
     negotiate,
 )
 
 T = TypeVar("T")
-_IDLE = "The body stood still for longer than the limit of {:g} s, WAKELINE_MAX_BODY_IDLE_SECONDS."
-_DECODED_IN_PLACE_BYTES = 16 * 1024
 _LONGEST_KEY = 255
-# More threads would decode no faster, and each would hold a half-built body.
-_decoding = ThreadPoolExecutor(max_workers=1, thread_name_prefix="wakeline-decoding")
 _ANY_UPLOAD = UploadRule(property="")
 
 
@@ -57,7 +44,7 @@ class Request:
     """Where `authenticate` identified the caller."""
     compressible = False
     """Its reply is compressed for a client that asks, unless it is small or endless."""
-    _receiver: "BodyReceiver | None" = None
+    _receiver: BodyReceiver | None = None
 
     def __init__(
         self, connection: LitestarRequest, limits: Limits, pattern: str = "", route: Route | None = None
@@ -151,10 +138,15 @@ class Request:
                 offered = (own, *(each for each in offered if each != own))
         return negotiate(accept, offered)
 
-    def chunks(self) -> AsyncIterator[bytes]:
-        """The body, unchecked. Litestar has it, if a guard or a middleware has read it."""
-        body = body_already_read(self.connection.scope)
-        return self._listening().chunks() if body is None else _one(body)
+    @property
+    def body(self) -> RequestBody:
+        return RequestBody(self._incoming(), self.raw_headers, self.limits, self.check_caller)
+
+    def upload(self) -> Upload:
+        """The body, unparsed, as the route's `map:stream` takes it."""
+        rule = self.route.upload or _ANY_UPLOAD
+        chunks, media_type = self.body.stream(rule)
+        return Upload(chunks, media_type, self.negotiate(rule.produces) if rule.produces else None)
 
     async def subrequest(self, method: str, target: str, body: bytes = b"") -> "Request":
         """Admitted as if it were asked alone, and not answered. `target` is a path below `base`, and a query.
@@ -198,25 +190,20 @@ class Request:
 
     @property
     def departure(self) -> "asyncio.Future[None]":
-        return self._listening().departure
+        return self._incoming().listen()
 
     def close(self) -> None:
         if self._receiver:
-            self._receiver.departure.cancel()
+            self._receiver.close()
 
     def _values_of(self, variables: Mapping[str, str]) -> dict[str, str]:
         values = {**self.variables, **self.claims}
         return {name: values[variable] for name, variable in variables.items()}
 
-    def _listening(self) -> "BodyReceiver":
-        """Listening answers `expect: 100-continue`, so it starts only once the request is wanted."""
+    def _incoming(self) -> BodyReceiver:
         if self._receiver is None:
-            self._receiver = BodyReceiver(self.connection.receive, self.limits.max_body_idle_seconds)
+            self._receiver = BodyReceiver(self.connection, self.limits.max_body_idle_seconds)
         return self._receiver
-
-
-async def _one(chunk: bytes) -> AsyncIterator[bytes]:
-    yield chunk
 
 
 def _joined(lines: Iterable[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
@@ -238,137 +225,3 @@ def _parameters_in(query: bytes) -> Mapping[str, str]:
         ((repeated, _),) = Counter(name for name, _ in pairs).most_common(1)
         raise InvalidInput(f"The parameter {repeated} is given twice. Give it once.")
     return parameters
-
-
-class BodyReceiver:
-    """What a client sends after its headers: a body, and at last the news that it has left.
-
-    Both come through one ASGI channel, so one task reads it for everyone. A second reader, watching
-    for the departure, would swallow pieces of the body.
-    """
-
-    def __init__(self, receive: Callable[[], Awaitable[Any]], max_idle_seconds: float) -> None:
-        self._receive = receive
-        self._max_idle_seconds = max_idle_seconds
-        self._chunks: asyncio.Queue[bytes | None] = asyncio.Queue(maxsize=2)
-        self._complete = False
-        self._failure: Rejection | None = None
-        self.departure = asyncio.create_task(self._listen())
-        """Done once the client has left."""
-
-    async def chunks(self) -> AsyncIterator[bytes]:
-        """A body that is cut raises, so that nobody takes its beginning for the whole."""
-        while not (self._complete and self._chunks.empty()):
-            try:
-                async with asyncio.timeout(self._max_idle_seconds):
-                    chunk = None if self._failure else await self._chunks.get()
-            except TimeoutError:
-                raise TimedOut(_IDLE.format(self._max_idle_seconds)) from None
-            if self._failure:
-                raise self._failure
-            if chunk:
-                yield chunk
-
-    async def _listen(self) -> None:
-        while (message := await self._receive())["type"] == "http.request":
-            if not self._failure:
-                if body := message.get("body"):
-                    await self._offer(body)
-                self._complete = not (self._failure or message.get("more_body"))
-                self._wake()
-        if not self._complete:
-            self._failure = InvalidInput("The connection closed before the body ended.")
-            self._wake()
-
-    async def _offer(self, body: bytes) -> None:
-        """A body that nobody reads is dropped in the end, since the departure lies behind it."""
-        try:
-            async with asyncio.timeout(self._max_idle_seconds):
-                await self._chunks.put(body)
-        except TimeoutError:
-            self._failure = TimedOut(_IDLE.format(self._max_idle_seconds))
-
-    def _wake(self) -> None:
-        if self._chunks.empty():
-            self._chunks.put_nowait(None)
-
-
-async def read_properties(request: Request, *, exact_numbers: bool = False) -> dict[str, Any]:
-    body = await read_value(request, exact_numbers=exact_numbers)
-    if body is None:
-        return {}
-    if not isinstance(body, dict):
-        raise SchemaViolation("The body must be an object.")
-    return body
-
-
-def read_upload(request: Request) -> Upload:
-    rule = request.route.upload or _ANY_UPLOAD
-    media_type = _media_type(request) or OCTETS
-    _check_type(request, media_type, rule.accept or ("*/*",))
-    if rule.max_bytes is None:
-        chunks = _limited(request, request.limits.max_upload_bytes, "WAKELINE_MAX_UPLOAD_BYTES")
-    else:
-        chunks = _limited(request, rule.max_bytes, "which map:stream sets for this route")
-    return Upload(chunks, media_type, request.negotiate(rule.produces) if rule.produces else None)
-
-
-async def read_value(request: Request, *, exact_numbers: bool = False, shape: Any = None) -> Any:
-    """`None` where the body is empty. The options are those of `decode`."""
-    limits, media_type = request.limits, _media_type(request) or JSON
-    if _length(request):
-        _check_type(request, media_type, VALUE_TYPES)
-    data = bytearray()
-    async for chunk in _limited(request, limits.max_body_bytes, "WAKELINE_MAX_BODY_BYTES"):
-        data += chunk
-    if not data:
-        return None
-    is_small = len(data) <= _DECODED_IN_PLACE_BYTES
-    read = partial(
-        decode,
-        bytes(data),
-        media_type,
-        max_depth=limits.max_input_depth,
-        max_values=limits.max_input_values,
-        exact_numbers=exact_numbers,
-        shape=shape,
-    )
-    del data
-    return read() if is_small else await asyncio.get_running_loop().run_in_executor(_decoding, read)
-
-
-def _limited(request: Request, max_bytes: int, source: str) -> AsyncIterator[bytes]:
-    too_large = f"The body is larger than the limit of {max_bytes} bytes, {source}."
-    if _length(request) > max_bytes:
-        raise TooLarge(too_large)
-
-    async def counted() -> AsyncIterator[bytes]:
-        count = 0
-        async for chunk in request.chunks():
-            count += len(chunk)
-            if count > max_bytes:
-                raise TooLarge(too_large)
-            await request.check_caller()
-            yield chunk
-        await request.check_caller()
-        # uvicorn drops the body of such a request, which must not pass for an empty one.
-        announced = _length(request) or request.header("transfer-encoding")
-        if announced and not count and request.header("upgrade"):
-            raise InvalidInput("A body cannot be sent with an upgrade header. Set the client to HTTP/1.1.")
-
-    return counted()
-
-
-def _check_type(request: Request, media_type: str, patterns: tuple[str, ...]) -> None:
-    if not any(covers(pattern, media_type) for pattern in patterns):
-        raise UnsupportedMediaType(f"The body is {media_type}. Send content-type {' or '.join(patterns)}.")
-    if (request.header("content-encoding") or "identity").lower() != "identity":
-        raise UnsupportedMediaType("Send the body uncompressed, without content-encoding.")
-
-
-def _media_type(request: Request) -> str:
-    return media_type_of(request.header("content-type") or "")
-
-
-def _length(request: Request) -> int:
-    return int(request.header("content-length") or 0)

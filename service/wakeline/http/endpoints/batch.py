@@ -13,7 +13,7 @@ from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.entities import EntityEndpoint
 from wakeline.http.endpoints.operations import OperationEndpoint
 from wakeline.http.replies import Reply, value_reply
-from wakeline.http.requests import Request, read_properties, read_value
+from wakeline.http.requests import Request
 from wakeline.protocol import (
     JSON,
     VALUE_TYPES,
@@ -74,7 +74,7 @@ class BatchEndpoint(Endpoint):
         return value_reply(shown, media_type, 200, {"wakeline-idempotency-days": days})
 
     async def _read(self, request: Request) -> Batch:
-        asked: _AskedBatch | None = await read_value(request, exact_numbers=True, shape=_AskedBatch)
+        asked: _AskedBatch | None = await request.body.value(exact_numbers=True, shape=_AskedBatch)
         if asked is None:
             raise SchemaViolation('The body is empty. Send {"calls": […]}.')
         if len(asked.calls) > _MAX_CALLS:
@@ -127,7 +127,7 @@ class BatchEndpoint(Endpoint):
             identity=request.identity,
             variables=request.variables,
             given=given,
-            body=await read_properties(request, exact_numbers=endpoint.target.exact_numbers),
+            body=await request.body.properties(exact_numbers=endpoint.target.exact_numbers),
             preconditions=Preconditions(versions=versions, expected=expected),
             use=asked.use,
             substitute=asked.substitute,

@@ -9,7 +9,7 @@ from wakeline.calls import Batch, EntityRoute, ImportRoute, RouteCall, run_batch
 from wakeline.entities import Preconditions
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.replies import PartStream, Reply, WholeReply, result_reply
-from wakeline.http.requests import Request, read_properties, read_upload
+from wakeline.http.requests import Request
 from wakeline.manifest import Route
 from wakeline.protocol import JSON, STREAM_TYPES, VALUE_TYPES, InvalidInput
 
@@ -47,7 +47,7 @@ class EntityEndpoint(InheritedEndpoint):
                 versions=None if versions in ((), ("*",)) else versions,
                 other_than=() if action == "get" else _etags(request, "if-none-match"),
             ),
-            body={} if action in ("get", "delete") else await read_properties(request, exact_numbers=True),
+            body={} if action in ("get", "delete") else await request.body.properties(exact_numbers=True),
         )
         if action == "get":
             return result_reply(await self.target.get(call), media_type)
@@ -77,7 +77,7 @@ class ImportEndpoint(InheritedEndpoint):
     async def answer(self, request: Request) -> Reply:
         assert isinstance(self.target, ImportRoute)
         request.refuse_idempotency_key()
-        upload, media_type = read_upload(request), self._media_type(request)
+        upload, media_type = request.upload(), self._media_type(request)
         headers = Message()
         headers["content-type"] = request.header("content-type") or ""
         charset = headers.get_content_charset("utf-8")

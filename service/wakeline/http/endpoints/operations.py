@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from wakeline.calls import Batch, FetchRoute, OperationRoute, RouteCall, run_batch
 from wakeline.http.endpoints.base import Endpoint, Runtime, begun
 from wakeline.http.replies import ByteStream, PartStream, Reply, WholeReply, result_reply, value_reply
-from wakeline.http.requests import Request, read_properties, read_upload
+from wakeline.http.requests import Request
 from wakeline.manifest import Route
 from wakeline.operations import Fetcher
 from wakeline.protocol import JSON, OCTETS, STREAM_TYPES, VALUE_TYPES
@@ -61,10 +61,10 @@ class OperationEndpoint(Endpoint):
             request.refuse_parameters()
         given, body, produced = self.target.given(request.parameters, request.inputs), {}, None
         if self._route.upload:
-            given[self._route.upload.property] = upload = read_upload(request)
+            given[self._route.upload.property] = upload = request.upload()
             produced = upload.accept
         else:
-            body = await read_properties(request)
+            body = await request.body.properties()
         call = RouteCall(
             target=self.target, identity=request.identity, variables=request.variables, given=given, body=body
         )

@@ -14,7 +14,7 @@ from wakeline.feeds import FeedReader, Member, read_wait, take_cut
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.feeds import FeedEndpoint
 from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, rejection_for
-from wakeline.http.requests import Request, read_value
+from wakeline.http.requests import Request
 from wakeline.manifest import Route
 from wakeline.protocol import (
     STREAM_TYPES,
@@ -49,7 +49,7 @@ class SeveralFeedsEndpoint(Endpoint):
     async def answer(self, request: Request) -> Reply:
         request.compressible = True
         runtime, media_type = self._runtime, request.negotiate(STREAM_TYPES)
-        body = _checked(await read_value(request))
+        body = _checked(await request.body.value())
         wait = read_wait(f"{body.wait:f}", runtime.limits)
         feeds = {name: await self._admit(request, target) for name, target in body.feeds.items()}
         members = [each for each in feeds.values() if isinstance(each, Member)]
