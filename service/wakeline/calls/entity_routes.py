@@ -118,10 +118,12 @@ class EntityRoute(InheritedRoute, CallableRoute):
             return await self.run(call, await self.plan(), None)
 
     async def run(self, call: RouteCall, plan: EntityPlan, transaction: Transaction | None) -> CallResult:
-        action = plan.rules.action
-        admitted = await self._admit({**call.body, **call.given}, call.identity, transaction)
+        action, inputs, admitted = plan.rules.action, {**call.body, **call.given}, None
+        if self._has_checks:
+            admitted = await self._admit(inputs, call.identity, transaction)
+            inputs = admitted.inputs
         found = await ACTIONS[action](
-            EntityCall(self.collection, plan, admitted.inputs, transaction, call.preconditions)
+            EntityCall(self.collection, plan, inputs, transaction, call.preconditions)
         )
         return await self._conclude(
             admitted, found.entity, None if action == "delete" else f'"{found.version}"'
@@ -135,8 +137,8 @@ class EntityRoute(InheritedRoute, CallableRoute):
             return [self.fit(name, item, plan) for item in value]
         return Decimal(value) if isinstance(value, str) and re.fullmatch(NUMBER, value) else value
 
-    async def _conclude(self, call: AdmittedCall, result: Raw, etag: str | None = None) -> CallResult:
-        if self._runner.after:
+    async def _conclude(self, call: AdmittedCall | None, result: Raw, etag: str | None = None) -> CallResult:
+        if call and self._runner.after:
             result = Raw(exactly(await self._runner.conclude(call, decoded(result))))
         if self.route.output is False:
             return CallResult(204, etag=etag)

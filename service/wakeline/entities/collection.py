@@ -13,7 +13,7 @@ from wakeline.changelog import Changelog
 from wakeline.database import Connection, Transaction, is_raised, is_violation, row_violation
 from wakeline.entities.plan import EntityPlan, EntityRules
 from wakeline.entities.preconditions import Preconditions
-from wakeline.entities.statements import EntityQueries, Found, refused_value
+from wakeline.entities.statements import Found, refused_value
 from wakeline.entities.values import Values
 from wakeline.protocol import (
     InvalidInput,
@@ -36,10 +36,8 @@ class Collection:
         """Imports take turns, so that they leave connections for the table's feeds."""
         self._rules = rules
         self._changelog = changelog
-        self.limits = limits
         self._resolver = QueryResolver(rules, limits)
         self._plan: EntityPlan | None = None
-        self.queries: dict[EntityPlan, EntityQueries] = {}
 
     async def plan(self, *, sealed: bool = False) -> EntityPlan:
         """Only with `sealed` does it wait for earlier commits to enter the changelog."""
@@ -47,7 +45,7 @@ class Collection:
             await self._changelog.cut([self._rules.entity.table])
         query = await self._resolver.now(self._changelog)
         if self._plan is None or self._plan.query is not query:
-            self._plan, self.queries = EntityPlan(self._rules, query), {}
+            self._plan = EntityPlan(self._rules, query)
         return self._plan
 
     async def check(self, plan: EntityPlan) -> list[str]:
@@ -96,14 +94,8 @@ class EntityCall(Struct, frozen=True):
             raise
         return scope
 
-    def queries(self, scope: Predicate) -> EntityQueries:
-        compiled = self.collection.queries
-        if self.plan not in compiled:
-            compiled[self.plan] = EntityQueries(self.plan, scope, self.collection.limits)
-        return compiled[self.plan]
-
     async def read(self, connection: Connection, scope: Predicate) -> Found | None:
-        queries = self.queries(scope)
+        queries = self.plan.queries
         try:
             found = await queries.read(connection, scope)
         except FORMULA_ERRORS as error:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
+from wakeline.entities.statements import EntityQueries
 from wakeline.entities.values import Field, Values, checked, fields_of, wrong_property
 from wakeline.protocol import InvalidInput, SetupError
 from wakeline.query import (
@@ -83,6 +84,12 @@ class EntityPlan:
     def scope_with_id(self, inputs: Mapping[str, Any], id: str) -> Predicate:
         """As `scope`, narrowed to an entity that the call has created."""
         return self._scope_with_id.bound([*(_text(inputs, name) for name in self.rules.variables), id])
+
+    @cached_property
+    def queries(self) -> EntityQueries:
+        return EntityQueries(
+            self.query, self._scope_with_id if self.rules.action == "create" else self._scope
+        )
 
     @cached_property
     def _scope(self) -> Predicate:

@@ -6,7 +6,6 @@ keys, only in spellings that mean the same under any.
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -41,10 +40,9 @@ from wakeline.database import (
     value_violation,
     with_databases_money,
 )
-from wakeline.entities.plan import EntityPlan
 from wakeline.entities.values import Field, Values
-from wakeline.protocol import Limits, Rejection, exactly
-from wakeline.query import LIVE, Nesting, Predicate, Shape, Sql, cast_to, json_text, too_many_rows
+from wakeline.protocol import Rejection, exactly
+from wakeline.query import LIVE, Nesting, Predicate, RouteQuery, Shape, Sql, cast_to, json_text, too_many_rows
 
 _SKIPS_REPEATS = """
     select exists (
@@ -52,7 +50,7 @@ _SKIPS_REPEATS = """
         where tgrelid = $1::text::regclass and tgfoid = 'suppress_redundant_updates_trigger'::regproc
     )
 """
-_inserts, _respellings = Statements(), Statements()
+_respellings = Statements()
 
 
 class Found(Struct, frozen=True):
@@ -72,26 +70,26 @@ class OutOfScope(Exception):
 
 
 class EntityQueries:
-    """For one plan, whose scopes all have one form."""
+    """One route's statements. Each method takes `scope` again, bound to the values of its call."""
 
-    def __init__(self, plan: EntityPlan, scope: Predicate, limits: Limits) -> None:
-        shape, output = plan.shape, plan.query.output
+    def __init__(self, query: RouteQuery, scope: Predicate) -> None:
+        root, shape, output = query.root, query.shape, query.output
         self._shape, self._scope = shape, scope
         rows = self._rows = shape.rows
         id = shape.id_of(rows)
         self._selected = scope.on_row(rows)
         self._is_circular = scope.is_circular
-        version = LIVE.version(plan.node, rows)
-        self._most_related = limits.max_related_rows
-        entity = Nesting(LIVE, self._most_related).entity(plan.node, output, rows)
-        self.nested_tables = [str(node.shape.table.id) for node in plan.node.uses(output) if node.parent]
+        version = LIVE.version(root, rows)
+        self._most_related = query.limits.max_related_rows
+        entity = Nesting(LIVE, self._most_related).entity(root, output, rows)
+        self.nested_tables = [str(node.shape.table.id) for node in root.uses(output) if node.parent]
         self._read = Statement(select(id, entity, version).select_from(rows).where(self._selected))
         self._inside = Statement(select(id).where(self._selected))
         self._lock = Statement(
             select(id, _digest(shape)).where(self._selected).with_for_update(key_share=True)
         )
         self._delete = Statement(rows.delete().where(self._selected))
-        self._update = lru_cache(maxsize=64)(self._updating)
+        self._writes = Statements()
 
     async def read(self, connection: Connection, scope: Predicate) -> Found | None:
         if not (row := await self._read.fetchrow(connection, **scope.values)):
@@ -108,11 +106,17 @@ class EntityQueries:
         row = await self._lock.fetchrow(connection, **scope.values)
         return Locked(*row) if row else None
 
+    async def insert(self, connection: Connection, scope: Predicate, values: Values) -> str | None:
+        """Returns the new row's id, or `None` where a trigger skipped the row."""
+        statement = self._writes.get(tuple(values), self._inserting, scope, tuple(values))
+        arguments = {"given": encoded(await respelled(connection, values)), **scope.values}
+        return await _write_judged(connection, statement, arguments)
+
     async def update(
         self, connection: Connection, scope: Predicate, values: Values, reset: tuple[Field, ...]
     ) -> bool:
         """Whether the statement wrote a row."""
-        statement = self._update(tuple(values), reset)
+        statement = self._writes.get((tuple(values), reset), self._updating, tuple(values), reset)
         arguments = {"given": encoded(await respelled(connection, values)), **scope.values}
         if self._is_circular:
             return await _write_judged(connection, statement, arguments) is not None
@@ -142,28 +146,20 @@ class EntityQueries:
         async with with_databases_money(connection):
             return bool(await Statement(unchanged).fetch(connection, given=encoded(values), **scope.values))
 
-    def _updating(self, fields: tuple[Field, ...], reset: tuple[Field, ...]) -> Statement:
+    def _inserting(self, scope: Predicate, fields: tuple[Field, ...]) -> ClauseElement:
+        insert = self._rows.insert()
+        if fields:
+            insert = insert.from_select([field.column.name for field in fields], select(given(fields)))
+        else:
+            insert = insert.values({self._shape.key[0].name: literal_column("default")})
+        return judged(insert, self._shape, scope, _id)
+
+    def _updating(self, fields: tuple[Field, ...], reset: tuple[Field, ...]) -> ClauseElement:
         values: dict[str, Any] = {field.column.name: literal_column("default") for field in reset}
         if fields:
             values |= zip((field.column.name for field in fields), given(fields).c, strict=True)
         update = self._rows.update().where(self._selected).values(values)
-        return Statement(judged(update, self._shape, self._scope, _id) if self._is_circular else update)
-
-
-async def insert(connection: Connection, plan: EntityPlan, scope: Predicate, values: Values) -> str | None:
-    """The new row's id. `None` where a trigger skipped the row."""
-    statement = _inserts.get((plan, tuple(values)), _inserting, plan.shape, scope, tuple(values))
-    arguments = {"given": encoded(await respelled(connection, values)), **scope.values}
-    return await _write_judged(connection, statement, arguments)
-
-
-def _inserting(shape: Shape, scope: Predicate, fields: tuple[Field, ...]) -> ClauseElement:
-    statement = shape.rows.insert()
-    if fields:
-        statement = statement.from_select([field.column.name for field in fields], select(given(fields)))
-    else:
-        statement = statement.values({shape.key[0].name: literal_column("default")})
-    return judged(statement, shape, scope, _id)
+        return judged(update, self._shape, self._scope, _id) if self._is_circular else update
 
 
 async def _write(connection: Connection, statement: Statement, arguments: dict[str, Any]) -> bool:

@@ -12,7 +12,7 @@ from wakeline.database import Connection, ScopeCheck, move_sequence_past
 from wakeline.entities.collection import EntityCall, no_entity
 from wakeline.entities.plan import Action
 from wakeline.entities.preconditions import Preconditions
-from wakeline.entities.statements import Found, Locked, OutOfScope, insert
+from wakeline.entities.statements import Found, Locked, OutOfScope
 from wakeline.protocol import Refusal, StaleVersion
 from wakeline.query import FORMULA_ERRORS, Predicate, equals, failing_row_in
 
@@ -33,7 +33,7 @@ async def create(call: EntityCall) -> Found:
     plan, values = call.plan, call.plan.values(call.inputs)
     async with call.step(values) as connection:
         try:
-            id = await insert(connection, plan, await call.scope(connection), values)
+            id = await plan.queries.insert(connection, await call.scope(connection), values)
         except OutOfScope:
             raise _out_of_scope(call) from None
         if id is None:
@@ -54,7 +54,7 @@ async def update(call: EntityCall) -> Found:
         scope, locked = await _lock(call, connection)
         if call.preconditions != Preconditions():
             await _read_locked(call, connection, scope)
-        queries = call.queries(scope)
+        queries = call.plan.queries
         try:
             is_done = not (values or reset) or await queries.update(connection, scope, values, reset)
         except OutOfScope:
@@ -70,7 +70,7 @@ async def delete(call: EntityCall) -> Found:
     async with call.step({}) as connection:
         scope, locked = await _lock(call, connection)
         found = await _read_locked(call, connection, scope)
-        if not await call.queries(scope).delete(connection, scope):
+        if not await call.plan.queries.delete(connection, scope):
             await _require_change(call, connection, scope, locked)
     call.transaction.note_write(call.plan.shape.table.quoted, call.plan.properties, None)
     return found
@@ -87,7 +87,7 @@ ACTIONS: Mapping[Action, Callable[[EntityCall], Awaitable[Found]]] = {
 
 async def _lock(call: EntityCall, connection: Connection) -> tuple[Predicate, Locked]:
     scope = await call.scope(connection)
-    if (locked := await call.queries(scope).lock(connection, scope)) is None:
+    if (locked := await call.plan.queries.lock(connection, scope)) is None:
         raise no_entity()
     return scope, locked
 
@@ -103,7 +103,7 @@ async def _read_locked(call: EntityCall, connection: Connection, scope: Predicat
 
 async def _require_change(call: EntityCall, connection: Connection, scope: Predicate, locked: Locked) -> None:
     """The statement wrote no row. A rule or a trigger may have done it another way, as a soft delete."""
-    queries = call.queries(scope)
+    queries = call.plan.queries
     if not await queries.has_changed(connection, locked, call.plan.node.where(equals("id", locked.id))):
         # The row is locked, but a related one may have taken it out of the scope meanwhile.
         raise _skipped() if await queries.is_inside(scope, connection) else no_entity()
@@ -114,7 +114,7 @@ async def _written(call: EntityCall, scope: Predicate) -> Found:
     plan, transaction = call.plan, call.transaction
     assert transaction
     last = transaction.call == transaction.last_call
-    later = None if last else ScopeCheck(partial(call.queries(scope).is_inside, scope), _out_of_scope(call))
+    later = None if last else ScopeCheck(partial(call.plan.queries.is_inside, scope), _out_of_scope(call))
     transaction.note_write(plan.shape.table.quoted, plan.properties, later)
     if last:
         await transaction.settle()

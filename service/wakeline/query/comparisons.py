@@ -26,6 +26,13 @@ _SPELLINGS = {
 }
 MOVING_TIMES = re.compile(r"\b(now|today|tomorrow|yesterday)\b", re.I)
 _WITHOUT_OFFSET = re.compile(r"\d{4,}-\d\d-\d\d([T ][\d:.]+)?", re.I)
+_SURELY_VALID = {
+    "smallint": re.compile(r"\d{1,4}", re.ASCII),
+    "integer": re.compile(r"\d{1,9}", re.ASCII),
+    "bigint": re.compile(r"\d{1,18}", re.ASCII),
+    "uuid": re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+}
+"""The usual spellings of keys, by type. Postgres need not be asked about these."""
 _MILLISECONDS = re.compile(r"-?\d{1,18}", re.ASCII)
 
 
@@ -125,6 +132,11 @@ async def check_values(
     connection: Connection, name: str, of: Column, texts: Sequence[str], *, ordered: bool
 ) -> None:
     """Has Postgres read the texts as values of the type, and compare them for equality or for order."""
+    # Any ASCII is a valid text. The database's encoding may lack other characters.
+    if of.kind == "text" and all(map(str.isascii, texts)):
+        return
+    if of.type in _SURELY_VALID and all(map(_SURELY_VALID[of.type].fullmatch, texts)):
+        return
     try:
         await _reading(of, ordered).fetch(connection, texts=texts)
     except asyncpg.UndefinedFunctionError:

@@ -165,8 +165,7 @@ class Predicate:
         values: defaultdict[tuple[str, Column, bool], list[str]] = defaultdict(list)
         for test in self._unchecked:
             column = Id(self._node).column if test.operator == "search" else test.of.column
-            # Any ASCII is a valid text. The database's encoding may lack other characters.
-            if (texts := texts_of(test)) and not (column.kind == "text" and all(map(str.isascii, texts))):
+            if texts := texts_of(test):
                 values[test.property, column, test.operator in ORDERINGS] += texts
         for (name, column, ordered), texts in values.items():
             await check_values(connection, name, column, texts, ordered=ordered)
