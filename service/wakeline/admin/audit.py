@@ -7,9 +7,7 @@ from datetime import datetime
 import asyncpg
 from msgspec import Struct
 
-from wakeline.changelog.sealer import Sealer
-from wakeline.changelog.steps import Pace, Progress, reporting
-from wakeline.changelog.tracked import Column, TrackedTable, find_tracked
+from wakeline.changelog import Column, Pace, Progress, Sealer, TrackedTable, find_tracked, reporting
 from wakeline.database import Connection, Database, identifier
 from wakeline.protocol import SetupError
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import delete, func, insert, select
 
-from wakeline.changelog.schema import keys
+from wakeline.changelog import keys
 from wakeline.database import Database, Statement
 
 _NEWEST = select(func.max(keys.c.created_at)).correlate(None).scalar_subquery()

@@ -9,10 +9,15 @@ from sqlalchemy import text
 
 from wakeline.admin.migrating import schema_version
 from wakeline.admin.retention import retention_interval
-from wakeline.changelog.pruning import discard_orphans, erase_retired
-from wakeline.changelog.sealer import Sealer
-from wakeline.changelog.steps import Progress, reporting
-from wakeline.changelog.tracked import TrackedTable, tracked_tables
+from wakeline.changelog import (
+    Progress,
+    Sealer,
+    TrackedTable,
+    discard_orphans,
+    erase_retired,
+    reporting,
+    tracked_tables,
+)
 from wakeline.database import NOT_MIGRATED, Connection, Database, constant
 from wakeline.protocol import SetupError
 

@@ -86,7 +86,7 @@ async def running_service(
             await runtime.exits.enter_async_context(Relay(runtime.runner, runtime.database, explain))
         runtime.keep_running(keep_pruning_replies(runtime.database))
         names = {route.key: route.name for route in site.routes}
-        await runtime.exits.enter_async_context(runtime.changelog.route_use.recording(names))
+        runtime.keep_running(runtime.changelog.route_use.keep_storing(names))
         broken = BrokenRoutes(runtime)
         if settings.allow_broken_routes:  # Some mistakes fail no request, and would give wrong replies.
             await broken.find(site.routes)

@@ -10,10 +10,11 @@ from wakeline.changelog.heads import (
     unsealed_ids,
     unsealed_versions,
 )
-from wakeline.changelog.pruning import forget, prune
+from wakeline.changelog.pruning import discard_orphans, erase_retired, forget, prune
 from wakeline.changelog.restores import history_of, replaced_ids
-from wakeline.changelog.schema import changes, lookups, metadata, seals
-from wakeline.changelog.stalls import Stall
+from wakeline.changelog.schema import changes, keys, lookups, metadata, seals
+from wakeline.changelog.sealer import Sealer
+from wakeline.changelog.steps import Pace, Progress, reporting
 from wakeline.changelog.tracked import (
     Column,
     Kind,
@@ -31,23 +32,29 @@ __all__ = [
     "Cut",
     "Head",
     "Kind",
+    "Pace",
+    "Progress",
     "Seal",
+    "Sealer",
     "SigningKey",
     "SnapshotCheck",
-    "Stall",
     "TrackedTable",
     "changes",
+    "discard_orphans",
+    "erase_retired",
     "find_tracked",
     "forget",
     "history_of",
     "index_advice",
     "index_by",
+    "keys",
     "leading_columns",
     "lookups",
     "metadata",
     "no_columns",
     "prune",
     "replaced_ids",
+    "reporting",
     "seals",
     "tracked_tables",
     "unsealed_ids",

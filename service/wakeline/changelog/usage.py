@@ -6,8 +6,8 @@ route and day. So nothing is written for a request, and nothing is kept for a cl
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import NoReturn
 
@@ -56,22 +56,15 @@ class RouteUse:
         if known is None or position <= known[0]:
             self._oldest[route, table_id] = position, time.monotonic()
 
-    @asynccontextmanager
-    async def recording(self, names: Mapping[str, str]) -> AsyncIterator[None]:
-        """`names` says what `status` calls each route."""
-        storing = asyncio.create_task(self._keep_storing(names))
+    async def keep_storing(self, names: Mapping[str, str]) -> NoReturn:
+        """Until it is cancelled, and then once more. `names` says what `status` calls each route."""
         try:
-            yield
+            while True:
+                await asyncio.sleep(_STORE_SECONDS)
+                await self._store(names)
         finally:
-            storing.cancel()
-            await asyncio.wait((storing,))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._store(names), _LAST_STORE_SECONDS)
-
-    async def _keep_storing(self, names: Mapping[str, str]) -> NoReturn:
-        while True:
-            await asyncio.sleep(_STORE_SECONDS)
-            await self._store(names)
 
     async def _store(self, names: Mapping[str, str]) -> None:
         now, today = time.monotonic(), datetime.now(UTC).date()

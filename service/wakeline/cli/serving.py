@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -129,5 +128,4 @@ def development_credential(
         asked["iss"] = settings.jwt_issuer
     if settings.jwt_audience:
         asked[settings.jwt_audience_claim] = settings.jwt_audience
-    with warnings.catch_warnings(action="ignore"):  # The server is the one to warn of a short secret.
-        return issue_credential(secret, sub, roles, lifetime, {**asked, **claims})
+    return issue_credential(secret, sub, roles, lifetime, {**asked, **claims})

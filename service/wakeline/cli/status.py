@@ -45,7 +45,7 @@ def command(as_json: bool, database: str) -> None:
 
 def _row(table: TableStatus) -> tuple[str, ...]:
     sizes = f"{table.changes:,}", f"{table.unsealed:,}", decimal(table.bytes)
-    return table.table, table.capture, *sizes, table.retention, f"{table.tokens_since:%Y-%m-%d %H:%M:%S} UTC"
+    return table.table, table.capture, *sizes, table.retention, f"{table.tokens_since:{_TIME}}"
 
 
 def _route_row(route: RouteStatus) -> tuple[str, ...]:

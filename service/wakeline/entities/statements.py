@@ -18,7 +18,6 @@ from sqlalchemy import (
     Insert,
     Text,
     Update,
-    bindparam,
     cast,
     column,
     false,
@@ -42,7 +41,18 @@ from wakeline.database import (
 )
 from wakeline.entities.values import Field, Values
 from wakeline.protocol import Rejection, exactly
-from wakeline.query import LIVE, Nesting, Predicate, RouteQuery, Shape, Sql, cast_to, json_text, too_many_rows
+from wakeline.query import (
+    LIVE,
+    Nesting,
+    Predicate,
+    RouteQuery,
+    Shape,
+    Sql,
+    cast_to,
+    json_parameter,
+    json_text,
+    too_many_rows,
+)
 
 _SKIPS_REPEATS = """
     select exists (
@@ -229,7 +239,7 @@ def given_rows(columns: Sequence[Column], parameter: str) -> FromClause:
 def _typed(function: Any, columns: Sequence[Column], parameter: str) -> FromClause:
     """The columns are f1, f2 and so on."""
     typed = (column(f"f{n}", cast_to(null(), each.declared_type).type) for n, each in enumerate(columns, 1))
-    records = function(cast_to(cast_to(bindparam(parameter, None), "text"), "jsonb"))
+    records = function(json_parameter(parameter, "jsonb"))
     source: FromClause = records.table_valued(*typed).render_derived(with_types=True)
     return source
 

@@ -4,7 +4,7 @@ from wakeline.feeds.deployment import Deployment
 from wakeline.feeds.feed import FeedReader
 from wakeline.feeds.plain.windows import version_in_snapshot
 from wakeline.feeds.related import entry_columns
-from wakeline.feeds.replies import FeedReply, Page
+from wakeline.feeds.replies import FeedReply
 from wakeline.feeds.requests import (
     PARAMETERS,
     FeedDeclaration,
@@ -27,7 +27,6 @@ __all__ = [
     "Grouping",
     "LimitRange",
     "Member",
-    "Page",
     "entry_columns",
     "read_wait",
     "take_cut",

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wakeline.protocol import InvalidInput, Limits, SetupError
-from wakeline.query import WINDOW_ORDERS, QueryDeclaration, parse_order
+from wakeline.query import WINDOW_ORDERS, QueryDeclaration, parse_order, wrong_parameter
 
 PARAMETERS = frozenset(
     ("criteria", "search", "sort", "limit", "token", "stop", "wait", "top", "offset", "count")
@@ -122,9 +122,11 @@ def read_query(request: FeedRequest, declaration: FeedDeclaration, limits: Limit
             if name == "omit"
             else f"A feed takes {', '.join(sorted(PARAMETERS))}"
         )
-        raise _refused(name, f"The parameter {name!r} is refused. {reason}.")
+        raise wrong_parameter(name, f"The parameter {name!r} is refused. {reason}.")
     if declaration.grouping and (names := given.keys() & {"sort", "top", "offset", "count"}):
-        raise _refused(min(names), f"Totals come whole, in the order of their groups. Remove {min(names)}.")
+        raise wrong_parameter(
+            min(names), f"Totals come whole, in the order of their groups. Remove {min(names)}."
+        )
     top, sort, checkpoints = _top(given, limits.max_top), given.get("sort", ""), given.get("limit") == "all"
     limit = None if top is not None or checkpoints else _limit(given.get("limit"), declaration.limit)
     return FeedQuery(
@@ -149,7 +151,7 @@ def read_wait(text: str | None, limits: Limits) -> float:
         return 0
     most = limits.max_wait_seconds
     if not _SECONDS.fullmatch(text) or float(text) > most:
-        raise _refused(
+        raise wrong_parameter(
             "wait", f"wait must be from 0 to {most:g} seconds, the limit WAKELINE_MAX_WAIT_SECONDS."
         )
     return float(text)
@@ -157,7 +159,7 @@ def read_wait(text: str | None, limits: Limits) -> float:
 
 def unpageable(query: FeedQuery) -> InvalidInput:
     pages = f"in pages of {query.limit}" if query.limit else "in pages"
-    return _refused(
+    return wrong_parameter(
         "sort",
         f"This feed is being read {pages}, and for that sort takes only id or CREATED, which never change. "
         "Add top=N for a live list in this order, or send limit=all to read the whole collection in it.",
@@ -175,24 +177,20 @@ def _top(given: Mapping[str, str], most: int) -> int | None:
     if (text := given.get("top")) is None:
         if _flag(given, "count") or "offset" in given:
             name = "offset" if "offset" in given else "count"
-            raise _refused(name, f"{name} belongs to a live list. Add top.")
+            raise wrong_parameter(name, f"{name} belongs to a live list. Add top.")
         return None
     if "limit" in given or _flag(given, "stop"):
         name = "limit" if "limit" in given else "stop"
-        raise _refused(name, f"With top, each reply holds the list's whole difference. Remove {name}.")
+        raise wrong_parameter(name, f"With top, each reply holds the list's whole difference. Remove {name}.")
     least = 0 if _flag(given, "count") else 1
     return _whole(text, "top", least, most, ", the limit WAKELINE_MAX_TOP. With count=true it may be 0")
 
 
 def _whole(text: str, parameter: str, least: int, most: int, more: str = "") -> int:
     if not _WHOLE.fullmatch(text) or not least <= int(text) <= most:
-        raise _refused(parameter, f"{parameter} must be a whole number from {least} to {most}{more}.")
+        raise wrong_parameter(parameter, f"{parameter} must be a whole number from {least} to {most}{more}.")
     return int(text)
 
 
 def _flag(given: Mapping[str, str], name: str) -> bool:
     return given.get(name, "false") != "false"
-
-
-def _refused(parameter: str, message: str) -> InvalidInput:
-    return InvalidInput(message, details={"parameter": parameter})

@@ -20,7 +20,7 @@ from wakeline.changelog import Column
 from wakeline.database import Database, constant, with_databases_money, with_values
 from wakeline.feeds import FeedQuery, FeedReader, FeedRequest, entry_columns, version_in_snapshot
 from wakeline.imports.sheets import GUARDS, TEXT_KINDS, guarded
-from wakeline.protocol import InvalidInput, Unavailable
+from wakeline.protocol import Unavailable
 from wakeline.query import (
     FORMULA_ERRORS,
     LIVE,
@@ -31,6 +31,7 @@ from wakeline.query import (
     comparable,
     failing_row,
     order_by,
+    wrong_parameter,
 )
 
 CSV = "text/csv"
@@ -45,8 +46,7 @@ _exact = msgspec.json.Decoder(float_hook=str)
 def check_export(parameters: Mapping[str, str]) -> None:
     for name, value in parameters.items():
         if name in ("token", "wait", "stop", "count") or (name == "limit" and value != "all"):
-            message = f"A sheet is the whole collection at one instant. Remove {name}."
-            raise InvalidInput(message, details={"parameter": name})
+            raise wrong_parameter(name, f"A sheet is the whole collection at one instant. Remove {name}.")
 
 
 class Exporter:

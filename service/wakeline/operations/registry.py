@@ -50,7 +50,7 @@ class Operation:
     """Takes the checked input, the stream property if there is one, and the context."""
 
 
-def read_operation(name: str, target: Any) -> Operation:
+def _read_operation(name: str, target: Any) -> Operation:
     if inspect.isclass(target):
         raise SetupError(f"{name} is a class. Give an instance of it: {target.__name__}().")
     read = _read_function if inspect.isroutine(target) else _read_module
@@ -69,7 +69,7 @@ def read_operation(name: str, target: Any) -> Operation:
     return operation
 
 
-def claims_to_stream(module: object) -> bool:
+def _claims_to_stream(module: object) -> bool:
     annotations = inspect.getattr_static(module, "annotations", None)
     return StreamingModule in type(module).__mro__ or _flagged(annotations, "streaming")
 
@@ -140,7 +140,7 @@ def _default_of(parameter: inspect.Parameter) -> Any:
 def _read_module(name: str, module: Any, options: OperationOptions) -> Operation:
     """One that has `execute` and makes no claim to stream may have a `stream` method for its own purposes."""
     execute = getattr(module, "execute", None)
-    streaming = isinstance(module, StreamingModule) or claims_to_stream(module) or not callable(execute)
+    streaming = isinstance(module, StreamingModule) or _claims_to_stream(module) or not callable(execute)
     if streaming and (reason := mismatch_of(module)):
         raise StreamingInterfaceError(
             name, MODULE_SIGNATURE, signature_of(getattr(module, "stream", None)), reason
@@ -187,7 +187,7 @@ class Registry(Mapping[str, Operation]):
 
     def __init__(self, targets: Mapping[str, object] | None = None) -> None:
         """Each target is an async function, an async generator or a module."""
-        self._operations = {name: read_operation(name, target) for name, target in (targets or {}).items()}
+        self._operations = {name: _read_operation(name, target) for name, target in (targets or {}).items()}
 
     def load(self, component: str, file: ModuleType) -> None:
         """Adds what the file declares with `operation`, and its modules."""
@@ -199,7 +199,7 @@ class Registry(Mapping[str, Operation]):
         for (name, _), member in found.items():
             if name in self._operations:
                 raise SetupError(f"Two operations are named {name}. Rename one of them.")
-            self._operations[name] = read_operation(name, member)
+            self._operations[name] = _read_operation(name, member)
 
     def __getitem__(self, name: str) -> Operation:
         return self._operations[name]
@@ -214,6 +214,6 @@ class Registry(Mapping[str, Operation]):
 def _is_operation(member: object) -> bool:
     if inspect.isclass(member) or inspect.ismodule(member):
         return False
-    if options_of(member) or claims_to_stream(member) or isinstance(member, StreamingModule):
+    if options_of(member) or _claims_to_stream(member) or isinstance(member, StreamingModule):
         return True
     return all(inspect.getattr_static(member, name, None) for name in _MODULE_MEMBERS)

@@ -175,9 +175,8 @@ def parse_order(text: str) -> Order:
     for term in filter(None, map(str.strip, re.split("[;,]", text))):
         name, _, direction = term.partition(":")
         if direction.lower() not in ("", "asc", "desc") or name in order:
-            raise InvalidInput(
-                f"sort has {term[:100]!r}. Name each property once, as name, name:asc or name:desc.",
-                details={"parameter": "sort"},
+            raise wrong_parameter(
+                "sort", f"sort has {term[:100]!r}. Name each property once, as name, name:asc or name:desc."
             )
         order[name] = direction.lower() == "desc"
         if name == "id":
@@ -197,4 +196,8 @@ def parse_search(text: str, limits: Limits) -> tuple[str, ...]:
         problem = f"has {len(words)} words, and the limit is {_MOST_WORDS}"
     else:
         return tuple(words)
-    raise InvalidInput(f"search {problem}.", details={"parameter": "search"})
+    raise wrong_parameter("search", f"search {problem}.")
+
+
+def wrong_parameter(name: str, message: str) -> InvalidInput:
+    return InvalidInput(message, details={"parameter": name})

@@ -11,6 +11,7 @@ from sqlalchemy import (
     Select,
     SelectBase,
     Text,
+    bindparam,
     case,
     cast,
     extract,
@@ -49,6 +50,16 @@ class _NamedType(UserDefinedType[Any]):
 
 def cast_to(value: Sql, type_name: str) -> Sql:
     return cast(value, _NamedType(type_name))
+
+
+def json_parameter(name: str, type_name: str = "json") -> Sql:
+    """It is sent as text. Lists travel so too, since asyncpg is slow to encode an array."""
+    return cast_to(cast_to(bindparam(name, None), "text"), type_name)
+
+
+def json_list(value: Sql) -> Sql:
+    """An aggregate: the values, as the text of a JSON array."""
+    return func.coalesce(cast(func.json_agg(value), Text), constant("[]"))
 
 
 def from_text(text: Sql, column: Column, *, array: bool = False) -> Sql:
@@ -98,7 +109,7 @@ def spelling(value: Sql, column: Column) -> Sql:
     return (stored_text(value, column) if column.type == "bpchar" else cast(value, Text)).collate("C")
 
 
-def text_in(image: Sql, column: Column) -> Sql:
+def _text_in(image: Sql, column: Column) -> Sql:
     if column.missing is None and not column.oversized:
         return image.op("->>", return_type=Text)(constant(column.slot))
     return json_in(image, column).op("#>>", return_type=Text)(constant("{}"))
@@ -114,8 +125,8 @@ def json_in(image: Sql, column: Column) -> Sql:
 def value_in(image: Sql, column: Column) -> Sql:
     """With the column's type and collation. Of an array or JSON, it tells only whether it is NULL."""
     if column.kind in ("json", "array"):
-        return text_in(image, column)
-    return collated(cast_to(text_in(image, column), column.type), column.collation)
+        return _text_in(image, column)
+    return collated(cast_to(_text_in(image, column), column.type), column.collation)
 
 
 def whole_value_in(image: Sql, column: Column) -> Sql:
@@ -176,10 +187,10 @@ def shown_in_image(image: Sql, column: Column) -> Shown:
         case "integer" | "boolean":
             return value_in(image, column), False
         case "timestamp":
-            return cast_to(text_in(image, column), "timestamptz"), False
+            return cast_to(_text_in(image, column), "timestamptz"), False
         case "float" | "json" | "array":
             return shown_as_json(json_in(image, column), column)
-    return text_in(image, column), False
+    return _text_in(image, column), False
 
 
 def shown_as_json(value: Sql, column: Column) -> Shown:

@@ -25,6 +25,7 @@ from wakeline.query.criteria import (
     parse_order,
     parse_search,
     properties_of,
+    wrong_parameter,
 )
 from wakeline.query.declarations import QueryDeclaration, manifest_key
 from wakeline.query.expressions import Row, Sql, cast_to, is_json
@@ -202,7 +203,7 @@ class Selection:
         if not text:
             return EVERYTHING
         if self.route.declaration.criteria.strip()[-1:] not in ("", ";"):
-            raise _refused("criteria", "This feed takes no criteria.")
+            raise wrong_parameter("criteria", "This feed takes no criteria.")
         criteria = parse_criteria(text, self.route.limits)
         self._require_selectors(properties_of(criteria), "criteria")
         return criteria
@@ -210,7 +211,9 @@ class Selection:
     def _asked_words(self, text: str) -> tuple[str, ...]:
         words = parse_search(text, self.route.limits)
         if words and not self.route.declaration.search:
-            raise _refused("search", "This feed takes no search, as the manifest gives it no query.search.")
+            raise wrong_parameter(
+                "search", "This feed takes no search, as the manifest gives it no query.search."
+            )
         return words
 
     def _asked_order(self, text: str) -> Order:
@@ -220,7 +223,7 @@ class Selection:
         for name in sorted(names):
             sorted_by = self.root.property(name)
             if sorted_by.many:
-                raise _refused(
+                raise wrong_parameter(
                     "sort",
                     f"sort cannot use {name}, which has several values for one entity. Sort by a computed "
                     f"property that has one, such as {{ max: {name} }} in the manifest.",
@@ -236,11 +239,13 @@ class Selection:
             allowed |= {"CREATED"} & self.root.shape.moments.keys()
             if "CREATED" in names - allowed:
                 reason = "because the manifest names no entity.created"
-                raise _refused(parameter, f"{parameter} cannot use CREATED, {reason}.")
+                raise wrong_parameter(parameter, f"{parameter} cannot use CREATED, {reason}.")
         allowed = {name for name in allowed if self.root.find(name)[1] != "VERSION"}
         if refused := names - allowed:
             usable = ", ".join(sorted(allowed)) or "nothing"
-            raise _refused(parameter, f"{parameter} cannot use {min(refused)[:100]}. It can use: {usable}.")
+            raise wrong_parameter(
+                parameter, f"{parameter} cannot use {min(refused)[:100]}. It can use: {usable}."
+            )
 
 
 def order_by(terms: SortTerms, values: Iterable[Sql], *, nulls_from: int = 0) -> list[Sql]:
@@ -269,8 +274,4 @@ async def _check_sortable(connection: Connection, name: str, column: Column) -> 
 
 
 def _no_order(name: str) -> InvalidInput:
-    return _refused("sort", f"sort cannot use {name}, whose type has no order.")
-
-
-def _refused(parameter: str, message: str) -> InvalidInput:
-    return InvalidInput(message, details={"parameter": parameter})
+    return wrong_parameter("sort", f"sort cannot use {name}, whose type has no order.")

@@ -14,10 +14,8 @@ from msgspec.json import decode
 from sqlalchemy import (
     FromClause,
     Select,
-    Text,
     bindparam,
     case,
-    cast,
     func,
     or_,
     select,
@@ -46,6 +44,7 @@ from wakeline.query import (
     from_text,
     inner,
     json_in,
+    json_list,
     value_in,
 )
 
@@ -169,7 +168,7 @@ def _listed(selection: Selection, by_tenant: bool, limited: bool) -> Select[Any]
     id, after = found.c.id.collate("C").label("id"), cast_to(bindparam("after", None), "text")
     later = select(id).distinct().where(or_(after.is_(None), id > after))
     first = later.order_by(id).limit(constant(LONGEST_LIST)).subquery()
-    listed = select(func.coalesce(cast(func.json_agg(first.c.id), Text), constant("[]"))).scalar_subquery()
+    listed = select(json_list(first.c.id)).scalar_subquery()
     if not limited:
         return select(listed)
     return select(case((select(func.count()).select_from(found).scalar_subquery() < budget, listed)))

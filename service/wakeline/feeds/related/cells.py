@@ -46,6 +46,8 @@ from wakeline.query import (
     collated,
     extreme,
     has_spellings,
+    json_list,
+    json_parameter,
     json_text,
     operand,
     rollup_column,
@@ -246,7 +248,7 @@ class _Cells:
         return self._grouped(columns).select_from(rows)
 
     def given(self) -> Select[Any]:
-        cell = func.json_array_elements(cast_to(cast_to(bindparam("cells"), "text"), "json")).column_valued()
+        cell = func.json_array_elements(json_parameter("cells")).column_valued()
         return select(*(self._typed(name, cell.op("->>")(constant(n))) for n, name in enumerate(self.types)))
 
     def merged(self, sides: FromClause) -> Select[Any]:
@@ -279,8 +281,8 @@ class _Cells:
         )
         as_texts = array([self._text(name, stored.c[name]) for name in self.types])
         return select(
-            select(cast(func.json_agg(as_texts), Text)).scalar_subquery().label("cells"),
-            cast(func.json_agg(first.limit(most + constant(1)).subquery().c.texts), Text).label("groups"),
+            select(json_list(as_texts)).scalar_subquery().label("cells"),
+            json_list(first.limit(most + constant(1)).subquery().c.texts).label("groups"),
         ).having(func.count() <= most)
 
     def _grouped(self, columns: dict[str, Sql]) -> Select[Any]:

@@ -28,7 +28,7 @@ from wakeline.feeds.related.spans import Span
 from wakeline.feeds.replies import PAGE_BYTES
 from wakeline.feeds.tokens import expired
 from wakeline.protocol import Unavailable
-from wakeline.query import Nesting, RowsAt, Selection, Sql, cast_to, fenced, inner, one_row
+from wakeline.query import Nesting, RowsAt, Selection, Sql, cast_to, fenced, inner, json_parameter, one_row
 
 
 class Compared(NamedTuple):
@@ -82,7 +82,7 @@ async def compare(
 
 def _page(selection: Selection, has_old: bool, guarded: bool, unchanged: frozenset[int]) -> Select[Any]:
     """A recursive query is the one loop that can stop at a number of bytes, with no work on the rest."""
-    ids = select(cast_to(cast_to(bindparam("ids"), "text"), "jsonb")).scalar_subquery()
+    ids = select(json_parameter("ids", "jsonb")).scalar_subquery()
     zero = cast(constant(0), Integer)
     page = select(
         zero.label("read"),

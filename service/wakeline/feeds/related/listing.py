@@ -42,6 +42,8 @@ from wakeline.query import (
     chain,
     collated,
     is_not_among,
+    json_list,
+    json_parameter,
     order_by,
 )
 
@@ -105,7 +107,7 @@ async def list_ids(connection: Connection, span: Span, count: int, after: str | 
         values |= {f"k{n}": text for n, text in enumerate(cursor)}
         nulls = tuple(text is None for text in cursor)
     (ids,) = await span.selection.statement(_ids, nulls).fetchrow(connection, count=count, **values)
-    return decode(ids or "[]", type=list[str])
+    return decode(ids, type=list[str])
 
 
 async def count_matches(connection: Connection, span: Span) -> int:
@@ -155,13 +157,13 @@ def typed(value: Sql, column: Column) -> Sql:
 
 
 def given_ids() -> FromClause:
-    """Those of the parameter `ids`, which is JSON since asyncpg is slow to encode an array."""
-    ids = func.json_array_elements_text(cast_to(cast_to(bindparam("ids"), "text"), "json")).column_valued()
+    """Those of the parameter `ids`."""
+    ids = func.json_array_elements_text(json_parameter("ids")).column_valued()
     return select(cast(ids, Text).collate("C").label("id")).subquery()
 
 
 def _ids(selection: Selection, nulls: _Nulls) -> Select[Any]:
-    return select(cast(func.json_agg(first_in_order(selection, nulls).subquery().c.id), Text))
+    return select(json_list(first_in_order(selection, nulls).subquery().c.id))
 
 
 def _count(selection: Selection) -> Select[Any]:

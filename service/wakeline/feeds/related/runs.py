@@ -15,7 +15,7 @@ from sqlalchemy.dialects.postgresql import array
 from wakeline.database import Connection, constant
 from wakeline.feeds.related.listing import Matching, first_in_order, given_ids, in_order, sort_keys, typed
 from wakeline.feeds.related.spans import Seals, Span
-from wakeline.query import FORMULA_ERRORS, RowsAt, Selection, Sql, cast_to
+from wakeline.query import FORMULA_ERRORS, RowsAt, Selection, Sql, json_list, json_parameter
 
 _MARGIN = 100
 _LONGEST_KEYS = 2000
@@ -59,7 +59,7 @@ async def read_run(connection: Connection, span: Span, offset: int, count: int, 
     start, end = max(0, offset - _MARGIN), offset + count + _MARGIN
     statement = span.selection.statement(_read, by_tenant)
     (text,) = await statement.fetchrow(connection, start=start, count=end, **span.values)
-    found = decode(text or "[]", type=list[tuple[str, _Keys]])
+    found = decode(text, type=list[tuple[str, _Keys]])
     return Run(
         span.new, start, [id for id, _ in found], [keys for _, keys in found], start + len(found) < end
     )
@@ -89,7 +89,7 @@ async def move_run(connection: Connection, span: Span, run: Run, candidates: Seq
         return None
     changed = set(candidates)
     start, inside, ids, keys = run.start, run.start == 0, list[str](), list[_Keys]()
-    for side, id, values in decode(text or "[]", type=list[tuple[int, str, _Keys]]):
+    for side, id, values in decode(text, type=list[tuple[int, str, _Keys]]):
         inside |= side == _KEPT
         if not inside:
             start += 1 if side == _NEW else -1
@@ -104,11 +104,11 @@ async def move_run(connection: Connection, span: Span, run: Run, candidates: Seq
 def _read(selection: Selection, by_tenant: bool) -> Select[Any]:
     run = first_in_order(selection, by_tenant=by_tenant).subquery()
     rest = select(run).offset(bindparam("start")).subquery()
-    return select(cast(func.json_agg(func.json_build_array(rest.c.id, _texts(rest, selection))), Text))
+    return select(json_list(func.json_build_array(rest.c.id, _texts(rest, selection))))
 
 
 def _sorted_together(selection: Selection) -> Select[Any]:
-    entity = func.json_array_elements(cast_to(cast_to(bindparam("run"), "text"), "json")).column_valued()
+    entity = func.json_array_elements(json_parameter("run")).column_valued()
     keys = (
         typed(entity.op("->")(constant(1)).op("->>")(constant(n)), term.column).label(f"k{n}")
         for n, (term, _) in enumerate(selection.terms)
@@ -120,9 +120,7 @@ def _sorted_together(selection: Selection) -> Select[Any]:
         sides.append(matching.keyed(selection).add_columns(constant(side)))
     every = union_all(*sides).subquery()
     rows = select(every).order_by(*in_order(every, selection.terms), every.c.side).subquery()
-    return select(
-        cast(func.json_agg(func.json_build_array(rows.c.side, rows.c.id, _texts(rows, selection))), Text)
-    )
+    return select(json_list(func.json_build_array(rows.c.side, rows.c.id, _texts(rows, selection))))
 
 
 def _texts(keyed: FromClause, selection: Selection) -> Sql:

@@ -93,7 +93,7 @@ def _tally(grouping: Grouping, span: Span, row: Any) -> Tally | None:
     root, entries = span.selection.root, {}
     paths = [(*node.path, own) for node, own in map(root.find, grouping.group)]
     paths += [(total.name,) for total in grouping.totals]
-    for identity, *values in decode(row["groups"] or "[]", type=list[list[str]]):
+    for identity, *values in decode(row["groups"], type=list[list[str]]):
         id = blake2b(identity.encode(), digest_size=12).hexdigest()
         entry: dict[str, Any] = {"id": id, "VERSION": 1}
         for (*relations, name), value in zip(paths, values, strict=True):
@@ -102,7 +102,7 @@ def _tally(grouping: Grouping, span: Span, row: Any) -> Tally | None:
                 within = within.setdefault(relation, {})
             within[name] = msgspec.Raw(value)
         entries[id] = encode({"entry": entry})
-    return Tally(span.new, row["cells"] or "[]", entries)
+    return Tally(span.new, row["cells"], entries)
 
 
 def _single(root: EntityNode, name: str, key: str) -> Property:

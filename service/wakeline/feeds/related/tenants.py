@@ -25,6 +25,7 @@ from wakeline.query import (
     fenced,
     from_text,
     inner,
+    json_parameter,
 )
 
 _CHANGES_A_TENANT = 200
@@ -69,7 +70,7 @@ def _unaffected_places(selection: Selection) -> Select[Any]:
     walked = Walk(cuts[0], selection.uses, selection.versioned, distinct=False).touched(root)
     most = cast_to(bindparam("most"), "bigint")
     found = select(walked).limit(most).cte().prefix_with("materialized")
-    given = func.json_array_elements(cast_to(cast_to(bindparam("tenants"), "text"), "json"))
+    given = func.json_array_elements(json_parameter("tenants"))
     tenant = given.table_valued("wanted", with_ordinality="place").render_derived()
     affected = []
     for n, (node, column, _) in enumerate(selection.predicate.equalities):

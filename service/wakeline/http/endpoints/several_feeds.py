@@ -27,6 +27,7 @@ from wakeline.protocol import (
     token_line,
     whole_body,
 )
+from wakeline.query import wrong_parameter
 
 _PATH = "/_wakeline/feeds"
 _MOST_FEEDS = 50
@@ -77,9 +78,7 @@ class SeveralFeedsEndpoint(Endpoint):
             if not isinstance(endpoint, FeedEndpoint) or not endpoint.sends_entries:
                 raise InvalidInput(f"{asked.route.path} is not a feed that sends entries.")
             if "wait" in asked.parameters:
-                raise InvalidInput(
-                    "wait is for all the feeds. Put it beside them.", details={"parameter": "wait"}
-                )
+                raise wrong_parameter("wait", "wait is for all the feeds. Put it beside them.")
             self._routes[endpoint.feed] = asked.route
             return await endpoint.member(asked)
         except Exception as error:

@@ -56,14 +56,14 @@ def describe_feed(
         parameters += _paging(route, limits)
         headers["wakeline-limit"] = "Where a limit applies, a reply with fewer parts is the last for now."
     parameters += [
-        parameter("wait", "query", wait_seconds(limits), "Seconds to hold an empty reply until a change."),
+        parameter("wait", "query", _wait_seconds(limits), "Seconds to hold an empty reply until a change."),
         parameter("last-event-id", "header", STRING, "Stands for token when server-sent events resume."),
     ]
     return RouteDescription(
         summary="Keep a copy of the totals" if grouping else "Keep a copy of the collection",
         text=_TEXT,
         parameters=parameters,
-        chunk={"oneOf": feed_parts(entry)},
+        chunk={"oneOf": _feed_parts(entry)},
         streaming=True,
         sheet=True,
         headers=headers,
@@ -99,13 +99,13 @@ def _object_of_dotted(properties: dict[str, Json]) -> Json:
     )
 
 
-def feed_parts(entry: Json) -> list[Json]:
+def _feed_parts(entry: Json) -> list[Json]:
     listed = object_of({"ids": list_of(STRING), "more": BOOLEAN, "count": INTEGER}, ("ids", "more"))
     parts = {"entry": entry, "removed": STRING, "token": STRING, "list": listed}
     return [object_of({name: schema}) for name, schema in parts.items()]
 
 
-def wait_seconds(limits: Limits) -> Json:
+def _wait_seconds(limits: Limits) -> Json:
     return {"type": "number", "minimum": 0, "maximum": limits.max_wait_seconds}
 
 
@@ -130,7 +130,7 @@ def describe_several_feeds(limits: Limits) -> RouteDescription:
     ]
     body = {
         "feeds": map_of(INNER_PATH),
-        "wait": wait_seconds(limits),
+        "wait": _wait_seconds(limits),
         "describe": BOOLEAN,
         "writes": list_of(STRING),
     }
@@ -138,6 +138,6 @@ def describe_several_feeds(limits: Limits) -> RouteDescription:
         summary="Read several feeds up to one instant",
         text="Each is admitted as if it were asked alone. It sends a heading, its parts and its token.",
         body=object_of(body, ("feeds",)),
-        chunk={"oneOf": parts + feed_parts(OBJECT)},
+        chunk={"oneOf": parts + _feed_parts(OBJECT)},
         streaming=True,
     )
