@@ -98,6 +98,29 @@ async def test_an_entity_is_created_read_changed_replaced_and_deleted(http, sql)
     assert (await again.json())["VERSION"] == 6
 
 
+@pytest.mark.parametrize(
+    ("type", "largest", "beyond"),
+    [
+        ("smallint", 2**15 - 1, 2**15),
+        ("integer", 2**31 - 1, 2**31),
+        ("bigint", 2**63 - 1, 2**63),
+        ("uuid", "ffffffff-ffff-ffff-ffff-ffffffffffff", "ffffffff-ffff-ffff-ffff-fffffffffffg"),
+    ],
+)
+async def test_an_id_just_beyond_its_type_is_not_found(serve, sql, track, type, largest, beyond):
+    await sql.execute(f"create table things (id {type} primary key); insert into things values ('{largest}')")
+    await track("things")
+    server = await serve("""
+        components:
+          things:
+            entity: { table: things }
+            exposition: { /:id: { anonymous: true, GET: { endpoint: get, io:output: [id] } } }
+    """)
+
+    assert await (await server.http.get(f"/things/{largest}/")).json() == {"id": str(largest)}
+    assert (await server.http.get(f"/things/{beyond}/")).status == 404
+
+
 async def test_a_composite_key_is_reached_by_its_id_or_by_its_columns(http):
     line = await (await http.post("/lines/", json={"order_no": 1, "item": "a_b~c", "quantity": 1})).json()
     changed = await http.patch("/lines/1/a_b~c/", json={"item": "other", "quantity": 2})

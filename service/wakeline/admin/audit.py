@@ -56,11 +56,9 @@ async def verify(database: Database, table: TrackedTable, progress: Progress | N
             await sealer.work_off(table.id, progress)
             cursor, compared, entities, examples = None, 0, 0, []
             continue
-        cursor, compared, entities = (
-            step["cursor"],
-            compared + step["rows"],
-            entities + len(step["differing"]),
-        )
+        cursor = step["cursor"]
+        compared += step["rows"]
+        entities += len(step["differing"])
         examples = [*examples, *step["differing"]][:_EXAMPLES]
         if progress and step["rows"]:
             progress(f"{compared:,} rows")

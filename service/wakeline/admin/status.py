@@ -70,14 +70,14 @@ class RouteStatus(Struct, frozen=True, kw_only=True):
     seconds_behind_in_90_days: int | None
 
 
-class Status(Struct, frozen=True, kw_only=True):
+class DatabaseStatus(Struct, frozen=True, kw_only=True):
     schema_version: str
     keys: int
     tables: list[TableStatus]
     routes: list[RouteStatus]
 
 
-async def read_status(database: Database) -> Status:
+async def read_status(database: Database) -> DatabaseStatus:
     version = await schema_version(database)
     async with database.transaction(seconds=0, lock_seconds=0) as connection:
         keys = await connection.fetchval("select count(*) from wakeline.keys")
@@ -92,7 +92,7 @@ async def read_status(database: Database) -> Status:
         )
         for row in rows
     ]
-    return Status(schema_version=version, keys=keys, tables=tables, routes=routes)
+    return DatabaseStatus(schema_version=version, keys=keys, tables=tables, routes=routes)
 
 
 async def large_columns(database: Database, table: str) -> dict[str, int]:

@@ -26,8 +26,8 @@ from wakeline.operations import (
     Upload,
     Yields,
     apcore_errors,
-    checked,
-    merge,
+    checked_chunk,
+    merge_chunks,
     transaction_of,
 )
 from wakeline.protocol import (
@@ -129,7 +129,7 @@ class Runner:
             logger.warning("%s does not stream, so its result is the only chunk.", call.name)
         async with self.open(call, operation) as chunks:
             async for chunk in chunks:
-                yield chunk if operation.streaming else checked(chunk, 0, operation.yields)
+                yield chunk if operation.streaming else checked_chunk(chunk, 0, operation.yields)
 
     @asynccontextmanager
     async def open(self, call: Call, operation: Operation | None = None) -> AsyncIterator[AsyncIterator[Any]]:
@@ -233,9 +233,9 @@ class Runner:
             try:
                 async for chunk in source:
                     token.check()
-                    chunk = checked(chunk, index, operation.yields)
+                    chunk = checked_chunk(chunk, index, operation.yields)
                     if merging:
-                        merged = merge(merged, plain(chunk))
+                        merged = merge_chunks(merged, plain(chunk))
                     yield chunk
                     token.check()
                     index += 1
@@ -273,7 +273,7 @@ class Runner:
 
 
 def split_upload(operation: Operation, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Upload]]:
-    """The values, and the stream property."""
+    """Returns the plain values, and apart from them the property that holds the upload."""
     values = dict(inputs)
     if not (name := operation.options.stream):
         return values, {}

@@ -26,7 +26,7 @@ UsedColumns: TypeAlias = Callable[[Cut], Awaitable[Iterable[Column]]]
 
 
 async def no_columns(_: Cut) -> Iterable[Column]:
-    """For one who needs only the position."""
+    """For a caller that needs only the position."""
     return ()
 
 

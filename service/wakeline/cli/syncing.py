@@ -57,7 +57,7 @@ async def keep(
         )
         return next(filter(None, errors), None)
 
-    report = _Report(reader, holdings)
+    report = _SyncReporter(reader, holdings)
     reading = asyncio.create_task(reader.follow() if follow else reader.sync())
     reader.subscribe(lambda: reading.cancel() if refusal() else report.notice())
     progress = asyncio.create_task(report.show_progress())
@@ -77,7 +77,7 @@ async def keep(
         report.summarize()
 
 
-class _Report:
+class _SyncReporter:
     """A line each time the file has caught up or a request fails; between them, progress on a terminal."""
 
     def __init__(self, reader: Feed | Replica, holdings: Callable[[], str]) -> None:

@@ -13,7 +13,7 @@ from wakeline.changelog import Changelog
 from wakeline.database import Connection, Transaction, is_raised, is_violation, row_violation
 from wakeline.entities.plan import EntityPlan, EntityRules
 from wakeline.entities.preconditions import Preconditions
-from wakeline.entities.statements import Found, refused_value
+from wakeline.entities.statements import FoundEntity, refused_value
 from wakeline.entities.values import Values
 from wakeline.protocol import (
     InvalidInput,
@@ -28,7 +28,7 @@ from wakeline.query import FORMULA_ERRORS, Predicate, QueryResolver, warnings_of
 
 
 class Collection:
-    """It keeps the route's plan in step with its tables."""
+    """Keeps a route's plan, and makes a new one when a migration changes its tables."""
 
     def __init__(self, rules: EntityRules, changelog: Changelog, limits: Limits) -> None:
         self.database = changelog.database
@@ -54,7 +54,7 @@ class Collection:
 
 
 class EntityCall(Struct, frozen=True):
-    """A call's connection, its scope, and what it is told of a failure."""
+    """Gives one call its connection and its scope, and turns Postgres's errors into rejections."""
 
     collection: Collection
     plan: EntityPlan
@@ -65,7 +65,7 @@ class EntityCall(Struct, frozen=True):
     preconditions: Preconditions = Preconditions()
 
     def step(self, values: Values) -> AbstractAsyncContextManager[Connection]:
-        """In the transaction. `values` are those that it writes."""
+        """The transaction's connection. If one of the `values` is refused, the error names it."""
         assert self.transaction
         return self.transaction.step(partial(self._explain, values))
 
@@ -77,8 +77,8 @@ class EntityCall(Struct, frozen=True):
         except asyncpg.UntranslatableCharacterError:
             raise InvalidInput("The path holds a character that the database's encoding lacks.") from None
         except asyncpg.PostgresError as error:
-            if overtaken := await self._overtaken(error):
-                raise overtaken from None
+            if migrated := await self._migrated_meanwhile(error):
+                raise migrated from None
             raise
 
     async def scope(self, connection: Connection) -> Predicate:
@@ -94,7 +94,7 @@ class EntityCall(Struct, frozen=True):
             raise
         return scope
 
-    async def read(self, connection: Connection, scope: Predicate) -> Found | None:
+    async def read(self, connection: Connection, scope: Predicate) -> FoundEntity | None:
         queries = self.plan.queries
         try:
             found = await queries.read(connection, scope)
@@ -108,7 +108,7 @@ class EntityCall(Struct, frozen=True):
             )
         return found
 
-    async def read_expected(self, connection: Connection, scope: Predicate) -> Found:
+    async def read_expected(self, connection: Connection, scope: Predicate) -> FoundEntity:
         if (found := await self.read(connection, scope)) is None:
             raise no_entity()
         await self.preconditions.check(connection, found, self.plan)
@@ -118,7 +118,7 @@ class EntityCall(Struct, frozen=True):
         """A write is refused, since sending it again would not help, and an outbox would wait for ever."""
         query = self.plan.query
         names = [name for name in (*scope.names, *query.output) if query.root.property(name).can_fail]
-        if not names or await self._overtaken(error):
+        if not names or await self._migrated_meanwhile(error):
             return None
         return Refusal(
             "CONSTRAINT_VIOLATION",
@@ -130,7 +130,7 @@ class EntityCall(Struct, frozen=True):
     async def _explain(
         self, values: Values, error: asyncpg.PostgresError, connection: Connection
     ) -> Rejection | None:
-        if known := await self._overtaken(error):
+        if known := await self._migrated_meanwhile(error):
             return known
         # Postgres does not say whose value a type refused, so the values are tried one by one.
         is_of_a_value = not (error.as_dict().get("table_name") or is_raised(error))
@@ -141,8 +141,8 @@ class EntityCall(Struct, frozen=True):
         properties = {self.plan.shape.table.quoted: self.plan.properties}
         return (await row_violation(error, connection, properties)).rejection()
 
-    async def _overtaken(self, error: asyncpg.PostgresError) -> Rejection | None:
-        """A statement that a migration overtook is no bug, and passes when it is sent again."""
+    async def _migrated_meanwhile(self, error: asyncpg.PostgresError) -> Rejection | None:
+        """A statement may fail because a migration ran after it was built. Sent again, the call works."""
         stale = isinstance(error, asyncpg.SyntaxOrAccessError | asyncpg.FeatureNotSupportedError)
         if stale and await self.collection.plan() is not self.plan:
             return Unavailable("The table has just been migrated. Send the request again.")

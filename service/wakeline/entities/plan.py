@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from wakeline.entities.statements import EntityQueries
-from wakeline.entities.values import Field, Values, checked, fields_of, wrong_property
+from wakeline.entities.values import Field, Values, checked_value, fields_of, wrong_property
 from wakeline.protocol import InvalidInput, SetupError
 from wakeline.query import (
     Predicate,
@@ -47,9 +47,9 @@ class EntityPlan:
         """By column."""
         self.key = tuple(self._fields[part.name] for part in shape.key)
         self.selects_one = rules.action not in ("create", "import")
-        self.scoped = self._behind(*rules.variables)
-        self.given = self._behind(*rules.given)
-        self.writable = tuple(field for field in self._behind(*self._input) if field not in self.given)
+        self.scoped = self._fields_behind(*rules.variables)
+        self.given = self._fields_behind(*rules.given)
+        self.writable = tuple(field for field in self._fields_behind(*self._input) if field not in self.given)
         self._required = {
             field: field.property if field.property in self._input else "id"
             for field in self.writable
@@ -100,7 +100,7 @@ class EntityPlan:
         return self.node.where(self.query.criteria, variables=(*self.rules.variables, "id"))
 
     def is_of_key(self, name: str) -> bool:
-        return any(field.key for field in self._behind(name))
+        return any(field.key for field in self._fields_behind(name))
 
     def path_values(self, inputs: Mapping[str, Any]) -> Values:
         """As text, which Postgres reads into the column's type. A name that follows a relation has none."""
@@ -108,7 +108,7 @@ class EntityPlan:
         for name in self.rules.given:
             text = _text(inputs, name)
             values |= zip(
-                self._behind(name), self.shape.key_of(text) if name == "id" else [text], strict=False
+                self._fields_behind(name), self.shape.key_of(text) if name == "id" else [text], strict=False
             )
         return values
 
@@ -122,13 +122,13 @@ class EntityPlan:
         for name, value in inputs.items():
             if name in self.rules.given:
                 continue
-            if not (fields := self._behind(name)):
+            if not (fields := self._fields_behind(name)):
                 if self.rules.input is None:
                     raise wrong_property(name, "is not one that can be written")
                 continue
             for field, part in zip(fields, self._parts(name, value, len(fields)), strict=True):
                 if field not in self.given:
-                    part = checked(name, part, field.column)
+                    part = checked_value(name, part, field.column)
                     if str(values.setdefault(field, part)) != str(part):
                         raise wrong_property(field.property, "is given under two names. Give one of them")
         for field, name in self._required.items():
@@ -139,7 +139,7 @@ class EntityPlan:
                 values[field] = text
         return values
 
-    def _behind(self, *names: str) -> tuple[Field, ...]:
+    def _fields_behind(self, *names: str) -> tuple[Field, ...]:
         found: list[Field] = []
         for name in names:
             column = self.shape.columns.get(name)
@@ -159,7 +159,7 @@ class EntityPlan:
         for name in self._input:
             if not self.node.is_own(name):
                 raise SetupError(f"io:input names {name}, of another table. Write related rows in a batch.")
-        computed = [name for name in self._input if not self._behind(name)]
+        computed = [name for name in self._input if not self._fields_behind(name)]
         computed += [
             f.property for f in self.writable if f.column.generated and not (f.key and action == "import")
         ]

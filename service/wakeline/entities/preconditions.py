@@ -12,8 +12,8 @@ from msgspec import Struct
 from wakeline.changelog import Column
 from wakeline.database import Connection, translate
 from wakeline.entities.plan import EntityPlan
-from wakeline.entities.statements import Found, read_id, shown_as
-from wakeline.entities.values import NUMBER, checked
+from wakeline.entities.statements import FoundEntity, read_id, shown_as
+from wakeline.entities.values import NUMBER, checked_value
 from wakeline.protocol import InvalidInput, SchemaViolation, StaleValue, StaleVersion
 
 _exact = msgspec.json.Decoder(float_hook=Decimal)
@@ -27,7 +27,7 @@ class Preconditions(Struct, frozen=True, kw_only=True):
     expected: Mapping[str, Any] = {}
     """Properties of the output, with the values that they must have."""
 
-    async def check(self, connection: Connection, found: Found, plan: EntityPlan) -> None:
+    async def check(self, connection: Connection, found: FoundEntity, plan: EntityPlan) -> None:
         version = str(found.version)
         if self.versions is not None and version not in self.versions:
             raise StaleVersion(f"The entity is at VERSION {version}. Read it again, and send that etag.")
@@ -56,7 +56,7 @@ async def _is_stored_as(connection: Connection, plan: EntityPlan, name: str, val
             return bool(await read_id(connection, key) == shown)
         if column is None or value is None:
             return False
-        stored = _exact.decode(await shown_as(connection, column, checked(name, value, column)))
+        stored = _exact.decode(await shown_as(connection, column, checked_value(name, value, column)))
         return bool(_comparable(stored, column) == _comparable(shown, column))
     except (InvalidInput, SchemaViolation):
         return False

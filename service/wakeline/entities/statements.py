@@ -63,20 +63,20 @@ _SKIPS_REPEATS = """
 _respellings = Statements()
 
 
-class Found(Struct, frozen=True):
+class FoundEntity(Struct, frozen=True):
     id: str
     entity: msgspec.Raw
     version: int
 
 
-class Locked(NamedTuple):
+class LockedRow(NamedTuple):
     id: str
     digest: int
     """Of the whole row, to tell whether a rule or a trigger has changed it."""
 
 
 class OutOfScope(Exception):
-    """The written row is in the scope, if at all, only by its own new values."""
+    """The written row is not in the scope, judged by the table as it was before the write."""
 
 
 class EntityQueries:
@@ -101,20 +101,20 @@ class EntityQueries:
         self._delete = Statement(rows.delete().where(self._selected))
         self._writes = Statements()
 
-    async def read(self, connection: Connection, scope: Predicate) -> Found | None:
+    async def read(self, connection: Connection, scope: Predicate) -> FoundEntity | None:
         if not (row := await self._read.fetchrow(connection, **scope.values)):
             return None
         id, entity, version = row
         if entity is None:
             raise too_many_rows(id, self._most_related)
-        return Found(id, msgspec.Raw(entity.encode()), version)
+        return FoundEntity(id, msgspec.Raw(entity.encode()), version)
 
     async def is_inside(self, scope: Predicate, connection: Connection) -> bool:
         return bool(await self._inside.fetch(connection, **scope.values))
 
-    async def lock(self, connection: Connection, scope: Predicate) -> Locked | None:
+    async def lock(self, connection: Connection, scope: Predicate) -> LockedRow | None:
         row = await self._lock.fetchrow(connection, **scope.values)
-        return Locked(*row) if row else None
+        return LockedRow(*row) if row else None
 
     async def insert(self, connection: Connection, scope: Predicate, values: Values) -> str | None:
         """Returns the new row's id, or `None` where a trigger skipped the row."""
@@ -136,7 +136,7 @@ class EntityQueries:
         """Whether the statement deleted a row."""
         return await _write(connection, self._delete, scope.values)
 
-    async def has_changed(self, connection: Connection, locked: Locked, by_id: Predicate) -> bool:
+    async def has_changed(self, connection: Connection, locked: LockedRow, by_id: Predicate) -> bool:
         """Whether the row is gone, or differs from when it was locked."""
         digest = Statement(select(_digest(self._shape)).where(by_id.on_row(self._rows)))
         return [each for (each,) in await digest.fetch(connection, **by_id.values)] != [locked.digest]
@@ -192,9 +192,10 @@ async def _write_judged(
 def judged(
     write: Insert | Update, shape: Shape, scope: Predicate, key: Callable[[Shape, FromClause], Sql]
 ) -> ClauseElement:
-    """For each written row it answers its `key`, and false if the row is in scope only by its own word.
+    """Makes the write return each row's `key`, and whether the scope allows that row.
 
-    A membership must not admit its own insertion. Its own statement sees the table without it.
+    If the scope reads the written table, inserting a membership must not be what allows that insert. So such
+    a scope is checked in the same statement, which sees the table as it was before the write.
     """
     if not scope.is_circular:
         return write.returning(key(shape, shape.rows), true())

@@ -67,7 +67,7 @@ def fields_of(shape: Shape, input: Sequence[str]) -> dict[str, Field]:
     return {each.name: Field(names[each.name], each, each in shape.key) for each in shape.columns.values()}
 
 
-def checked(name: str, value: Any, column: Column) -> Any:
+def checked_value(name: str, value: Any, column: Column) -> Any:
     """The value as `jsonb_to_record` should read it."""
     try:
         if value is None and not column.nullable:

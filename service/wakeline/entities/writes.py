@@ -12,14 +12,14 @@ from wakeline.database import Connection, ScopeCheck, move_sequence_past
 from wakeline.entities.collection import EntityCall, no_entity
 from wakeline.entities.plan import Action
 from wakeline.entities.preconditions import Preconditions
-from wakeline.entities.statements import Found, Locked, OutOfScope
+from wakeline.entities.statements import FoundEntity, LockedRow, OutOfScope
 from wakeline.protocol import Refusal, StaleVersion
 from wakeline.query import FORMULA_ERRORS, Predicate, equals, failing_row_in
 
 _DRIFTED = "select wakeline.has_drifted($1, $2)"
 
 
-async def get(call: EntityCall) -> Found:
+async def get(call: EntityCall) -> FoundEntity:
     plan = call.plan
     try:
         async with call.step({}) if call.transaction else call.snapshot(*plan.tables) as connection:
@@ -29,7 +29,7 @@ async def get(call: EntityCall) -> Found:
         raise await failing_row_in(database, plan.query, scope, scope, plan.query.output) or error from None
 
 
-async def create(call: EntityCall) -> Found:
+async def create(call: EntityCall) -> FoundEntity:
     plan, values = call.plan, call.plan.values(call.inputs)
     async with call.step(values) as connection:
         try:
@@ -45,7 +45,7 @@ async def create(call: EntityCall) -> Found:
     return await _written(call, plan.scope_with_id(call.inputs, id))
 
 
-async def update(call: EntityCall) -> Found:
+async def update(call: EntityCall) -> FoundEntity:
     """As `replace`, it also gives each writable property that the input lacks its default."""
     values = call.plan.values(call.inputs)
     replaced = call.plan.writable if call.plan.rules.action == "replace" else ()
@@ -64,7 +64,7 @@ async def update(call: EntityCall) -> Found:
     return await _written(call, scope)
 
 
-async def delete(call: EntityCall) -> Found:
+async def delete(call: EntityCall) -> FoundEntity:
     """The entity as it was."""
     assert call.transaction
     async with call.step({}) as connection:
@@ -76,7 +76,7 @@ async def delete(call: EntityCall) -> Found:
     return found
 
 
-ACTIONS: Mapping[Action, Callable[[EntityCall], Awaitable[Found]]] = {
+ACTIONS: Mapping[Action, Callable[[EntityCall], Awaitable[FoundEntity]]] = {
     "get": get,
     "create": create,
     "replace": update,
@@ -85,14 +85,14 @@ ACTIONS: Mapping[Action, Callable[[EntityCall], Awaitable[Found]]] = {
 }
 
 
-async def _lock(call: EntityCall, connection: Connection) -> tuple[Predicate, Locked]:
+async def _lock(call: EntityCall, connection: Connection) -> tuple[Predicate, LockedRow]:
     scope = await call.scope(connection)
     if (locked := await call.plan.queries.lock(connection, scope)) is None:
         raise no_entity()
     return scope, locked
 
 
-async def _read_locked(call: EntityCall, connection: Connection, scope: Predicate) -> Found:
+async def _read_locked(call: EntityCall, connection: Connection, scope: Predicate) -> FoundEntity:
     found = await call.read_expected(connection, scope)
     if call.preconditions.versions and await connection.fetchval(
         _DRIFTED, call.plan.shape.table.id, found.id
@@ -101,7 +101,9 @@ async def _read_locked(call: EntityCall, connection: Connection, scope: Predicat
     return found
 
 
-async def _require_change(call: EntityCall, connection: Connection, scope: Predicate, locked: Locked) -> None:
+async def _require_change(
+    call: EntityCall, connection: Connection, scope: Predicate, locked: LockedRow
+) -> None:
     """The statement wrote no row. A rule or a trigger may have done it another way, as a soft delete."""
     queries = call.plan.queries
     if not await queries.has_changed(connection, locked, call.plan.node.where(equals("id", locked.id))):
@@ -109,7 +111,7 @@ async def _require_change(call: EntityCall, connection: Connection, scope: Predi
         raise _skipped() if await queries.is_inside(scope, connection) else no_entity()
 
 
-async def _written(call: EntityCall, scope: Predicate) -> Found:
+async def _written(call: EntityCall, scope: Predicate) -> FoundEntity:
     """Deferred triggers may move the row too. They run here unless a call follows."""
     plan, transaction = call.plan, call.transaction
     assert transaction

@@ -14,7 +14,7 @@ from wakeline.feeds.requests import (
     LimitRange,
     read_wait,
 )
-from wakeline.feeds.several import Member, take_cut
+from wakeline.feeds.several import RequestedFeed, take_cut
 
 __all__ = [
     "PARAMETERS",
@@ -26,7 +26,7 @@ __all__ = [
     "FeedRequest",
     "Grouping",
     "LimitRange",
-    "Member",
+    "RequestedFeed",
     "entry_columns",
     "read_wait",
     "take_cut",

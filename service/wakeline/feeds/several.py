@@ -14,8 +14,8 @@ from wakeline.protocol import Rejection, SetupError
 
 
 @dataclass(eq=False)
-class Member:
-    """One feed among them. It is read when its turn comes, so that one page is in memory at a time (G11)."""
+class RequestedFeed:
+    """One of the feeds. It is read when its turn comes, so that one page is in memory at a time (G11)."""
 
     feed: FeedReader
     query: FeedQuery
@@ -40,11 +40,11 @@ class Member:
 
 
 async def take_cut(
-    changelog: Changelog, members: Sequence[Member], wait: float, ending: "asyncio.Future[Any] | None"
+    changelog: Changelog, members: Sequence[RequestedFeed], wait: float, ending: "asyncio.Future[Any] | None"
 ) -> Cut | None:
     """Gives each member one cut: the first within `wait` seconds at which any has something to send.
 
-    Where a table stands in the way there is none. Each then takes its own, and only that table's fail.
+    If one table gives no cut, it returns `None`. Each feed then takes its own, so the others still work.
     """
     deadline = time.monotonic() + wait
 
@@ -69,7 +69,7 @@ async def take_cut(
         return None
 
 
-async def _are_idle(members: Sequence[Member], cut: Cut) -> bool:
+async def _are_idle(members: Sequence[RequestedFeed], cut: Cut) -> bool:
     for each in members:
         reply = await each.read()
         if isinstance(reply, Exception) or not reply.is_idle or each.cut != cut:
@@ -78,7 +78,7 @@ async def _are_idle(members: Sequence[Member], cut: Cut) -> bool:
     return True
 
 
-async def _take_own_cut(member: Member) -> None:
+async def _take_own_cut(member: RequestedFeed) -> None:
     try:
         member.cut = await member.feed.cut()
     except Exception as error:

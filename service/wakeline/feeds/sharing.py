@@ -10,7 +10,7 @@ F = TypeVar("F", bound="asyncio.Future[Any]")
 
 
 class SharedReads(Generic[T]):
-    """Those who want the same read at the same time get the result of one."""
+    """Callers that want the same read at the same time share a single run of it."""
 
     def __init__(self) -> None:
         self._running: dict[Hashable, asyncio.Task[T]] = {}
@@ -73,7 +73,7 @@ class Cache(Generic[T]):
 
 
 def background(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-    """A task that nobody may be left to wait for."""
+    """A task whose callers may all leave before it ends."""
     return _may_be_left(asyncio.create_task(work))
 
 

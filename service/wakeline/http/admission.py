@@ -8,7 +8,7 @@ from litestar.utils import ensure_async_callable
 
 from wakeline.auth import EXPIRED, Identity, Verifier
 from wakeline.http.requests import Request
-from wakeline.http.subrequests import Logins
+from wakeline.http.subrequests import SignIns
 from wakeline.protocol import Forbidden, Unauthenticated, Unavailable
 
 _SENT_BY_BROWSERS = ("basic", "digest", "negotiate", "ntlm")
@@ -67,8 +67,8 @@ class Admission:
             raise Forbidden("The credential is good, but this route's access rules do not admit it.")
         request.identity = identity
         if self._authenticate:
-            request.logins = Logins()
-            request.logins.answers.append((request.connection, identity))
+            request.sign_ins = SignIns()
+            request.sign_ins.answers.append((request.connection, identity))
         if route.claims:
             request.claims = route.claim_variables(identity)
 

@@ -14,7 +14,7 @@ from wakeline.calls import IdempotencyKey
 from wakeline.http.bodies import BodyReceiver, RequestBody
 from wakeline.http.litestar_internals import LitestarRequest
 from wakeline.http.routing import raw_path_of
-from wakeline.http.subrequests import SUBREQUEST, Logins, Subrequest
+from wakeline.http.subrequests import SUBREQUEST, SignIns, Subrequest
 from wakeline.manifest import Route, UploadRule
 from wakeline.operations import Upload
 from wakeline.protocol import (
@@ -40,8 +40,8 @@ class Request:
     claims: Mapping[str, str] = {}
     """The variables that `map:claims` adds."""
     identity: Identity | None = None
-    logins: Logins | None = None
-    """Where `authenticate` identified the caller."""
+    sign_ins: SignIns | None = None
+    """Set where `authenticate` identified the caller, so that it can be asked again."""
     compressible = False
     """Its reply is compressed for a client that asks, unless it is small or endless."""
     _receiver: BodyReceiver | None = None
@@ -60,8 +60,8 @@ class Request:
         self.raw_headers: dict[bytes, bytes] = dict(lines := scope["headers"])
         if len(self.raw_headers) < len(lines):
             self.raw_headers = _joined(lines)
-        self.asker: Subrequest[Request] | None = scope.get(SUBREQUEST)
-        """Where this is a part of another request, which waits for it to be admitted."""
+        self.waiting_parent: Subrequest[Request] | None = scope.get(SUBREQUEST)
+        """Set where this is a part of another request, which waits for it to be admitted."""
         self._query: bytes = scope["query_string"]
         self._route = route
 
@@ -154,23 +154,23 @@ class Request:
         Raises the `Rejection` that it would get.
         """
         part = await Subrequest[Request](self.connection).ask(method, self.base, target, body)
-        if part.logins:
-            self.logins = self.logins or Logins()
-            self.logins.answers += part.logins.answers
+        if part.sign_ins:
+            self.sign_ins = self.sign_ins or SignIns()
+            self.sign_ins.answers += part.sign_ins.answers
         return part
 
     @property
     def seconds_to_next_check(self) -> float:
         """When `check_caller` may next have something to say."""
         to_expiry = self.identity.expires_at - time.time() if self.identity else inf
-        return min(to_expiry, self.logins.seconds_to_next_check) if self.logins else to_expiry
+        return min(to_expiry, self.sign_ins.seconds_to_next_check) if self.sign_ins else to_expiry
 
     async def check_caller(self) -> None:
         """Raises once the credential has expired, or `authenticate` answers otherwise than at first."""
         if self.identity and self.identity.expires_at <= time.time():
             raise Unauthenticated(EXPIRED)
-        if self.logins:
-            await self.logins.check()
+        if self.sign_ins:
+            await self.sign_ins.check()
 
     async def while_connected(
         self, work: Coroutine[Any, Any, T], ending: "asyncio.Future[Any] | None" = None

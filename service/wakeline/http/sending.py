@@ -31,7 +31,7 @@ _ALWAYS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
 
 @dataclass(frozen=True)
 class ReplySender:
-    """What sending takes in one process."""
+    """Turns one site's replies into responses."""
 
     cors: Cors
     open_streams: OpenStreams

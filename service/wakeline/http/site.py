@@ -114,8 +114,8 @@ class Site:
                 runtime.changelog.route_use.used(route.key)
                 if route in self._broken.routes:
                     await self._broken.check(route)
-            if request.asker:
-                request.asker.admitted(request, is_route=bool(route))
+            if request.waiting_parent:
+                request.waiting_parent.admitted(request, is_route=bool(route))
                 return Response(None, status_code=204)
             answer = await (target.own_answer or self._running.endpoints[request.route].answer)(request)
         except Exception as error:
@@ -123,8 +123,8 @@ class Site:
             if not is_foreseen(error) and _host_handles(connection, error):
                 raise
             rejection = rejection_for(error, request.pattern)
-            if request.asker:
-                request.asker.refused(rejection)
+            if request.waiting_parent:
+                request.waiting_parent.refused(rejection)
             if _host_handles(connection, rejection):
                 raise rejection from None
             answer = error_reply(rejection, request.header("accept"))

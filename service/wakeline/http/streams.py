@@ -44,7 +44,7 @@ class OpenStreams:
 
     @contextmanager
     def hold(self, request: Request, *, endless: bool) -> Iterator[Ending]:
-        """At shutdown, a request that would end by itself is given a little time to."""
+        """Counts the request as open. At shutdown, one that is not `endless` gets a little time to finish."""
         if len(self._endless) >= self._max_open:
             raise Unavailable(
                 f"This server has {self._max_open} streams open, which is its limit, "

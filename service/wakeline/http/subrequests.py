@@ -32,7 +32,7 @@ T = TypeVar("T")
 SUBREQUEST, AS_ARRIVED = "wakeline.subrequest", "wakeline.as_arrived"
 
 MAX_URL_BYTES = 65_535
-"""That of the server's parser, which a request inside another does not pass."""
+"""The limit of the server's parser. A request inside another skips that parser, so it is checked here."""
 
 # Together, the 30 seconds within which a sign-out takes effect.
 _CHECK_SECONDS, _ANSWER_SECONDS = 25, 5
@@ -110,11 +110,11 @@ class Subrequest(Generic[T]):
 
 
 def refusal_with(status: int, message: str) -> Rejection:
-    """The nearest of ours to a refusal of Litestar's, or of a host's."""
+    """The rejection that comes closest to a status from Litestar or from the host application."""
     return _REFUSALS.get(status, Unavailable if status > 500 else Forbidden)(message)
 
 
-class Logins:
+class SignIns:
     """What `authenticate` answered for a request, or for each of its parts.
 
     It is asked again while the request is open, so that a sign-out ends it.

@@ -23,7 +23,7 @@ class BadRow(Exception):
         """`None` where Postgres took the row, and it lies outside the scope."""
 
 
-Attempt: TypeAlias = Callable[[Sequence[T]], Awaitable[Set[T]]]
+WriteRows: TypeAlias = Callable[[Sequence[T]], Awaitable[Set[T]]]
 """Writes rows. It raises `BadRow`, or returns the rows that it has rejected itself."""
 
 
@@ -33,9 +33,9 @@ class Bisection:
         self._seconds_left = max_seconds
 
     async def write_good_rows(
-        self, rows: list[T], attempt: Attempt[T], reject: Callable[[T, BadRow], Awaitable[None]]
+        self, rows: list[T], attempt: WriteRows[T], reject: Callable[[T, BadRow], Awaitable[None]]
     ) -> int:
-        """How many rows ended up in an attempt that stands. One that rejects rows is redone without them.
+        """Returns how many rows were written. An attempt that rejects rows is redone without them.
 
         A run of rows halves when it fails and doubles when it passes, so a clean batch costs one
         attempt, a rare fault a few, and a batch of nothing but faults one for each row.
@@ -58,7 +58,7 @@ class Bisection:
                     raise OutOfTime
         return passed
 
-    async def _try(self, attempt: Attempt[T], run: Sequence[T]) -> Set[T] | BadRow:
+    async def _try(self, attempt: WriteRows[T], run: Sequence[T]) -> Set[T] | BadRow:
         outcome: Set[T] | BadRow
         await self._connection.execute("savepoint run")
         try:

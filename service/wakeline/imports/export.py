@@ -50,7 +50,7 @@ def check_export(parameters: Mapping[str, str]) -> None:
 
 
 class Exporter:
-    """For one feed."""
+    """Writes the sheets of one feed, a few at a time."""
 
     def __init__(self, feed: FeedReader, database: Database) -> None:
         self._feed = feed
@@ -145,7 +145,7 @@ class _SheetQuery:
         return statement.order_by(*order), texts
 
     def _cell(self, name: str) -> tuple[Sql, bool]:
-        """And whether it is a text."""
+        """Returns its SQL, and whether it is a text."""
         shown, (node, own) = self._root.property(name), self._root.find(name)
         if own == "id" and len(shown.parts) == 1:
             shown = shown.parts[0]

@@ -41,7 +41,7 @@ class StagingTable:
         await self._connection.copy_to_table(_NAME, schema_name="pg_temp", source=io.BytesIO(b"".join(rows)))
 
     def field_of(self, error: asyncpg.PostgresError) -> Field | None:
-        """The one whose cell `copy` failed on."""
+        """The field whose cell `copy` failed on."""
         found = _CELL.search(error.as_dict().get("context", ""))
         return self._fields[int(found[1])] if found else None
 
@@ -49,7 +49,10 @@ class StagingTable:
         await self._connection.execute(f"analyze pg_temp.{_NAME} ({', '.join(('line', *self._key()))})")
 
     async def drop_doubtful(self, most: int) -> tuple[int, list[tuple[int, Field, str]]]:
-        """Drops each row with a doubtful cell that the table has not filled in. How many, and the first."""
+        """Drops each row with an ambiguous cell that the table has not filled in.
+
+        Returns how many it dropped, and the line, field and reason of the first few.
+        """
         empty = ", ".join(f"cell_{n} is null" for n in range(len(self._fields)))
         unsettled = f"jsonb_each_text(doubts) where (array[{empty}])[key::integer + 1]"
         rows = await self._connection.fetch(
@@ -72,7 +75,10 @@ class StagingTable:
                 await move_sequence_past(self._connection, table, field.column.name, numbers)
 
     async def drop_repeats(self, most: int) -> list[tuple[int, int, int]]:
-        """Keeps the last row of each key. For the first that go: their line, the kept one, and the total."""
+        """Keeps the last row of each key.
+
+        For the first few that it drops, returns the line, the line that is kept, and the total dropped.
+        """
         key = ", ".join(self._key())
         rows = await self._connection.fetch(
             f"""

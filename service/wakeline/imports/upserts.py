@@ -44,7 +44,7 @@ _HOOKS = """
 
 
 class Hooks(NamedTuple):
-    """What of the user's may step in when the table is written."""
+    """Whether the table has rules or triggers that can change what a write does."""
 
     has_rules: bool
     may_skip_updates: bool
@@ -128,13 +128,13 @@ class Upserts:
             )
 
     async def write(self, lines: Sequence[int]) -> dict[int, bool]:
-        """The lines whose rows do not stand, each with whether that is for being outside the scope.
+        """Returns the lines that were not written, each with whether it is outside the scope.
 
-        No row that was outside it before is written. Raises `BadRow` where nothing tells the line.
+        A row that was outside the scope before is never written. Raises `BadRow` if the line is unknown.
         """
         before = set(map(tuple, await self._run(self._differing, lines)))
         async with under_databases_settings(self._connection):
-            if any(unvouched for (unvouched,) in await self._run(self._upsert, lines)):
+            if any(is_outside for (is_outside,) in await self._run(self._upsert, lines)):
                 raise BadRow
             await self._run(self._insert_new, [line for (line,) in await self._run(self._new, lines)])
             inserted = await self._run(self._insert_keyless, lines)
@@ -182,7 +182,7 @@ class Upserts:
             select(self._line, ~self._lacks(scoped=False)).where(chosen, self._lacks(scoped=True))
         )
         if self._scope.is_circular and writes:
-            # A row cannot vouch for itself, so it is judged here, where the table is seen without it.
+            # The scope is checked in this statement, which sees the table as it was before the write.
             written = [each.returning(*rows.c).cte() for each in writes]
             outside = (select(constant(1)).select_from(each).where(~self._inside(each)) for each in written)
             self._upsert = Statement(select(or_(*(each.exists() for each in outside))))

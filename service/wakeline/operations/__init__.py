@@ -1,6 +1,6 @@
 """Declaring operations: their options, their types, and what they are given. `calls` runs them."""
 
-from wakeline.operations.chunks import BYTES, Yields, checked, merge
+from wakeline.operations.chunks import BYTES, Yields, checked_chunk, merge_chunks
 from wakeline.operations.compose import Composition
 from wakeline.operations.context import Call, CancelToken, Context, Upload, transaction_of
 from wakeline.operations.declaring import OperationOptions, operation
@@ -25,8 +25,8 @@ __all__ = [
     "Upload",
     "Yields",
     "apcore_errors",
-    "checked",
-    "merge",
+    "checked_chunk",
+    "merge_chunks",
     "no_content",
     "operation",
     "transaction_of",

@@ -56,7 +56,7 @@ def yields_of(declared: Any) -> Yields:
     return Yields.LISTS if all(isinstance(kind, inspect.ListType) for kind in others) else Yields.VALUES
 
 
-def checked(chunk: Any, index: int, yields: Yields) -> Any:
+def checked_chunk(chunk: Any, index: int, yields: Yields) -> Any:
     """A copy of the chunk, so that the operation may go on changing what it yielded."""
     if yields is Yields.BYTES and isinstance(chunk, BYTES):
         return bytes(chunk)
@@ -72,10 +72,10 @@ def checked(chunk: Any, index: int, yields: Yields) -> Any:
     )
 
 
-def merge(left: Any, right: Any, depth: int = 0) -> Any:
+def merge_chunks(left: Any, right: Any, depth: int = 0) -> Any:
     """Takes both over: `left` is changed in place, so a merge costs only as much as `right` is large."""
     if not (isinstance(left, dict) and isinstance(right, dict)) or depth >= MAX_MERGE_DEPTH:
         return right
     for name, value in right.items():
-        left[name] = merge(left.get(name), value, depth + 1)
+        left[name] = merge_chunks(left.get(name), value, depth + 1)
     return left

@@ -31,13 +31,13 @@ class _FetchOptions(Struct, frozen=True, forbid_unknown_fields=True):
     body: str | None = None
 
 
-class _Target(Struct, frozen=True, forbid_unknown_fields=True):
+class _FetchRequest(Struct, frozen=True, forbid_unknown_fields=True):
     url: str
     options: _FetchOptions = _FetchOptions()
 
 
 @dataclass(frozen=True)
-class Content:
+class FetchedContent:
     headers: dict[str, str]
     chunks: AsyncIterator[bytes]
 
@@ -63,9 +63,9 @@ class Fetcher:
         await self._session.close()
 
     @asynccontextmanager
-    async def open(self, located: Any) -> AsyncIterator[Content]:
+    async def open(self, located: Any) -> AsyncIterator[FetchedContent]:
         """`located` is what the operation answered. Leaving abandons the fetch."""
-        target = msgspec.convert({"url": located} if isinstance(located, str) else located, _Target)
+        target = msgspec.convert({"url": located} if isinstance(located, str) else located, _FetchRequest)
         try:
             async with asyncio.timeout(self._max_idle_seconds):
                 response = await self._follow(_as_written(target.url), target.options)
@@ -78,7 +78,7 @@ class Fetcher:
             headers = {
                 name: value for name, value in found if value and value.isascii() and value.isprintable()
             }
-            yield Content(headers, self._chunks(response))
+            yield FetchedContent(headers, self._chunks(response))
 
     async def _follow(self, url: URL, options: _FetchOptions) -> aiohttp.ClientResponse:
         home = _origin(url)

@@ -39,7 +39,7 @@ class Schema(ABC):
     def _describe(self, reference: str) -> tuple[JsonSchema, dict[str, JsonSchema]]: ...
 
 
-class _Typed(Schema):
+class _MsgspecSchema(Schema):
     def check(self, value: Any) -> Any:
         try:
             return msgspec.convert(value, self._declared, str_keys=True)
@@ -67,7 +67,7 @@ class _Typed(Schema):
         return schema, definitions
 
 
-class _Model(Schema):
+class _PydanticSchema(Schema):
     """A pydantic model. It is known by its methods, since pydantic is no dependency."""
 
     def check(self, value: Any) -> Any:
@@ -95,7 +95,7 @@ def schema_of(declared: Any) -> Schema | None:
     """`None` where anything goes. Raises `TypeError` for a type that JSON cannot carry."""
     if declared is Any:
         return None
-    return _Model(declared) if hasattr(declared, "model_json_schema") else _Typed(declared)
+    return _PydanticSchema(declared) if hasattr(declared, "model_json_schema") else _MsgspecSchema(declared)
 
 
 def _scalar_of(kind: msgspec.inspect.Type) -> type | None:

@@ -131,9 +131,8 @@ async def _private(facts: Any, binaries: Path) -> AsyncIterator[str]:
             await connection.execute(f"create role {_ADMIN} superuser login password {password}")
         url = first_url.replace("//postgres:", f"//{_ADMIN}:")
         async with connected(url) as connection:
-            await connection.execute(
-                f"alter role postgres rename to {_ADMIN}_first"
-            )  # The name may be taken.
+            # The real database may have a role of that name.
+            await connection.execute(f"alter role postgres rename to {_ADMIN}_first")
             for statement in facts["roles"]:
                 await connection.execute(statement)
             await connection.execute(f"alter role {identifier(facts['role'])} login password {password}")

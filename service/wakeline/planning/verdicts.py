@@ -138,13 +138,9 @@ async def _present(
 def _declared_changes(change: Rehearsed, was: ServedRoute, now: ServedRoute) -> Iterator[tuple[str, str]]:
     """The causes, each with its remedy, that show without a token."""
     if set(was.output) != set(now.output):
-        gained, lost = (
-            [each for each in now.output if each not in was.output],
-            set(was.output) - set(now.output),
-        )
-        said = [f"gains {', '.join(gained)}"] * bool(gained) + [f"loses {', '.join(sorted(lost))}"] * bool(
-            lost
-        )
+        gained = [each for each in now.output if each not in was.output]
+        lost = sorted(set(was.output) - set(now.output))
+        said = [f"{verb} {', '.join(names)}" for verb, names in (("gains", gained), ("loses", lost)) if names]
         yield (
             f"Its output {' and '.join(said)}.",
             _LIST_THE_OUTPUT if now.route.output is True else _NEW_ROUTE,
@@ -218,10 +214,8 @@ def _refused(change: Rehearsed, was: ServedRoute, now: ServedRoute) -> Iterator[
     if now.tables and now.route.endpoint in _WRITES:
         if earlier := change.before.tracked.get(now.tables[0]):
             conditions += refused_rows(now.route.endpoint, earlier, change.after.tracked[now.tables[0]])
-        if (was.route.query.criteria, was.route.scope.keys()) != (
-            now.route.query.criteria,
-            now.route.scope.keys(),
-        ):
+        old, new = was.route, now.route
+        if old.query.criteria != new.query.criteria or old.scope.keys() != new.scope.keys():
             conditions.append("is outside the route's new scope")
     yield from (f"A queued write is refused if it {condition}." for condition in conditions)
 

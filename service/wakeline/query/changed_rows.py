@@ -32,7 +32,7 @@ from wakeline.query.expressions import Sql, chain, fenced, first_few, inner, is_
 from wakeline.query.shape import Shape
 
 _MANY_CHANGES = 20
-"""With more to one value's rows, it is quicker to read all those rows from the changelog."""
+"""If one value's rows have more changes, it is quicker to read all those rows from the changelog."""
 _NUMBERS = ("integer", "bigint", "decimal")
 _SPELLINGS = {"integer": "bigint", **{kind: kind for kind in ("bigint", "text", "uuid", "date", "enum")}}
 _ALSO_ONE_SPELLING = re.compile(
@@ -64,7 +64,7 @@ class ChangeFinder(NamedTuple):
 
     @property
     def index_name(self) -> str | None:
-        """Its own, or else a column's, which a plain feed has had made."""
+        """The index for this join, or else a plain feed's index by one of its columns."""
         names = self.join, *(column.name for column in reversed(self.textual))
         return next((name for name in names if name in self.shape.table.lookups), None)
 

@@ -1,4 +1,4 @@
-"""Whether the database bears out what a route declares, and which indexes it needs."""
+"""Checking a route against the database: its mistakes, its warnings, and the indexes that it needs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -107,7 +107,7 @@ async def index_changes(database: Database, route: RouteQuery) -> bool:
 async def warnings_of(
     database: Database, route: RouteQuery, *, feed: bool = True, inputs: Iterable[str] = ()
 ) -> list[str]:
-    """Of what works, and was probably meant otherwise. `inputs` are the names that a route writes."""
+    """About what works, but is slow or probably a mistake. `inputs` are the names that a route writes."""
     async with database.connection() as connection:
         indexes = await _missing_indexes(connection, route, feed=feed)
     return list(dict.fromkeys([*indexes, *_doubts(route, inputs)]))

@@ -75,7 +75,7 @@ class QueryDeclaration(Struct, frozen=True, kw_only=True):
 
     @property
     def shows_entities(self) -> bool:
-        """Else a client is to learn nothing of a single entity."""
+        """False for totals, whose clients must learn nothing about a single entity."""
         return True
 
 

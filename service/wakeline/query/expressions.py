@@ -194,9 +194,8 @@ def shown_in_image(image: Sql, column: Column) -> Shown:
 
 
 def shown_as_json(value: Sql, column: Column) -> Shown:
-    if (
-        column.monetary != "C"
-    ):  # A composite is read as jsonb, and only its declared type says where the money is.
+    if column.monetary != "C":
+        # A composite is read as jsonb, and only its declared type says where the money is.
         example = cast_to(null(), column.declared_type if column.type == "jsonb" else column.type)
         value = func.wakeline.respelled(value, example, constant("C"), constant(column.monetary))
     if (kind := column.element or column.kind) in ("bigint", "decimal", "timestamp"):
@@ -224,7 +223,7 @@ def fenced(query: Any) -> FromClause:
 def first_few(query: Select[Any], count: int) -> FromClause:
     """Of a query in the order of an index, however many rows it has.
 
-    Were the number in sight, a planner that expects fewer rows than that would fetch them all and sort them.
+    The limit is hidden in a subquery. A planner that expects fewer rows would otherwise fetch and sort all.
     """
     return query.limit(select(constant(count)).scalar_subquery()).lateral()
 

@@ -72,14 +72,14 @@ _NOT_IMMUTABLE = (
 )
 
 
-class Question(NamedTuple):
-    """A formula, and the properties that it may mean, each by its name."""
+class TypedFormula(NamedTuple):
+    """A formula, with the name and type of each property that it may read."""
 
     text: str
     inputs: tuple[tuple[str, Column], ...]
 
 
-class Judgement(NamedTuple):
+class AcceptedFormula(NamedTuple):
     column: Column
     """Describes the result."""
     uses: tuple[str, ...]
@@ -91,15 +91,15 @@ class Judgement(NamedTuple):
         return _Joined(*(values[each] if isinstance(each, int) else _verbatim(each) for each in self.pieces))
 
 
-class Objection(NamedTuple):
+class RefusedFormula(NamedTuple):
     remedy: str
     unknown_name: bool = False
 
 
-class Unjudged(Exception):
+class UnjudgedFormula(Exception):
     """Names are resolved without I/O. Whoever catches this asks Postgres, and resolves them again."""
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: TypedFormula) -> None:
         self.question = question
 
 
@@ -110,7 +110,7 @@ def words_of(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, words)))
 
 
-async def judge(database: Database, question: Question) -> Judgement | Objection:
+async def judge(database: Database, question: TypedFormula) -> AcceptedFormula | RefusedFormula:
     async with database.transaction() as connection:
         if not (schema := await connection.fetchval(_SCHEMA)):
             raise SetupError(
@@ -127,7 +127,9 @@ async def judge(database: Database, question: Question) -> Judgement | Objection
         return verdict
 
 
-async def _judged(connection: Connection, schema: str, question: Question) -> Judgement | Objection:
+async def _judged(
+    connection: Connection, schema: str, question: TypedFormula
+) -> AcceptedFormula | RefusedFormula:
     # Transactions that create one name would wait for each other.
     name = f"formula_{uuid4().hex}"
     table, index, result = (f"{schema}.{name}{suffix}" for suffix in ("", "_index", "_result"))
@@ -142,7 +144,7 @@ async def _judged(connection: Connection, schema: str, question: Question) -> Ju
     # Unlike `execute`, `fetch` takes one statement only. IS NULL lets an index hold a value of any type.
     await connection.fetch(f"create index {name}_index on {table} (({formula} is null))")
     if foreign := await connection.fetchval(_NOT_BUILT_IN, index):
-        return Objection(
+        return RefusedFormula(
             f"it uses the {foreign}, which is not built into Postgres, and so could change with no write. "
             "Use built-in functions, after a cast such as email::text if the value is a citext, "
             "or store the result in a generated column."
@@ -155,8 +157,8 @@ async def _judged(connection: Connection, schema: str, question: Question) -> Ju
     await connection.execute("".join(renames) + "set local search_path = pg_catalog")
     spelling = (await connection.fetchval(_SPELLING, index)).removesuffix(" IS NULL)") + ")"
     if _moving_times(spelling) < _moving_times(question.text):  # Postgres has put today's date in its place.
-        return Objection(_USES_THE_CLOCK)
-    return Judgement(
+        return RefusedFormula(_USES_THE_CLOCK)
+    return AcceptedFormula(
         msgspec.json.decode(await connection.fetchval(_RESULT, result), type=Column),
         tuple(question.inputs[n][0] for n in used),
         tuple(_pieces(spelling, [question.inputs[n][1] for n in used])),
@@ -178,24 +180,24 @@ def _moving_times(text: str) -> int:
     return sum(len(MOVING_TIMES.findall(each["literal"] or "")) for each in _TOKEN.finditer(text))
 
 
-def _objection(error: asyncpg.PostgresError, question: Question) -> Objection:
+def _objection(error: asyncpg.PostgresError, question: TypedFormula) -> RefusedFormula:
     said = error.args[0].replace("index expressions", "a formula").replace("index expression", "a formula")
     match error:
         case asyncpg.UndefinedColumnError():
-            return Objection(said.replace("column", "the property", 1) + ".", unknown_name=True)
+            return RefusedFormula(said.replace("column", "the property", 1) + ".", unknown_name=True)
         case asyncpg.InvalidObjectDefinitionError():
             if _CLOCKS & set(words_of(question.text)) - dict(question.inputs).keys():
-                return Objection(_USES_THE_CLOCK)
+                return RefusedFormula(_USES_THE_CLOCK)
             has_times = any(column.kind in ("timestamptz", "date") for _, column in question.inputs)
-            return Objection(_USES_THE_ZONE if has_times else _NOT_IMMUTABLE)
+            return RefusedFormula(_USES_THE_ZONE if has_times else _NOT_IMMUTABLE)
         case asyncpg.UndefinedTableError() | asyncpg.GroupingError() | asyncpg.FeatureNotSupportedError():
-            return Objection(
+            return RefusedFormula(
                 f"{said}. A formula reads its own entity only. Give what it needs of related rows a name, as "
                 "in buyer: { from: customer.name } or total: { sum: lines.amount }, and use that name."
             )
         case asyncpg.PostgresSyntaxError():
-            return Objection(f"Postgres says: {said}. Write one SQL expression.")
-    return Objection(f"Postgres says: {said}. {error.as_dict().get('hint', '')}".strip())
+            return RefusedFormula(f"Postgres says: {said}. Write one SQL expression.")
+    return RefusedFormula(f"Postgres says: {said}. {error.as_dict().get('hint', '')}".strip())
 
 
 class _Joined(FunctionElement[Any]):

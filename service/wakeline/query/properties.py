@@ -31,7 +31,7 @@ from wakeline.query.expressions import (
     json_text,
     spelling,
 )
-from wakeline.query.formulas import Judgement
+from wakeline.query.formulas import AcceptedFormula
 from wakeline.query.rows import LIVE, Rows, TableNode, WideRow
 
 
@@ -221,7 +221,9 @@ class Formula(Property):
 
     can_fail = True
 
-    def __init__(self, node: TableNode, text: str, judgement: Judgement, inputs: Sequence[Property]) -> None:
+    def __init__(
+        self, node: TableNode, text: str, judgement: AcceptedFormula, inputs: Sequence[Property]
+    ) -> None:
         stamp = _stamp(text.strip(), node, inputs)
         super().__init__(node, replace(_as_read(judgement.column), stamp=stamp))
         self._judgement = judgement

@@ -9,12 +9,14 @@ from wakeline.database import Database
 from wakeline.protocol import Limits
 from wakeline.query.checks import check_route
 from wakeline.query.declarations import Entity, QueryDeclaration
-from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, judge
+from wakeline.query.formulas import AcceptedFormula, RefusedFormula, TypedFormula, UnjudgedFormula, judge
 from wakeline.query.selection import ParsedQuery, RouteQuery
 from wakeline.query.shape import Shape
 from wakeline.query.tree import EntityNode, TreeContext
 
-_verdicts: WeakKeyDictionary[Database, dict[Question, Judgement | Objection]] = WeakKeyDictionary()
+_verdicts: WeakKeyDictionary[Database, dict[TypedFormula, AcceptedFormula | RefusedFormula]] = (
+    WeakKeyDictionary()
+)
 """Routes that share a formula ask Postgres about it once."""
 
 
@@ -53,7 +55,7 @@ class QueryResolver:
             root = EntityNode(declaration.entity, TreeContext(declaration.entities, shapes, verdicts))
             try:
                 route = RouteQuery(self.parsed, root)
-            except Unjudged as formula:
+            except UnjudgedFormula as formula:
                 verdicts[formula.question] = await judge(database, formula.question)
             else:
                 await check_route(database, route)

@@ -46,8 +46,8 @@ from wakeline.query.shape import Shape
 
 Uses: TypeAlias = "dict[TableNode, dict[str, Column]]"
 """The tables that some properties reach, parents first, each with the columns that are read there."""
-Wanted: TypeAlias = Sequence[tuple[Column, Sql, Column]]
-"""Columns, each with the value that it must have, and the column that this is a value of."""
+RequiredValues: TypeAlias = Sequence[tuple[Column, Sql, Column]]
+"""Triples of a column, the value that it must have, and the column that describes that value."""
 
 _VERSION = "wakeline.version"
 _NEWEST = 4
@@ -121,7 +121,7 @@ class TableNode:
 class Rows:
     """The tables as they are."""
 
-    def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
+    def having(self, node: TableNode, wanted: RequiredValues) -> tuple[FromClause, Sql]:
         """Returns a row source, and the condition to filter it by."""
         row = node.shape.rows.alias()
         return row, _live_has(row, wanted)
@@ -198,7 +198,7 @@ class RowsAt(Rows):
         )
         return fenced(inner(*values, last.c.version.label(_VERSION)).where(last.c.image.is_not(None)))
 
-    def having(self, node: TableNode, wanted: Wanted) -> tuple[FromClause, Sql]:
+    def having(self, node: TableNode, wanted: RequiredValues) -> tuple[FromClause, Sql]:
         if node.shape.table.id in self._unchanged:
             return super().having(node, wanted)
         shape, finder = node.shape, ChangeFinder(node.shape, tuple((own, of) for own, _, of in wanted))
@@ -238,7 +238,7 @@ class RowsAt(Rows):
         return inner(self._last_change(node.shape, node.shape.id_of(row)).c.version).scalar_subquery()
 
     def _last_change(self, shape: Shape, id: Sql) -> FromClause:
-        """It is one of the newest few, unless the row is written all the time."""
+        """The entity's last change up to the cut. It is among the newest few, unless the row is busy."""
         change, entity, cut = changes.alias(), shape.entity_of(id), self.position(shape)
         all_of_them = inner(change.c.version, change.c.position, change.c.image).where(
             change.c.entity == entity
@@ -251,7 +251,7 @@ class RowsAt(Rows):
         return union_all(recent, inner(searched.c.version, searched.c.image)).limit(constant(1)).lateral()
 
 
-def above(node: TableNode, row: Row) -> Wanted:
+def above(node: TableNode, row: Row) -> RequiredValues:
     """What the rows of the parent have that a row of `node` belongs to."""
     return [(near, row.c[far.name], far) for near, far in node.by]
 
@@ -262,12 +262,12 @@ def is_not_among(id: Sql, rows: FromClause) -> Sql:
     return or_(~select(rows.alias()).exists(), id.not_in(select(func.unnest(ids, type_=Text))))
 
 
-def _has(row: FromClause, wanted: Wanted) -> Sql:
+def _has(row: FromClause, wanted: RequiredValues) -> Sql:
     return and_(*(comparable(row.c[own.name], own) == comparable(value, of) for own, value, of in wanted))
 
 
-def _live_has(row: FromClause, wanted: Wanted) -> Sql:
-    """Postgres would cast some columns to the value's type, which no index serves. So both are said."""
+def _live_has(row: FromClause, wanted: RequiredValues) -> Sql:
+    """Postgres would cast some columns, which no index serves. So the value is also cast to their type."""
     implied = []
     for own, value, of in wanted:
         if own.kind in ("integer", "bigint") and of.kind == "decimal":
@@ -284,6 +284,6 @@ def _from_row(value: Sql, column: Column) -> Sql:
 
 
 def finders_to(node: TableNode, column: Column) -> list[ChangeFinder]:
-    """Those that lead from a value of the column up to the entities."""
+    """The finders that lead from a value of the column up to the entities."""
     upwards = [ChangeFinder(each.parent.shape, each.by) for each in node.lineage() if each.parent]
     return [ChangeFinder(node.shape, [(column, column)]), *upwards]

@@ -251,7 +251,7 @@ class Selection:
 def order_by(terms: SortTerms, values: Iterable[Sql], *, nulls_from: int = 0) -> list[Sql]:
     """Takes each term's value. The terms before `nulls_from` are known not to be NULL.
 
-    NULL is least. Said of a value that has none, that would only keep Postgres from using an index.
+    NULL sorts lowest. The SQL says so only for a nullable value, since it keeps Postgres from using an index.
     """
     order: list[Sql] = []
     for n, (value, (term, descending)) in enumerate(zip(values, terms, strict=True)):

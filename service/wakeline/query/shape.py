@@ -109,7 +109,7 @@ def _escaped(text: Sql) -> Sql:
     return func.replace(tildes, constant("_"), constant("~1"), type_=Text)
 
 
-class Names(Mapping[str, Column]):
+class ColumnsByName(Mapping[str, Column]):
     """It lists today's names, and also finds a column by one that it was renamed from."""
 
     def __init__(self, present: dict[str, Column], former: dict[str, Column]) -> None:
@@ -129,14 +129,14 @@ class Names(Mapping[str, Column]):
         return name in self._all and name not in self._present
 
 
-def _column_names(table: TrackedTable) -> Names:
-    return Names(
+def _column_names(table: TrackedTable) -> ColumnsByName:
+    return ColumnsByName(
         {column.name: column for column in table.columns},
         {name: column for column in table.columns for name in column.former_names},
     )
 
 
-def _property_names(table: TrackedTable, entity: Entity) -> Names:
+def _property_names(table: TrackedTable, entity: Entity) -> ColumnsByName:
     """A column that `entity.properties` does not name goes by its own name, or `_name` if that is taken."""
     columns, declared = _column_names(table), entity.properties
     taken = {*declared, *entity.computed, *RESERVED}
@@ -164,4 +164,4 @@ def _property_names(table: TrackedTable, entity: Entity) -> Names:
             present[free(column.name, column)] = column
             former |= {free(name, column): column for name in column.former_names}
     former.pop("id", None)  # The key goes on being that, whatever its name.
-    return Names(present, former)
+    return ColumnsByName(present, former)

@@ -10,7 +10,7 @@ from wakeline.changelog import Column
 from wakeline.protocol import Limits, SetupError
 from wakeline.query.criteria import EVERYTHING, Criteria, parse_criteria, properties_of
 from wakeline.query.declarations import Computed, Entity, Relation, functions_of, manifest_key
-from wakeline.query.formulas import Judgement, Objection, Question, Unjudged, words_of
+from wakeline.query.formulas import AcceptedFormula, RefusedFormula, TypedFormula, UnjudgedFormula, words_of
 from wakeline.query.predicates import Predicate
 from wakeline.query.properties import Formula, Id, Lookup, Moment, Property, Rollup, Stored, Version, operand
 from wakeline.query.rows import TableNode, Uses
@@ -32,7 +32,7 @@ class TreeContext:
 
     entities: Mapping[str, Entity]
     shapes: Mapping[Entity, Shape]
-    verdicts: Mapping[Question, Judgement | Objection]
+    verdicts: Mapping[TypedFormula, AcceptedFormula | RefusedFormula]
     computing: list[tuple[Entity, str]] = field(default_factory=list)
     """The computed properties that are being resolved. One that is met again is in a circle."""
 
@@ -154,18 +154,21 @@ class EntityNode(TableNode):
             computing.pop()
 
     def _formula(self, text: str) -> Property:
-        """A word may only look like a property, as `year` in `extract(year from due)`, so its fault waits."""
+        """A word may only look like a property, as `year` does in `extract(year from due)`.
+
+        So a mistake in that property is raised only if Postgres says that the formula needs it.
+        """
         inputs, faults = {}, []
         for word in filter(self._has, words_of(text)):
             try:
                 inputs[word] = operand(self.property(word))
             except SetupError as error:
                 faults.append(error)
-        question = Question(text, tuple((name, each.column) for name, each in inputs.items()))
+        question = TypedFormula(text, tuple((name, each.column) for name, each in inputs.items()))
         verdict = self._context.verdicts.get(question)
         if verdict is None:
-            raise Unjudged(question)
-        if isinstance(verdict, Judgement):
+            raise UnjudgedFormula(question)
+        if isinstance(verdict, AcceptedFormula):
             return Formula(self, text, verdict, [inputs[name] for name in verdict.uses])
         if not verdict.unknown_name:
             raise SetupError(verdict.remedy)

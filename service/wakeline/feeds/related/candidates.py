@@ -51,7 +51,7 @@ from wakeline.query import (
 LONGEST_LIST = 50_000
 
 
-class Walk(NamedTuple):
+class ChangeWalk(NamedTuple):
     """From the rows that changed after `since`, up to the root."""
 
     since: RowsAt
@@ -161,7 +161,9 @@ def _listed(selection: Selection, by_tenant: bool, limited: bool) -> Select[Any]
     if by_tenant and selection.tenant:
         found = union_all(members(selection.tenant, old), members(selection.tenant, new)).subquery()
     else:
-        found = Walk(old, selection.uses, selection.versioned, distinct=not limited).touched(selection.root)
+        found = ChangeWalk(old, selection.uses, selection.versioned, distinct=not limited).touched(
+            selection.root
+        )
     budget = cast_to(bindparam("budget", None), "bigint")
     if limited:
         found = select(found).limit(budget).cte().prefix_with("materialized")

@@ -35,7 +35,7 @@ from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column
 from wakeline.database import constant
-from wakeline.feeds.related.listing import Matching, given_ids, typed
+from wakeline.feeds.related.listing import MatchingRows, given_ids, typed
 from wakeline.feeds.requests import Grouping
 from wakeline.query import (
     Property,
@@ -64,7 +64,7 @@ _Types: TypeAlias = dict[str, Column | str]
 def totals_anew(selection: Selection, grouping: Grouping, by_tenant: bool) -> SelectBase:
     """At the newer cut. One row, unless the groups are more than `most`: see `_Cells.finished`."""
     cells = _Cells(selection, grouping)
-    sources = Matching.all(selection, selection.uses, by_tenant=by_tenant)
+    sources = MatchingRows.all(selection, selection.uses, by_tenant=by_tenant)
     return cells.finished(cells.of([each.whole() for each in sources]))
 
 
@@ -73,14 +73,14 @@ def totals_moved(selection: Selection, grouping: Grouping) -> SelectBase:
     cells = _Cells(selection, grouping)
     sides = [cells.given().add_columns(_KEPT.label("side"))]
     for side, cut in (_OLD, "old"), (_NEW, "new"):
-        matching = Matching.among(selection, given_ids(), RowsAt(cut, selection.uses))
+        matching = MatchingRows.among(selection, given_ids(), RowsAt(cut, selection.uses))
         sides.append(cells.of([matching]).add_columns(side))
     merged = cells.merged(union_all(*sides).subquery()).cte().prefix_with("materialized")
     kept = select(*(merged.c[name] for name in cells.types))
     if not any(total.function in ("min", "max") for total in grouping.totals):
         return cells.finished(kept)
     anew = []
-    for each in Matching.all(selection, selection.uses):
+    for each in MatchingRows.all(selection, selection.uses):
         first = (
             selection.root.property(grouping.group[0]).value(each.row, each.rows) if grouping.group else None
         )
@@ -230,10 +230,10 @@ class _Cells:
             self.types |= each.types
         self.types |= self._keys
 
-    def of(self, sources: Sequence[Matching]) -> Select[Any]:
+    def of(self, sources: Sequence[MatchingRows]) -> Select[Any]:
         used = dict.fromkeys([*self._groups.values(), *(each.of for each in self._totals if each.of)])
 
-        def inputs(source: Matching) -> Select[Any]:
+        def inputs(source: MatchingRows) -> Select[Any]:
             """OFFSET has each value computed once, however often it is used."""
             values = (source.value(each).label(f"v{n}") for n, each in enumerate(used))
             return source.query.with_only_columns(constant(1).label("one"), *values).offset(constant(0))

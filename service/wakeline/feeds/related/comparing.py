@@ -37,7 +37,7 @@ class Compared(NamedTuple):
     read: int = 0
     """How many of the ids are dealt with."""
     last_sent: int = 0
-    """How many are, up to the last part."""
+    """How many of the ids are dealt with up to the last one that gave a part."""
     withheld: bool = False
     """An entry was left out, as its entity has since gone out of scope."""
     oversized: bool = False
@@ -162,7 +162,7 @@ def _old_state(selection: Selection, id: Sql, new_state: FromClause) -> FromClau
 
 
 def _in_scope_now(selection: Selection, id: Sql) -> Sql:
-    """G13"""
+    """An entity is sent only if its client may still see it (G13)."""
     rows = RowsAt("now", selection.uses)
     row = rows.with_id(selection.root, id)
     return inner(constant(1)).select_from(row).where(selection.scope.on_row(row, rows)).exists()

@@ -25,7 +25,7 @@ from sqlalchemy import (
 
 from wakeline.changelog import Column
 from wakeline.database import Connection, constant
-from wakeline.feeds.related.candidates import Walk, members
+from wakeline.feeds.related.candidates import ChangeWalk, members
 from wakeline.feeds.related.spans import Span
 from wakeline.query import (
     LIVE,
@@ -51,7 +51,7 @@ _Nulls: TypeAlias = tuple[bool, ...] | None
 """Which of the cursor's values are NULL, if there is a cursor."""
 
 
-class Matching(NamedTuple):
+class MatchingRows(NamedTuple):
     """Some of the entities that match. `query` has one `row` for each, whose related rows are in `rows`."""
 
     query: Select[Any]
@@ -122,9 +122,9 @@ async def count_growth(connection: Connection, span: Span, *, by_tenant: bool) -
 
 
 def first_in_order(selection: Selection, nulls: _Nulls = None, *, by_tenant: bool = False) -> Select[Any]:
-    """The first `count` at the newer cut, as `Matching.keyed` has them."""
+    """The first `count` at the newer cut, as `MatchingRows.keyed` has them."""
     terms = selection.terms
-    touched, *untouched = Matching.all(selection, selection.selecting, by_tenant=by_tenant)
+    touched, *untouched = MatchingRows.all(selection, selection.selecting, by_tenant=by_tenant)
     sources = [touched.keyed(selection).where(_after_cursor(touched, terms, nulls))]
     for live in untouched:
         if terms[0][0].stored:
@@ -167,7 +167,7 @@ def _ids(selection: Selection, nulls: _Nulls) -> Select[Any]:
 
 
 def _count(selection: Selection) -> Select[Any]:
-    touched, untouched = Matching.all(selection, selection.selecting)
+    touched, untouched = MatchingRows.all(selection, selection.selecting)
     if selection.predicate.related:  # Else an index alone may give the count.
         untouched = untouched.whole()
     return select(touched.counted() + untouched.counted())
@@ -178,7 +178,8 @@ def _growth(selection: Selection, by_tenant: bool) -> Select[Any]:
     before = _touched(selection, old, selection.selecting, by_tenant)
     after = _touched(selection, new, selection.selecting, by_tenant) if by_tenant else before
     return select(
-        Matching.among(selection, after, new).counted() - Matching.among(selection, before, old).counted()
+        MatchingRows.among(selection, after, new).counted()
+        - MatchingRows.among(selection, before, old).counted()
     )
 
 
@@ -194,17 +195,17 @@ def _touched(selection: Selection, rows: RowsAt, uses: Uses, by_tenant: bool) ->
     if by_tenant and selection.tenant:
         ids = members(selection.tenant, rows).distinct()
     else:
-        ids = select(Walk(rows, uses).touched(selection.root))
+        ids = select(ChangeWalk(rows, uses).touched(selection.root))
     return ids.cte().prefix_with("materialized")
 
 
-def _after_cursor(matching: Matching, terms: SortTerms, nulls: _Nulls) -> Sql:
+def _after_cursor(matching: MatchingRows, terms: SortTerms, nulls: _Nulls) -> Sql:
     return (
         or_(false(), *(condition for condition, _ in _stretches(matching, terms, nulls))) if nulls else true()
     )
 
 
-def _stretches(matching: Matching, terms: SortTerms, nulls: _Nulls) -> Iterator[tuple[Sql, int | None]]:
+def _stretches(matching: MatchingRows, terms: SortTerms, nulls: _Nulls) -> Iterator[tuple[Sql, int | None]]:
     """What lies after the cursor, in pieces that an index can serve, each with the first term that orders it.
 
     NULL is least here, and an index keeps it at the other end. So in each piece that term is never NULL.

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from wakeline.database import Connection
 from wakeline.feeds.related.comparing import compare
 from wakeline.feeds.related.listing import count_growth, count_matches
-from wakeline.feeds.related.reads import Recall, RelatedReads
+from wakeline.feeds.related.reads import RelatedReads, ResultMover
 from wakeline.feeds.related.runs import Run, move_run, read_run
 from wakeline.feeds.related.spans import Seals, Span
 from wakeline.feeds.replies import PAGE_BYTES, Parts
@@ -106,12 +106,12 @@ class _ListRead(Reading):
 
     async def _difference(self, connection: Connection) -> _Unsent:
         held, top, offset = self._held, self._top, self._offset
-        recall = Recall(self._reads, connection, self.goal, self._span)
-        found = await recall.candidates(held.cut) if held else None
+        mover = ResultMover(self._reads, connection, self.goal, self._span)
+        found = await mover.candidates(held.cut) if held else None
         if held and found and not found.ids and self._is_held(held):
             return self._unchanged(held)
         by_tenant = found is not None and found.by_tenant
-        before, ids = await self._both_lists(connection, recall, by_tenant)
+        before, ids = await self._both_lists(connection, mover, by_tenant)
         count = await self._count(connection, len(ids), by_tenant) if self._counted else None
         ids, more = ids[:top], len(ids) > top if top else (count or 0) > offset
 
@@ -125,7 +125,7 @@ class _ListRead(Reading):
         return _Unsent(ListBookmark(self._span.now, len(ids), more, count, offset), came, stayed, ending)
 
     async def _both_lists(
-        self, connection: Connection, recall: Recall, by_tenant: bool
+        self, connection: Connection, mover: ResultMover, by_tenant: bool
     ) -> tuple[list[str], list[str]]:
         """The ids that the copy has, and those that it should have, with one more if there is one."""
         held, span, offset = self._held, self._span, self._offset
@@ -136,7 +136,7 @@ class _ListRead(Reading):
         known: list[Run] = [run for run in cached if run]
 
         async def run_at(cut: Seals, start: int, count: int, by_tenant: bool) -> Run:
-            run = await recall.moved([each for each in known if each.holds(start, count)], cut, move_run)
+            run = await mover.moved([each for each in known if each.holds(start, count)], cut, move_run)
             if run is None or not run.holds(start, count):
                 return await read_run(connection, span.between(None, cut), start, count, by_tenant=by_tenant)
             return run

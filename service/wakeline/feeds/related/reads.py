@@ -34,7 +34,7 @@ _FAR_BEHIND = 100_000
 """With fewer changes, a read that runs out of time is put down to the database's load."""
 
 
-class Result(Protocol):
+class CachedResult(Protocol):
     """Something that was worked out for one cut."""
 
     @property
@@ -48,11 +48,11 @@ class Result(Protocol):
 
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Result)
+R = TypeVar("R", bound=CachedResult)
 
 
 class RelatedReads:
-    """Those of one route."""
+    """One route's snapshots, shared reads and cache."""
 
     def __init__(self, snapshots: Snapshots) -> None:
         self.snapshots = snapshots
@@ -87,7 +87,7 @@ class RelatedReads:
             return expired("invalid", "A value cannot be computed for a past state that the token needs.")
         return Unavailable("A value of this collection cannot be computed. The server's log has the cause.")
 
-    def keep(self, key: Hashable, result: Result) -> None:
+    def keep(self, key: Hashable, result: CachedResult) -> None:
         self.cache.put(key, result, result.size)
 
     def keep_unchanged(self, key: Hashable, span: Span) -> None:
@@ -96,8 +96,8 @@ class RelatedReads:
             self.keep(key, result._replace(cut=span.new))
 
 
-class Recall:
-    """Within one snapshot, gives results at the token's cut and at the newest."""
+class ResultMover:
+    """Within one snapshot, brings cached results to the token's cut or to the newest."""
 
     def __init__(self, reads: RelatedReads, connection: Connection, goal: Goal, span: Span) -> None:
         self._changelog = reads.snapshots.changelog
@@ -107,7 +107,7 @@ class Recall:
         self._found: dict[Seals, Candidates | None] = {}
 
     async def candidates(self, since: Seals) -> Candidates | None:
-        """Those between that cut and the newest, unless they are many."""
+        """The entities that may differ between that cut and the newest, or `None` if they are many."""
         if since not in self._found:
             span, self._found[since] = self._span.between(since, self._span.now), None
             if since == self._span.old or await self._is_readable(since):

@@ -13,7 +13,7 @@ from sqlalchemy import FromClause, Select, Text, bindparam, case, cast, func, se
 from sqlalchemy.dialects.postgresql import array
 
 from wakeline.database import Connection, constant
-from wakeline.feeds.related.listing import Matching, first_in_order, given_ids, in_order, sort_keys, typed
+from wakeline.feeds.related.listing import MatchingRows, first_in_order, given_ids, in_order, sort_keys, typed
 from wakeline.feeds.related.spans import Seals, Span
 from wakeline.query import FORMULA_ERRORS, RowsAt, Selection, Sql, json_list, json_parameter
 
@@ -116,7 +116,7 @@ def _sorted_together(selection: Selection) -> Select[Any]:
     id = entity.op("->>", return_type=Text)(constant(0)).collate("C").label("id")
     sides = [select(id, *keys, constant(_KEPT).label("side"))]
     for side, cut in (_OLD, "old"), (_NEW, "new"):
-        matching = Matching.among(selection, given_ids(), RowsAt(cut, selection.selecting))
+        matching = MatchingRows.among(selection, given_ids(), RowsAt(cut, selection.selecting))
         sides.append(matching.keyed(selection).add_columns(constant(side)))
     every = union_all(*sides).subquery()
     rows = select(every).order_by(*in_order(every, selection.terms), every.c.side).subquery()

@@ -1,7 +1,7 @@
 """Many tenants at one cut, as when a commit wakes them all.
 
 Each would walk from the same few changes, only to find that they are someone else's. So one query walks
-from the changes to the tenants, and the others move on with none.
+from the changes to the tenants that they affect, and the other tenants need no query of their own.
 """
 
 from functools import partial
@@ -11,7 +11,7 @@ from msgspec.json import decode, encode
 from sqlalchemy import Select, Text, and_, bindparam, case, cast, false, func, select, union_all
 
 from wakeline.database import Connection, constant
-from wakeline.feeds.related.candidates import LONGEST_LIST, Walk
+from wakeline.feeds.related.candidates import LONGEST_LIST, ChangeWalk
 from wakeline.feeds.related.spans import Span
 from wakeline.feeds.sharing import Gathering
 from wakeline.feeds.snapshots import Needs, Snapshots
@@ -38,7 +38,7 @@ class UnaffectedTenants:
         self._gathering: Gathering[Selection, set[Selection]] = Gathering()
 
     async def is_unaffected(self, span: Span, needs: Needs) -> bool:
-        """True only if nothing that matches at either cut has changed. One that asks alone is told False."""
+        """True only if nothing that matches at either cut has changed. A lone caller gets False."""
         selection = span.selection
         if not selection.predicate.equalities:
             return False
@@ -67,7 +67,7 @@ class UnaffectedTenants:
 def _unaffected_places(selection: Selection) -> Select[Any]:
     """NULL where the changes reach too many entities."""
     root, cuts = selection.root, [RowsAt(cut, selection.uses) for cut in ("old", "new")]
-    walked = Walk(cuts[0], selection.uses, selection.versioned, distinct=False).touched(root)
+    walked = ChangeWalk(cuts[0], selection.uses, selection.versioned, distinct=False).touched(root)
     most = cast_to(bindparam("most"), "bigint")
     found = select(walked).limit(most).cte().prefix_with("materialized")
     given = func.json_array_elements(json_parameter("tenants"))

@@ -7,7 +7,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from wakeline.database import Connection
-from wakeline.feeds.related.reads import Recall, RelatedReads
+from wakeline.feeds.related.reads import RelatedReads, ResultMover
 from wakeline.feeds.related.spans import Seals, Span
 from wakeline.feeds.related.tallies import Tally, move_tally, read_tally
 from wakeline.feeds.replies import PAGE_BYTES, Parts
@@ -84,15 +84,15 @@ class _TotalsRead(Reading):
 
     async def _difference(self, connection: Connection) -> list[bytes]:
         span, grouping, most = self._span, self._grouping, self._max_groups
-        recall = Recall(self._reads, connection, self.goal, span)
-        found = await recall.candidates(span.old) if span.old else None
+        mover = ResultMover(self._reads, connection, self.goal, span)
+        found = await mover.candidates(span.old) if span.old else None
         if found and not found.ids:
             self._reads.keep_unchanged(span.selection, span)
             return []
         known: list[Tally] = list(filter(None, [self._reads.cache.get(span.selection)]))
 
         async def tally_at(cut: Seals, *, by_tenant: bool) -> Tally | None:
-            moved = await recall.moved(known, cut, partial(move_tally, grouping, most))
+            moved = await mover.moved(known, cut, partial(move_tally, grouping, most))
             return moved or await read_tally(
                 grouping, most, connection, span.between(None, cut), by_tenant=by_tenant
             )

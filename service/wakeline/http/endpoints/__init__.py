@@ -1,1 +1,1 @@
-"""What stands behind each kind of route."""
+"""The endpoints: for each kind of route, a class that parses its requests and frames its replies."""

@@ -1,4 +1,4 @@
-"""What stands behind a route."""
+"""The base class of endpoints, and what all of them share."""
 
 import asyncio
 from abc import ABC, abstractmethod

@@ -29,10 +29,10 @@ from wakeline.protocol import (
 
 _MAX_CALLS = 1000
 _MAX_HISTORIES = 50
-_Id: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
-_Reference: TypeAlias = tuple[Annotated[int, Meta(ge=0)], str]
+_SeenId: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+_AskedReference: TypeAlias = tuple[Annotated[int, Meta(ge=0)], str]
 _Marks: TypeAlias = Annotated[
-    dict[Annotated[str, Meta(min_length=1)], _Reference], Meta(max_length=2 * _MAX_CALLS)
+    dict[Annotated[str, Meta(min_length=1)], _AskedReference], Meta(max_length=2 * _MAX_CALLS)
 ]
 
 
@@ -42,7 +42,7 @@ class _AskedCall(Struct, frozen=True, forbid_unknown_fields=True):
     method: str
     path: str
     body: Raw = Raw(b"null")
-    use: dict[str, _Reference] = {}
+    use: dict[str, _AskedReference] = {}
     substitute: _Marks = {}
     version: int | None = None
     expect: Raw = Raw(b"{}")
@@ -53,7 +53,7 @@ class _AskedBatch(Struct, frozen=True, forbid_unknown_fields=True):
     caller: str | UnsetType | None = UNSET
     """Who the client believes that it is, so that one user's queue is never sent as another."""
     after: list[str] = []
-    seen: Annotated[dict[str, list[_Id]], Meta(max_length=_MAX_HISTORIES)] = {}
+    seen: Annotated[dict[str, list[_SeenId]], Meta(max_length=_MAX_HISTORIES)] = {}
 
 
 class BatchEndpoint(Endpoint):

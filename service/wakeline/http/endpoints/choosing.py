@@ -1,4 +1,4 @@
-"""Choosing what stands behind a route. A new endpoint is a row in one of these tables."""
+"""Choosing a route's endpoint. A new endpoint is a row in one of these tables."""
 
 from collections.abc import Callable
 

@@ -13,7 +13,15 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from wakeline.calls import InheritedRoute
-from wakeline.feeds import FeedDeclaration, FeedReader, FeedReply, FeedRequest, Grouping, LimitRange, Member
+from wakeline.feeds import (
+    FeedDeclaration,
+    FeedReader,
+    FeedReply,
+    FeedRequest,
+    Grouping,
+    LimitRange,
+    RequestedFeed,
+)
 from wakeline.http.endpoints.base import Endpoint, Runtime, begun
 from wakeline.http.replies import ByteStream, Checkpoint, PartStream, Reply, WholeReply, error_reply
 from wakeline.http.requests import Request
@@ -92,10 +100,10 @@ class FeedEndpoint(Endpoint):
         self._counters.parts.inc(page.count)
         return WholeReply(200, *whole_body(media_type, page.lines, page.token), headers)
 
-    async def member(self, request: Request) -> Member:
+    async def member(self, request: Request) -> RequestedFeed:
         """The request as one of several."""
         asked = await self._admitted(request, request.parameters, live=False)
-        return Member(self.feed, self.feed.query(asked), asked.parameters.get("token"))
+        return RequestedFeed(self.feed, self.feed.query(asked), asked.parameters.get("token"))
 
     async def _admitted(self, request: Request, parameters: Mapping[str, str], live: bool) -> FeedRequest:
         scope, parameters = await self._checks.admit_stream(request.identity, request.scope, parameters)

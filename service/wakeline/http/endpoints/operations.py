@@ -36,24 +36,26 @@ class OperationEndpoint(Endpoint):
         if operation.options.transaction:
             media_type = JSON if route.output is False else request.negotiate(VALUE_TYPES)
             batch = Batch([call], request.identity, request.idempotency_key(), is_single_write=True)
-            (result,) = await self._attend(request, run_batch(self._runtime.runner, batch))
+            (result,) = await self._run_for(request, run_batch(self._runtime.runner, batch))
             return result_reply(result, media_type)
         if route.output is False:
-            await self._attend(request, target.run_unread(call))
+            await self._run_for(request, target.run_unread(call))
             return WholeReply(204)
         if target.answers_bytes and operation.streaming:
             chunks = await begun(self._runtime, request, self._batches(call, b"", None))
             return ByteStream(route.status, produced, chunks)
         if target.answers_bytes:
-            return WholeReply(route.status, await self._attend(request, target.run_for_bytes(call)), produced)
+            return WholeReply(
+                route.status, await self._run_for(request, target.run_for_bytes(call)), produced
+            )
         if operation.streaming and not target.composition:
             media_type = request.negotiate(STREAM_TYPES)
             batches = self._batches(call, b"\n", self._status_seconds())
             return PartStream(route.status, media_type, await begun(self._runtime, request, batches))
         media_type = request.negotiate(VALUE_TYPES)
         if target.composition:
-            return value_reply(await self._attend(request, target.compose(call)), media_type, route.status)
-        return result_reply(await self._attend(request, target.run(call)), media_type)
+            return value_reply(await self._run_for(request, target.compose(call)), media_type, route.status)
+        return result_reply(await self._run_for(request, target.run(call)), media_type)
 
     async def _read(self, request: Request) -> tuple[RouteCall, str]:
         """The call, and the media type of any bytes that it answers."""
@@ -70,8 +72,8 @@ class OperationEndpoint(Endpoint):
         )
         return call, produced or OCTETS
 
-    async def _attend(self, request: Request, work: Coroutine[Any, Any, T]) -> T:
-        """What reads a stream, in either direction, counts as an open one."""
+    async def _run_for(self, request: Request, work: Coroutine[Any, Any, T]) -> T:
+        """Runs the call until the client leaves. One with a stream or an upload counts as an open stream."""
         if not (self._operation.streaming or self._route.upload):
             return await request.while_connected(work)
         with self._runtime.open_streams.hold(request, endless=False) as ending:

@@ -10,7 +10,7 @@ from msgspec.json import encode
 
 from wakeline.calls import stored_keys
 from wakeline.changelog import Cut
-from wakeline.feeds import FeedReader, Member, read_wait, take_cut
+from wakeline.feeds import FeedReader, RequestedFeed, read_wait, take_cut
 from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.endpoints.feeds import FeedEndpoint
 from wakeline.http.replies import Checkpoint, PartStream, Reply, WholeReply, rejection_for
@@ -53,7 +53,7 @@ class SeveralFeedsEndpoint(Endpoint):
         body = _checked(await request.body.value())
         wait = read_wait(f"{body.wait:f}", runtime.limits)
         feeds = {name: await self._admit(request, target) for name, target in body.feeds.items()}
-        members = [each for each in feeds.values() if isinstance(each, Member)]
+        members = [each for each in feeds.values() if isinstance(each, RequestedFeed)]
         if not members:
             cut = None
         elif wait and len(members) == len(feeds):
@@ -71,7 +71,7 @@ class SeveralFeedsEndpoint(Endpoint):
                 writes = await stored_keys(connection, caller, writes)
         return {"caller": caller, "idempotency_days": self._runtime.limits.idempotency_days, "writes": writes}
 
-    async def _admit(self, request: Request, target: str) -> Member | Rejection:
+    async def _admit(self, request: Request, target: str) -> RequestedFeed | Rejection:
         try:
             asked = await request.subrequest("GET", target)
             endpoint = self._runtime.endpoints[asked.route]
@@ -85,7 +85,7 @@ class SeveralFeedsEndpoint(Endpoint):
             return rejection_for(error, _PATH)
 
     async def _parts(
-        self, feeds: dict[str, Member | Rejection], cut: Cut | None, about: dict[str, Any]
+        self, feeds: dict[str, RequestedFeed | Rejection], cut: Cut | None, about: dict[str, Any]
     ) -> AsyncGenerator[bytes, None]:
         consistent = True
         for name in list(feeds):
@@ -106,7 +106,7 @@ class SeveralFeedsEndpoint(Endpoint):
             except Exception as error:
                 consistent = False
                 rejection = rejection_for(error, _PATH)
-                if isinstance(rejection, TokenExpired) and isinstance(member, Member):
+                if isinstance(rejection, TokenExpired) and isinstance(member, RequestedFeed):
                     self._runtime.counters.expired(self._routes[member.feed], rejection)
                 yield encode({"feed": name, "status": status_of(rejection), "error": error_body(rejection)})
         yield encode({"consistent": consistent, **about})

@@ -206,7 +206,7 @@ async def read_sheet(
 
 
 def _text_of(row: SheetRow, place: int, field: Field) -> tuple[str | None, str | None]:
-    """The cell's text, `None` if it is empty. And where that is not as it was written, what was."""
+    """Returns the cell's text, `None` if it is empty, and the text as written if that differs."""
     text, original = row.cells[place] or None, None
     if not _is_text(field):
         return unguarded(text) if text and field.column.kind == "array" else text, None

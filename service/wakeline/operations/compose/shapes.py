@@ -9,7 +9,7 @@ from wakeline.operations.compose.evaluation import Missing, evaluate
 from wakeline.operations.compose.grammar import parse
 from wakeline.protocol import Refusal
 
-_Shape = Callable[[list[Any]], Any]
+_ValueFromParts = Callable[[list[Any]], Any]
 
 
 class Composition:
@@ -32,7 +32,7 @@ class Composition:
             f"The answer needs a part or a property that the stream lacks. It had {len(parts)} part(s).",
         )
 
-    def _read(self, written: Any, path: str) -> _Shape:
+    def _read(self, written: Any, path: str) -> _ValueFromParts:
         match written:
             case dict():
                 if misread := [name for name in map(str, written) if name.startswith(("$[", "$."))]:
