@@ -8,6 +8,7 @@ import pytest
 from tests.support.feeds import selected, summary
 from tests.support.queries import recorded_queries
 from wakeline.feeds import FeedRequest
+from wakeline.feeds.plain import first_read
 from wakeline.protocol import InvalidInput, TokenExpired
 
 MOMENTS = """
@@ -112,8 +113,9 @@ async def test_a_window_that_was_read_ahead_is_not_served_after_a_commit(orders,
 
 
 @pytest.fixture
-async def paging(orders, sql, copy_of):
+async def paging(orders, sql, copy_of, monkeypatch):
     """A copy that has read 1,000 of 5,000, and for which the next windows have been read ahead."""
+    monkeypatch.setattr(first_read, "_FRESH_SECONDS", 60)
     await sql.execute("insert into orders (id) select generate_series(1, 5000)")
     copy = copy_of(query={"limit": 500}, criteria="status==pending")
     for _ in range(2):
@@ -122,11 +124,21 @@ async def paging(orders, sql, copy_of):
     return copy
 
 
-async def test_a_paging_client_costs_no_seal_while_others_write_elsewhere(paging, sql):
-    await sql.execute("update orders set total = 1 where id = 5000")
+async def test_a_paging_client_costs_no_seal_while_others_write(paging, sql):
+    await sql.execute("update orders set total = 1 where id in (1200, 5000)")
     with recorded_queries() as queries:
         assert ids(await paging.poll()) == list(range(1001, 1501))
     assert not any("seal_step" in text for text, _ in queries)
+    await paging.pull()
+    assert paging.rows("id", "VERSION") == await selected(
+        sql, "select id::text, 1 + (id in (1200, 5000))::integer from orders"
+    )
+
+
+async def test_a_window_that_was_read_ahead_a_while_ago_shows_updates(paging, sql, monkeypatch):
+    monkeypatch.setattr(first_read, "_FRESH_SECONDS", 0)
+    await sql.execute("update orders set total = 1 where id = 1200")
+    assert "1200@2" in summary(await paging.poll())
 
 
 @pytest.mark.parametrize("sealed", [False, True])
@@ -166,6 +178,17 @@ async def test_stop_goes_on_with_changes_to_any_entity(orders, sql, copy_of, sto
     assert ids(await copy.poll(stop=stop)) == [10, 5]
     await sql.execute("update orders set total = 1 where id = 4")
     assert summary(await copy.poll(stop=stop)) == ["4@2"]
+
+
+async def test_texts_arrive_as_they_are_stored(orders, sql, copy_of):
+    texts = ["", None, "\xff", "\\xff", '"\\\n\x01', "\U0001f600", "null"]
+    await sql.execute("alter table orders add words text")
+    insert = "insert into orders (id, words) select n + $2, t from unnest($1::text[]) with ordinality u(t, n)"
+    await sql.execute(insert, texts, 0)
+    copy = copy_of(output=("id", "words"))
+    assert [part["entry"]["words"] for part in await copy.poll()] == texts
+    await sql.execute(insert, texts, 10)
+    assert [part["entry"]["words"] for part in await copy.poll()] == texts
 
 
 async def test_stop_beside_a_window_token_makes_that_window_the_last(orders, sql, copy_of):

@@ -7,6 +7,7 @@ from wakeline.changelog.heads import (
     Seal,
     SigningKey,
     SnapshotCheck,
+    check_since,
     unsealed_ids,
     unsealed_versions,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "SnapshotCheck",
     "TrackedTable",
     "changes",
+    "check_since",
     "discard_orphans",
     "erase_retired",
     "find_tracked",

@@ -10,6 +10,7 @@ from sqlalchemy import Select, Text, func, select
 from wakeline.changelog.tracked import TrackedTable
 from wakeline.database import Connection, constant
 
+_MANY_WRITES = 1000
 _STATES = """
     select state.* from unnest($1::integer[], $2::text[]) with ordinality asked(id, mark, place)
         left join wakeline.table_state(asked.id, asked.mark) state on true
@@ -21,6 +22,12 @@ _CHECKS = """
             with ordinality asked(id, mark, at_head, at_witness, place)
         left join wakeline.table_state(asked.id, asked.mark) state on true
     order by place
+"""
+_SINCE = """
+    select state.*, wakeline.stamp_at($1, $3) as held, wakeline.stamp_at($1, $4) as witnessed,
+        wakeline.written_since($1, $5, $6) as written
+    from (select) one left join wakeline.table_state($1, $2) state on true
+    where (mark = $2) is not true
 """
 # asyncpg is slow to encode an array.
 _VERSIONS = (
@@ -78,6 +85,15 @@ class SnapshotCheck(Struct, frozen=True, kw_only=True):
     boot: str
 
 
+class Since(Struct, frozen=True):
+    """What has happened to a table since an earlier snapshot."""
+
+    mark: str | None
+    check: SnapshotCheck
+    written: list[str] | None
+    """The ids of the entities that were written, unless they are very many."""
+
+
 async def read_states(
     connection: Connection, ids: Sequence[int], marks: Sequence[str | None], seconds: float | None = None
 ) -> list[Any]:
@@ -97,6 +113,17 @@ async def check_snapshot(
         [witness.position for _, witness in witnessed],
     )
     return [_checked(state, *pair, mark) for state, pair, mark in zip(states, witnessed, marks, strict=True)]
+
+
+async def check_since(
+    connection: Connection, head: Head, witness: Seal, seen: Seal, mark: str | None, seconds: float
+) -> Since | None:
+    """`None` if nothing has been committed since the answer with this mark."""
+    arguments = head.table.id, mark, head.seal.position, witness.position, seen.position, _MANY_WRITES
+    if not (state := await connection.fetchrow(_SINCE, *arguments, timeout=seconds)):
+        return None
+    written = state["written"] if len(state["written"]) < _MANY_WRITES else None
+    return Since(state["mark"], _checked(state, head, witness, None), written)
 
 
 def unsealed_ids(table: TrackedTable) -> Select[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     BindParameter,
     ClauseElement,
@@ -79,13 +80,27 @@ def with_values(statement: ClauseElement, values: Mapping[str, Any]) -> str:
 
 
 def by_column(statement: SelectBase) -> SelectBase:
-    """One row, with a JSON array under each column's name. Nothing in between could change the order."""
-    return select(*(json_array(column).label(column.name) for column in statement.subquery("rows").c))
+    """One row, with each column `packed` under its name. Nothing in between could change the order."""
+    return select(*(packed(column).label(column.name) for column in statement.subquery("rows").c))
 
 
-def json_array(column: ColumnElement[Any]) -> ColumnElement[Any]:
-    """An aggregate: the column's values, as the text of a JSON array."""
-    return func.coalesce(cast(func.json_agg(column), Text), constant("[]"))
+def packed(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """An aggregate: all the column's values, for `unpacked`.
+
+    Postgres is slow to escape texts for JSON. So they are joined by a byte that no text holds, and another
+    such byte stands for NULL. Other values make a JSON array.
+    """
+    if isinstance(column.type, Text):
+        text = func.coalesce(func.textsend(column), constant(r"\xff"))
+        return func.string_agg(text, constant(r"\x00"))
+    return cast(func.json_agg(column), Text)
+
+
+def unpacked(values: bytes | str | None) -> list[Any]:
+    if not isinstance(values, bytes):
+        return msgspec.json.decode(values or "[]", type=list)
+    texts = values.decode(errors="surrogateescape").split("\0")
+    return [None if text == "\udcff" else text for text in texts] if b"\xff" in values else texts
 
 
 def constant(value: str | int) -> ColumnElement[Any]:

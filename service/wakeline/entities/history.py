@@ -14,7 +14,7 @@ import msgspec
 from sqlalchemy import FromClause, Select, and_, any_, bindparam, case, exists, func, or_, select, union_all
 
 from wakeline.changelog import Column, changes
-from wakeline.database import Statement, by_column, constant
+from wakeline.database import Statement, by_column, constant, unpacked
 from wakeline.entities.collection import Collection, EntityCall, no_entity
 from wakeline.entities.plan import EntityPlan
 from wakeline.entities.statements import read_id
@@ -112,23 +112,21 @@ class _Versions:
         scope = self._scope
         try:
             async with call.snapshot(*(call.plan.tables if scope.related else ())) as connection:
-                arrays = await self._statement.fetchrow(connection, positions=positions, **scope.values)
+                row = await self._statement.fetchrow(connection, positions=positions, **scope.values)
         except FORMULA_ERRORS:
             if not scope.can_fail:
                 raise
             half = len(positions) // 2
             halves = (positions[:half], positions[half:]) if half else ()
             return b"\n".join(filter(None, [await self.read(call, each) for each in halves]))
-        return self._lines(arrays)
+        return self._lines(row)
 
-    def _lines(self, arrays: Sequence[str]) -> bytes:
-        facts = map(msgspec.json.decode, arrays[-5:])
+    def _lines(self, row: Any) -> bytes:
+        entities, facts = self._projection.entities(self._projection.values(row)), map(unpacked, row[-5:])
         parts = (
             {"VERSION": version, "time": int(datetime.fromisoformat(at).timestamp() * 1000), "actor": actor}
             | ({"removed": id} if deleted else {"entry": entity})
-            for entity, id, version, at, actor, deleted in zip(
-                self._projection.entities(arrays), *facts, strict=True
-            )
+            for entity, id, version, at, actor, deleted in zip(entities, *facts, strict=True)
         )
         return b"\n".join(map(msgspec.json.encode, parts))
 

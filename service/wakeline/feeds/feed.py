@@ -132,7 +132,7 @@ class FeedReader:
         if self._paused and (reading := self._paused.pop((query, token), None)):
             with suppress(Rejection):  # Whatever has happened meanwhile, a new cut will tell.
                 return await self._reply(reading, may_pause=True)
-        reply, cut = await self.read(query, token, await self.cut(), may_pause=bool(token) and not query.live)
+        reply, cut = await self.read(query, token, await self.cut(), may_pause=not query.live)
         if query.live:
             return FeedReply(reply.phase, reply.limit, reply.first, self._live(query, reply, cut))
         deadline = time.monotonic() + wait
@@ -268,7 +268,7 @@ class FeedReader:
         return step
 
     def _pause(self, reading: Reading, token: str) -> None:
-        """A client that has come back for a page will likely do so again."""
+        """A client that has not reached the end will likely come back for the next page."""
         key = reading.goal.query, token
         if len(self._paused) < _MOST_PAUSED and reading.keep_reading():
             self._paused[key] = reading

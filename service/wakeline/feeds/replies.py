@@ -78,15 +78,6 @@ class Parts:
     def lines(self) -> bytes:
         return self.encode()
 
-    def between(self, start: int, end: int) -> "Parts":
-        if end - start == self.count:
-            return self
-        return Parts(end - start, lambda: b"\n".join(self._each[start:end]))
-
-    @cached_property
-    def _each(self) -> list[bytes]:
-        return self.lines.split(b"\n")
-
 
 class _Entry(Struct, gc=False):
     entry: object

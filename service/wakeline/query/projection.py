@@ -1,17 +1,17 @@
 """Flat entities of stored columns, selected from rows or from images. This is the plain feed's fast way.
 
-Postgres hands over one JSON array for each property, and msgspec deals them out into entities. Rows
+Postgres hands over all the values of each property at once, and msgspec deals them out into entities. Rows
 would cost an object each, and whole entities in JSON are slow for Postgres to build.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
 from sqlalchemy import FromClause, func
 
 from wakeline.changelog import Column
-from wakeline.database import constant
+from wakeline.database import constant, unpacked
 from wakeline.query.expressions import (
     Shown,
     Sql,
@@ -30,7 +30,7 @@ _SHORT_BYTES = 16
 
 
 class Projection:
-    """Select `columns` first, `by_column`, and hand the row to `entities`. An output of `None` is all."""
+    """Select `columns` first, `by_column`, and hand the row to `values`. An output of `None` is all."""
 
     def __init__(
         self,
@@ -96,13 +96,15 @@ class Projection:
         )
         return sum(lengths, constant(sum(len(name) + _SHORT_BYTES for name in self.labels)))
 
-    def entities(self, arrays: Sequence[str], known: Mapping[str, list[Any]] = {}) -> Iterator[object]:
-        """`known` has values, by property, to take instead of those in the arrays."""
-        columns = (
-            known[name] if name in known else _values(texts, finished)
-            for name, texts, finished in zip(self.labels, arrays, self._finished, strict=False)
-        )
-        return map(self._entity, *columns)
+    def values(self, row: Sequence[Any], known: Mapping[str, list[Any]] = {}) -> list[list[Any]]:
+        """A list for each property. `known` has some, by property, to take instead of those in the row."""
+        return [
+            known[name] if name in known else _values(column, finished)
+            for name, column, finished in zip(self.labels, row, self._finished, strict=False)
+        ]
+
+    def entities(self, values: Iterable[Sequence[Any]]) -> Iterator[object]:
+        return map(self._entity, *values)
 
 
 def _is_unbounded(shape: Shape, name: str) -> bool:
@@ -111,8 +113,8 @@ def _is_unbounded(shape: Shape, name: str) -> bool:
     return name in shape.columns and shape.columns[name].kind in ("decimal", "text", "array", "json", "other")
 
 
-def _values(texts: str, finished: bool) -> list[Any]:
-    values: list[Any] = msgspec.json.decode(texts)
+def _values(column: Any, finished: bool) -> list[Any]:
+    values = unpacked(column)
     return [None if text is None else msgspec.Raw(text) for text in values] if finished else values
 
 

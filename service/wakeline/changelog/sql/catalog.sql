@@ -79,9 +79,10 @@ end $$;
 
 -- Names one table in one cluster. Column numbers can be compared only within one origin.
 create function wakeline.origin_of(relation oid) returns text
-language sql stable as $$
-    select concat_ws('/', (pg_control_system()).system_identifier, 'wakeline.tables'::regclass::oid, relation)
-$$;
+language plpgsql stable as $$
+begin
+    return concat_ws('/', (pg_control_system()).system_identifier, 'wakeline.tables'::regclass::oid, relation);
+end $$;
 
 -- A table and its partitions. pg_partition_tree would wait behind a TRUNCATE.
 create function wakeline.with_partitions(relation oid) returns oid[]

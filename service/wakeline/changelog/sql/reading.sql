@@ -184,15 +184,11 @@ begin
     return true;
 end $$;
 
--- The entities that were written after a position, sealed or not: all of them, or at least `most`. As from
--- table_state, a caller that passes the mark of its last answer gets only the mark if nothing has been committed.
-create function wakeline.written_since(tracked integer, start bigint, known text, most integer, out mark text, out ids text[])
+-- The entities that were written after a position, sealed or not: all of them, or at least `most`.
+create function wakeline.written_since(tracked integer, start bigint, most integer) returns text[]
 language plpgsql stable set enable_seqscan = off set plan_cache_mode = force_generic_plan as $$
 begin
-    mark := wakeline.snapshot_mark();
-    if mark is distinct from known then
-        ids := array(select wakeline.unsealed_ids(tracked) limit most) || array(
-            select id collate "default" from wakeline.changes where table_id = tracked and position > start order by position limit most
-        );
-    end if;
+    return array(select wakeline.unsealed_ids(tracked) limit most) || array(
+        select id collate "default" from wakeline.changes where table_id = tracked and position > start order by position limit most
+    );
 end $$;

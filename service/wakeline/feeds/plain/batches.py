@@ -9,7 +9,7 @@ import asyncpg
 from sqlalchemy import Select, SelectBase, Text, bindparam, case, cast, exists, func, select
 
 from wakeline.changelog import SnapshotCheck
-from wakeline.database import Connection, Statement, Statements, constant, json_array
+from wakeline.database import Connection, Statement, Statements, constant, packed
 from wakeline.feeds.replies import PAGE_BYTES
 from wakeline.feeds.snapshots import Needs, Snapshots
 from wakeline.feeds.tokens import expired
@@ -58,7 +58,7 @@ class BatchStatements:
     """Statements that select a projection's columns, and then others, among them `id` if it lacks that."""
 
     def __init__(self, projection: Projection, aggregates: Mapping[str, Callable[[Sql], Sql]] = {}) -> None:
-        """Each column comes back as a JSON array, unless `aggregates` says otherwise."""
+        """Each column comes back `packed`, unless `aggregates` says otherwise."""
         self._aggregates = aggregates
         self._projection = projection
         self.id = projection.labels.get("id", "id")
@@ -89,7 +89,7 @@ class BatchStatements:
         kept = select(case((wide, filling.scalar_subquery())).label("rows")).cte("kept")
         last = select(kept.prefix_with("materialized")).scalar_subquery()
         fitting = select(rows).limit(last).subquery("fitting")
-        columns = (self._aggregates.get(each.name, json_array)(each).label(each.name) for each in fitting.c)
+        columns = (self._aggregates.get(each.name, packed)(each).label(each.name) for each in fitting.c)
         return select(*columns, func.count().label("count"), last.is_not(None).label("full"))
 
     async def _find_oversized(

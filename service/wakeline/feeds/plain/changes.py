@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from msgspec.json import decode
 from msgspec.structs import replace
 from sqlalchemy import (
     ARRAY,
@@ -40,7 +39,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB, array
 
 from wakeline.changelog import TrackedTable, changes, lookups, seals
-from wakeline.database import Connection, Statement, constant
+from wakeline.database import Connection, Statement, constant, unpacked
 from wakeline.feeds.plain.batches import BatchStatements
 from wakeline.feeds.replies import Parts, encode_parts
 from wakeline.query import Predicate, Projection, RouteQuery, Sql, json_in, lookup_of, stored_text
@@ -111,20 +110,20 @@ class ChangeReader:
         after = last.skip(after) if last else after
         until = head if index else min(head, after + _STRETCH)
         values = {"after": after, "until": until, "head": head, "count": count}
-        arrays = await self._statements.fetch(
+        row = await self._statements.fetch(
             connection,
             (predicate.form, index, bool(last)),
             partial(self._batch, predicate, index, bool(last)),
             **values,
             **(last.between(after, until) if last else predicate.values),
         )
-        parts = Parts(arrays["count"], partial(self._encoded, arrays))
-        return parts, arrays["position"] if parts.count == count or arrays["full"] else until
+        parts = Parts(row["count"], partial(self._encoded, row))
+        return parts, row["position"] if parts.count == count or row["full"] else until
 
-    def _encoded(self, arrays: Any) -> bytes:
-        gone = set(decode(arrays["removed"] or "[]"))
-        removed = [id if id in gone else None for id in decode(arrays[self._statements.id])] if gone else ()
-        return encode_parts(self._projection.entities(arrays), removed)
+    def _encoded(self, row: Any) -> bytes:
+        gone = set(unpacked(row["removed"]))
+        removed = [id if id in gone else None for id in unpacked(row[self._statements.id])] if gone else ()
+        return encode_parts(self._projection.entities(self._projection.values(row)), removed)
 
     def _batch(self, predicate: Predicate, index: str | None, marked: bool) -> Select[Any]:
         position = self._change.c.position

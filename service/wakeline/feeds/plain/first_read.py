@@ -4,20 +4,23 @@ A window may show writes that are not sealed yet, which a failover could lose. S
 seal that covers them, and names that as its witness (G8).
 
 For a client that asks page after page, large windows are read ahead and dealt out. Otherwise each page
-would cost a seal wherever somebody writes. Such a page is sent only if none of its entities has been
-written since it was read, so it is as good as a new one (G13).
+would cost a seal wherever somebody writes. Such a page is sent only if all its entities are still selected
+(G13). It may lack an update of the last second, which follows as a change, like one made a moment later.
 """
 
 import asyncio
+import time
 import weakref
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from tempfile import SpooledTemporaryFile
 
 import asyncpg
 
-from wakeline.changelog import Head, Seal, SnapshotCheck, no_columns
+from wakeline.changelog import Head, Seal, SnapshotCheck, check_since, no_columns
 from wakeline.database import Connection
 from wakeline.feeds.plain.batches import read_naming_oversized
 from wakeline.feeds.plain.bookmark import Cursor, PlainBookmark
@@ -32,8 +35,8 @@ from wakeline.query import WINDOW_ORDERS
 _LEAST_LIMIT = 500
 """A client that asks for less at a time only scrolls, and nothing is read ahead for it."""
 _MOST_AHEAD = 12_000
-_MANY_WRITES = 1000
-_WRITTEN = "select * from wakeline.written_since($1, $2, $3, $4)"
+_MOST_LOOK_UPS = 10
+_FRESH_SECONDS = 1
 
 
 @dataclass
@@ -42,6 +45,7 @@ class _UnsentWindow:
     seen: Seal
     """The newest seal in its snapshot."""
     sealing: "asyncio.Task[None] | None"
+    read_at: float = field(default_factory=time.monotonic)
     sent: int = 0
     mark: str | None = None
     written: frozenset[str] = frozenset()
@@ -79,7 +83,9 @@ class WindowedRead(Reading):
         step = self._take(unsent, most)
         if unsent.sent == len(window.ids) and not window.ends:
             self._ahead.popleft()
-        if not await self._was_written(unsent, window.ids[start : unsent.sent]):
+        await self._note_writes(unsent, step.parts)
+        written = unsent.written and unsent.written.intersection(window.ids[start : unsent.sent])
+        if not written or await self._are_still_selected(unsent, written):
             return step
         if self._snapshots.changelog.database.standby:  # One that lacks the write would show the old rows.
             head = await self._newest_head()
@@ -96,12 +102,12 @@ class WindowedRead(Reading):
     def keep_reading(self) -> bool:
         limit = self.goal.query.limit or 0
         if not self._ahead and limit >= _LEAST_LIMIT:
-            self._read_ahead(self._cursor, limit)
+            self._ahead.append(background(self._read(self._cursor, min(limit, _MOST_AHEAD))))
         return bool(self._ahead)
 
     def _read_ahead(self, cursor: Cursor, used: int) -> None:
-        """Twice what the client has used, which bounds the waste if it leaves. Half, if it goes stale."""
-        count = 2 * used if self._read_twice <= used // 4 else max(used // 2, self.goal.query.limit or 1)
+        """Four times what the client has used, which bounds the waste if it leaves. Half, if stale."""
+        count = 4 * used if self._read_twice <= used // 4 else max(used // 2, self.goal.query.limit or 1)
         self._read_twice = 0
         self._ahead.append(background(self._read(cursor, min(count, _MOST_AHEAD))))
 
@@ -146,7 +152,7 @@ class WindowedRead(Reading):
     def _take(self, unsent: _UnsentWindow, most: int) -> Step:
         window, start = unsent.window, unsent.sent
         unsent.sent = min(start + most, len(window.ids))
-        parts = window.parts.between(start, unsent.sent)
+        parts = Parts(unsent.sent - start, partial(window.encode, start, unsent.sent))
         if parts.count:
             self._cursor = window.cursor_after(unsent.sent)
         ends = window.ends and parts.count < most
@@ -164,21 +170,28 @@ class WindowedRead(Reading):
 
         return Step(parts, background(once_sealed(sealing)) if sealing else bookmark(), cursor is None)
 
-    async def _was_written(self, unsent: _UnsentWindow, ids: list[str]) -> bool:
-        """It raises where more has happened than a few writes."""
-        changelog, head = self._snapshots.changelog, self._head
-        async with changelog.database.autocommit() as connection:
-            arguments = head.table.id, unsent.seen.position, unsent.mark, _MANY_WRITES
-            (found,) = await connection.fetch(
-                _WRITTEN, *arguments, timeout=changelog.database.max_query_seconds
+    async def _note_writes(self, unsent: _UnsentWindow, meanwhile: Parts) -> None:
+        """It raises where more has happened than a few writes. The parts are encoded while Postgres looks."""
+        database, head = self._snapshots.changelog.database, self._head
+        async with database.autocommit() as connection:
+            asyncio.get_running_loop().call_soon(lambda: meanwhile.lines)
+            since = await check_since(
+                connection, head, self._witness, unsent.seen, unsent.mark, database.max_query_seconds
             )
-            if found["mark"] != unsent.mark:
-                (check,) = await changelog.check_snapshot(connection, [(head, self._witness)])
-                if self.needs.objection([check]) or check.keys != head.keys:
-                    raise Moved
-                written = found["ids"] if len(found["ids"]) < _MANY_WRITES else unsent.window.ids
-                unsent.mark, unsent.written = found["mark"], frozenset(written)
-        return not unsent.written.isdisjoint(ids)
+        if since:
+            if self.needs.objection([since.check]) or since.check.keys != head.keys:
+                raise Moved
+            unsent.mark = since.mark
+            unsent.written = frozenset(unsent.window.ids if since.written is None else since.written)
+
+    async def _are_still_selected(self, unsent: _UnsentWindow, ids: frozenset[str]) -> bool:
+        """False where it is better to read the page again."""
+        if len(ids) > _MOST_LOOK_UPS or time.monotonic() - unsent.read_at > _FRESH_SECONDS:
+            return False
+        with suppress(asyncpg.PostgresError):  # A migration has just come, which a new read will tell.
+            async with self._snapshots.changelog.database.snapshot(self._head.table.quoted) as connection:
+                return all([await self._windows.selects(connection, self._predicate, id) for id in ids])
+        return False
 
 
 class SortedRead(WindowedRead):

@@ -1,7 +1,7 @@
 """Windows, read from the table itself by keyset, on its own indexes."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, lru_cache, partial
 from itertools import repeat
 from typing import IO, Any, NamedTuple
 
@@ -9,10 +9,10 @@ from msgspec.json import decode, encode
 from sqlalchemy import Select, Text, bindparam, case, cast, func, null, select, tuple_
 
 from wakeline.changelog import SnapshotCheck, changes, unsealed_ids, unsealed_versions
-from wakeline.database import Connection, Statement, by_column, constant, with_values
+from wakeline.database import Connection, Statement, Statements, by_column, constant, unpacked, with_values
 from wakeline.feeds.plain.batches import BatchStatements
 from wakeline.feeds.plain.bookmark import Cursor
-from wakeline.feeds.replies import Parts, encode_parts
+from wakeline.feeds.replies import encode_parts
 from wakeline.feeds.sharing import SharedReads
 from wakeline.query import (
     LIVE,
@@ -31,13 +31,14 @@ from wakeline.query import (
 )
 
 _FEWEST_TO_SCAN = 100
-_SCANNED_PER_ID = 6
-"""A look-up costs about as much as scanning eight entries of the index."""
+_SCANNED_PER_ID = 12
+"""A look-up costs about as much as scanning so many entries of the index."""
 _FEW_WRITES = 1000
 
 
 class Window(NamedTuple):
-    parts: Parts
+    encode: Callable[[int, int], bytes]
+    """Its entities from one place up to another, as lines."""
     ids: list[str]
     cursor_after: Callable[[int], Cursor]
     """So many of its entities."""
@@ -53,6 +54,7 @@ class WindowReader:
         self._projection = Projection.of_row(shape, output, shape.rows, cast(null(), Text))
         self._versions = _VersionReader(shape) if "VERSION" in output else None
         self._statements = BatchStatements(self._projection)
+        self._look_ups = Statements()
         self.collation = "".join(column.order_stamp for column in shape.key)
         self.shared: SharedReads[tuple[Window, SnapshotCheck]] = SharedReads()
 
@@ -67,18 +69,23 @@ class WindowReader:
     ) -> Window:
         """Up to `count` entities after `cursor`."""
         dated, *later = self._stretches(order, cursor)
-        arrays = await self._fetch(connection, predicate, order, dated, cursor, count)
-        if later and arrays[self._statements.id] == "[]":
-            arrays = await self._fetch(connection, predicate, order, dated := later.pop(), (), count)
-        ids = decode(arrays[self._statements.id])
+        row = await self._fetch(connection, predicate, order, dated, cursor, count)
+        if later and not row["count"]:
+            row = await self._fetch(connection, predicate, order, dated := later.pop(), (), count)
+        ids = unpacked(row[self._statements.id])
         known = {"id": ids}
         if self._versions:
             adjacent = dated is None and not predicate.equalities
             known["VERSION"] = await self._versions.read(connection, ids, unsealed, adjacent)
-        parts = Parts(len(ids), lambda: encode_parts(self._projection.entities(arrays, known)))
-        moments = [] if dated is None else [decode(arrays["moment"])]
-        ends = len(ids) < count and not arrays["full"] and not later
-        return Window(parts, ids, lambda n: tuple(each[n - 1] for each in (*moments, ids)), ends)
+        values = cache(lambda: self._projection.values(row, known))
+
+        @lru_cache(maxsize=1)  # Clients that share a window mostly take the same entities of it.
+        def lines(start: int, end: int) -> bytes:
+            return encode_parts(self._projection.entities(each[start:end] for each in values()))
+
+        moments = [] if dated is None else [unpacked(row["moment"])]
+        ends = len(ids) < count and not row["full"] and not later
+        return Window(lines, ids, lambda n: tuple(each[n - 1] for each in (*moments, ids)), ends)
 
     async def _fetch(
         self,
@@ -96,6 +103,12 @@ class WindowReader:
         return await self._statements.fetch(
             connection, (predicate.form, form), rows, count=count, **predicate.values, **values
         )
+
+    async def selects(self, connection: Connection, predicate: Predicate, id: str) -> bool:
+        """Whether the entity exists, and matches."""
+        statement = self._look_ups.get(predicate.form, self._look_up, predicate)
+        key = {f"k{n}": text for n, text in enumerate(self._shape.key_of(id))}
+        return [id] == [found for (found,) in await statement.fetch(connection, **predicate.values, **key)]
 
     async def write_sorted(
         self, connection: Connection, predicate: Predicate, terms: SortTerms, file: IO[bytes]
@@ -129,6 +142,14 @@ class WindowReader:
 
     def _matching(self, predicate: Predicate, columns: Sequence[Sql]) -> Select[Any]:
         return select(*columns).select_from(self._shape.rows).where(predicate.on_row(self._shape.rows))
+
+    def _look_up(self, predicate: Predicate) -> Select[Any]:
+        rows = self._shape.rows
+        same_key = (
+            comparable(rows.c[column.name], column) == from_stored_text(bindparam(f"k{n}"), column)
+            for n, column in enumerate(self._shape.key)
+        )
+        return self._matching(predicate, [self._shape.id_of(rows)]).where(*same_key)
 
     def _window(self, predicate: Predicate, order: Order, dated: bool | None, continued: bool) -> Select[Any]:
         rows, descending = self._shape.rows, order[0][1]
@@ -178,7 +199,7 @@ class _VersionReader:
         versions, unknown = await self._scanned(connection, ids) if scans else ({}, ids)
         if unknown:
             row = await self._look_up.fetchrow(connection, ids=encode(unknown).decode())
-            versions.update(zip(unknown, decode(row["version"]), strict=True))
+            versions.update(zip(unknown, unpacked(row["version"]), strict=True))
         if unsealed:
             written = [id for (id,) in await self._written.fetch(connection)]
             if doubtful := list(set(written).intersection(ids)) if len(written) < _FEW_WRITES else ids:
