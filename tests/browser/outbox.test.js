@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { MemoryDraft } from "../../service/wakeline/browser/copy.js";
+import { MemoryDraft } from "../../service/wakeline/browser/stores/copy.js";
 import { Client } from "../../service/wakeline/browser/index.js";
 import {
   batches,

@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import test from "node:test";
 
 import { Client } from "../../service/wakeline/browser/index.js";
-import { NEXT_STATE, eventOf, isDone, publicWrite } from "../../service/wakeline/browser/write.js";
+import { NEXT_STATE, eventOf, isDone, publicWrite } from "../../service/wakeline/browser/writing/write.js";
 import { bodyOf, cut, loaded, newName, replicaOf } from "./replicas.js";
 import { DONE, begin, hasten, lines, refusal, scripted, value } from "./scripted.js";
 

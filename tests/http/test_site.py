@@ -158,6 +158,8 @@ async def test_no_file_outside_the_pages_is_served(server, tmp_path):
 
     for path in ("/.hidden", "/../wakeline.yaml", "/%2e%2e/wakeline.yaml", "/guide%2F..%2F.hidden", "/link"):
         assert (await get(server, path)).status == 404, path
+    for path, status in [("stores/copy.js", 200), ("%2e%2e/__init__.py", 404), ("stores/%2e%2e", 404)]:
+        assert (await get(server, f"/_wakeline/client/{path}")).status == status, path
 
 
 async def test_pages_may_not_be_the_manifests_own_folder(serve):

@@ -2,8 +2,8 @@
 
 import { loneFeed } from "./feed.js";
 import { stringifyExact } from "./json.js";
+import { feedAt } from "./reading/source.js";
 import { Replica } from "./replica.js";
-import { withOptions, withQuery } from "./source.js";
 import { JSON_TYPE, NDJSON, Transport, isStream, overNetwork, partsOf, textOf } from "./transport.js";
 
 /** @import * as declared from "./types/index.js" */
@@ -49,11 +49,8 @@ export class Client {
 
   /** @type {declared.Client["sheet"]} */
   async sheet(path, { criteria, search, sort, signal } = {}) {
-    const selected = withOptions(path, { criteria, search, sort });
-    return this.#valueOf(
-      withQuery(selected.path, selected.query),
-      valueRequest("GET", undefined, "text/csv", signal),
-    );
+    const request = valueRequest("GET", undefined, "text/csv", signal);
+    return this.#valueOf(feedAt(path, { criteria, search, sort }), request);
   }
 
   /** @type {declared.Client["upload"]} */

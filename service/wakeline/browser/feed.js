@@ -1,20 +1,20 @@
 /** One feed, as an application sees it: alone with its copy, or as part of a replica. */
 
-import { ONLY } from "./bookmark.js";
-import { Copy, MemoryCopy } from "./copy.js";
 import { errorOf } from "./errors.js";
 import { Keeper } from "./keeper.js";
-import { Reader, isSynced } from "./reader.js";
-import { readFeed } from "./reply.js";
+import { ONLY } from "./reading/bookmark.js";
+import { Reader, isSynced } from "./reading/reader.js";
+import { readFeed } from "./reading/reply.js";
+import { Round } from "./reading/round.js";
+import { Source, requireCount } from "./reading/source.js";
 import { isExpiry } from "./retry.js";
-import { Round } from "./round.js";
-import { Source, requireCount } from "./source.js";
+import { Copy, MemoryCopy } from "./stores/copy.js";
 import { Listeners, NO_DIFFERENCE, View } from "./view.js";
 
-/** @import { Store } from "./copy.js" */
-/** @import { Outcome } from "./reader.js" */
-/** @import { Plan } from "./round.js" */
-/** @import { Range } from "./source.js" */
+/** @import { Outcome } from "./reading/reader.js" */
+/** @import { Plan } from "./reading/round.js" */
+/** @import { Range } from "./reading/source.js" */
+/** @import { Store } from "./stores/copy.js" */
 /** @import { Transport } from "./transport.js" */
 /** @import { Abortable, Difference, FeedOptions, Snapshot } from "./types/index.js" */
 

@@ -1,9 +1,9 @@
 /** The Wakeline client for browsers and Node. */
 
 export { Client } from "./client.js";
-export { MemoryCopy } from "./copy.js";
+export { MemoryCopy } from "./stores/copy.js";
 export { ConnectionLost, Rejection } from "./errors.js";
-export { IndexedDbCopy } from "./indexeddb.js";
+export { IndexedDbCopy } from "./stores/indexeddb.js";
 
 /** @typedef {import("./types/index.js").Entry} Entry */
 /**

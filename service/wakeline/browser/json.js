@@ -108,3 +108,11 @@ export function scalarsIn(value) {
   if (typeof value === "string" || typeof value === "number") return [String(value)];
   return value && typeof value === "object" ? Object.values(value).flatMap(scalarsIn) : [];
 }
+
+/**
+ * @param {unknown} value
+ * @returns {value is Record<string, any>}
+ */
+export function isObject(value) {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}

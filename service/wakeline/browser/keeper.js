@@ -6,10 +6,8 @@
  * that two tabs with two users do not take turns for ever, and a sign-out is not undone by the next read.
  */
 
-import { ONLY, adoptSources, emptyFeed, setBookmark } from "./bookmark.js";
 import { Overtaken, Rejection } from "./errors.js";
-import { Outbox } from "./outbox.js";
-import { Queue } from "./queue.js";
+import { ONLY, adoptSources, emptyFeed, setBookmark } from "./reading/bookmark.js";
 import {
   NOBODY,
   callerOf,
@@ -20,9 +18,11 @@ import {
   standInsFor,
   switchFeeds,
 } from "./users.js";
+import { Outbox } from "./writing/outbox.js";
+import { Queue } from "./writing/queue.js";
 
-/** @import { Draft, State, Store, Touched } from "./copy.js" */
-/** @import { Source } from "./source.js" */
+/** @import { Source } from "./reading/source.js" */
+/** @import { Draft, State, Store, Touched } from "./stores/copy.js" */
 /** @import { Credential, Transport } from "./transport.js" */
 /** @import { Identity } from "./users.js" */
 

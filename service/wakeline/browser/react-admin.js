@@ -6,14 +6,13 @@
  * followed: its form has to keep the values that the user saw, since those are what an edit expects.
  */
 
-import { isObject } from "./batch.js";
-import { isOperator, rsqlOf } from "./criteria.js";
 import { Rejection } from "./errors.js";
-import { isSame, parseExact, unrounded } from "./json.js";
-import { withOptions, withQuery } from "./source.js";
+import { isObject, isSame, parseExact, unrounded } from "./json.js";
+import { isOperator, rsqlOf } from "./reading/criteria.js";
+import { feedAt } from "./reading/source.js";
 
 /** @import { Query, QueryClient } from "@tanstack/react-query" */
-/** @import { Client, Entry, Feed, FeedQuery, Properties } from "./types/index.js" */
+/** @import { Client, Entry, Feed, Properties } from "./types/index.js" */
 /** @import * as declared from "./types/react-admin.js" */
 
 /**
@@ -288,12 +287,6 @@ function conditionsIn(filter, above = []) {
 /** @param {ListParams["sort"]} sort */
 function sortOf(sort) {
   return sort?.field && `${sort.field}${sort.order === "DESC" ? ":desc" : ""}`;
-}
-
-/** @type {(path: string, options: FeedQuery) => string} */
-function feedAt(path, options) {
-  const selected = withOptions(path, options);
-  return withQuery(selected.path, selected.query);
 }
 
 /**

@@ -1,20 +1,20 @@
 /** A named set of feeds with one copy, one connection and one outbox. */
 
-import { keyPropertyOf, layoutOf } from "./bookmark.js";
-import { WriteBuilder, noSuchFeed } from "./builder.js";
-import { Exchange } from "./exchange.js";
 import { Feed, requireCopy } from "./feed.js";
 import { Keeper } from "./keeper.js";
 import { randomId } from "./platform.js";
-import { Reader, isSynced } from "./reader.js";
-import { Source } from "./source.js";
+import { keyPropertyOf, layoutOf } from "./reading/bookmark.js";
+import { Exchange } from "./reading/exchange.js";
+import { Reader, isSynced } from "./reading/reader.js";
+import { Source } from "./reading/source.js";
 import { Listeners, NO_DIFFERENCE, View } from "./view.js";
-import { isHandedBack, publicWrite } from "./write.js";
+import { WriteBuilder, noSuchFeed } from "./writing/builder.js";
+import { isHandedBack, publicWrite } from "./writing/write.js";
 
-/** @import { Draft } from "./copy.js" */
-/** @import { Outbox } from "./outbox.js" */
+/** @import { Draft } from "./stores/copy.js" */
 /** @import { Transport } from "./transport.js" */
 /** @import { Abortable, QueuedCall, ReplicaFeed, ReplicaSnapshot } from "./types/index.js" */
+/** @import { Outbox } from "./writing/outbox.js" */
 
 /** @type {ReplicaSnapshot["writes"]} */
 const NO_WRITES = Object.freeze([]);
@@ -25,7 +25,7 @@ export class Replica {
   /** @type {Map<string, string | undefined>} Where each feed is written. */
   #paths;
   #feeds;
-  /** @type {import("./sqlite-queries.js").Queries | undefined} */
+  /** @type {import("./sqlite/queries.js").Queries | undefined} */
   #queries;
   /** @type {Listeners<ReplicaSnapshot, any>} */
   #listeners;

@@ -5,15 +5,15 @@
  * says has asked. Each batch names its user's caller, so the service takes it from nobody else.
  */
 
-import { ONLY, emptyFeed, hasEntries, setBookmark, tablesOf } from "./bookmark.js";
-import { parkedOf } from "./copy.js";
 import { mapValues, parseExact, rounded, stringifyExact } from "./json.js";
+import { ONLY, emptyFeed, hasEntries, setBookmark, tablesOf } from "./reading/bookmark.js";
+import { parkedOf } from "./stores/copy.js";
 
-/** @import { Bookmark } from "./bookmark.js" */
-/** @import { Draft, State } from "./copy.js" */
+/** @import { Bookmark } from "./reading/bookmark.js" */
+/** @import { Draft, State } from "./stores/copy.js" */
 /** @import { Credential } from "./transport.js" */
 /** @import { ClientOptions } from "./types/index.js" */
-/** @import { StoredWrite } from "./write.js" */
+/** @import { StoredWrite } from "./writing/write.js" */
 
 /**
  * What the device says of its user: a name, or else the credential that it could not read, or null for none.
@@ -26,7 +26,8 @@ export const NOBODY = "";
 
 const SUBJECT_CLAIMS = ["sub", "user_id"];
 const PASSING_CLAIMS = ["exp", "iat", "nbf", "jti", "auth_time", "nonce"];
-const COMMON_CLAIMS = ["iss", "aud", "azp", "client_id", "typ", "token_type", "scope", "scp", "role", "roles"];
+/** Many users have the same values in these. */
+const COMMON_CLAIMS = "iss aud azp client_id typ token_type scope scp role roles".split(" ");
 
 /**
  * @param {ClientOptions["user"]} user

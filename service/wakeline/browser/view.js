@@ -1,12 +1,12 @@
 /** What the application sees of one feed, and how it hears of changes. */
 
-import { shownOf } from "./copy.js";
 import { isSame, rounded } from "./json.js";
-import { shownId } from "./overlays.js";
+import { shownOf } from "./stores/copy.js";
+import { shownId } from "./writing/overlays.js";
 
-/** @import { Touched } from "./copy.js" */
 /** @import { Keeper } from "./keeper.js" */
-/** @import { Source } from "./source.js" */
+/** @import { Source } from "./reading/source.js" */
+/** @import { Touched } from "./stores/copy.js" */
 /** @import { Difference, Entry } from "./types/index.js" */
 
 /** @type {Difference<any>} */

@@ -1,11 +1,14 @@
-"""Where the copy of a single feed is kept: in memory, or in a SQLite file."""
+"""Where the copy of a single feed is kept: in memory, or in a SQLite file.
+
+Both have the same members, which are for `Feed`. An application reads the copy through the feed.
+"""
 
 import logging
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
-from typing import Protocol, Self
+from typing import Self
 
 import msgspec
 from msgspec.structs import astuple
@@ -37,30 +40,6 @@ _list_state = msgspec.json.Decoder(tuple[Listing, Listing, tuple[int, int]]).dec
 _log = logging.getLogger("wakeline.client")
 
 
-class Copy(Protocol):
-    """Its members are for `Feed`. An application reads the copy through the feed."""
-
-    def bookmark(self) -> CopyBookmark | None: ...
-
-    def at_one_instant(self) -> AbstractContextManager[object]:
-        """What is read inside it belongs together, whatever another program stores meanwhile."""
-
-    async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
-        """Stores a reply's changes and its bookmark together, unless the copy has moved since the request.
-
-        The higher VERSION wins. An equal one replaces, since a column may have been added.
-        """
-
-    def entries(self) -> dict[str, str]:
-        """The JSON of each, by id."""
-
-    def get(self, id: str) -> str | None: ...
-
-    def count(self) -> int: ...
-
-    def erase(self) -> None: ...
-
-
 class MemoryCopy:
     """A copy that lasts as long as this object."""
 
@@ -79,6 +58,10 @@ class MemoryCopy:
         return nullcontext()
 
     async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
+        """Stores a reply's changes and its bookmark together, unless the copy has moved since the request.
+
+        The higher VERSION wins. An equal one replaces, since a column may have been added.
+        """
         if download.stored != self._bookmark:
             return False
         before = download.bookmark
@@ -96,6 +79,7 @@ class MemoryCopy:
         return True
 
     def entries(self) -> dict[str, str]:
+        """The JSON of each, by id."""
         return {id: data for id, (_, data) in self._shown.items()}
 
     def get(self, id: str) -> str | None:
@@ -129,6 +113,7 @@ class SqliteCopy:
             return self._read_bookmark()
 
     def at_one_instant(self) -> AbstractContextManager[object]:
+        """What is read inside it belongs together, whatever another program stores meanwhile."""
         return self._file.transaction()
 
     async def commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
@@ -157,7 +142,7 @@ class SqliteCopy:
 
     def erase(self) -> None:
         with self._file.erasing():
-            for table in ("entries", "incoming", "bookmark", *filter(self._has_table, _SIDE_TABLES)):
+            for table in ("entries", "incoming", "bookmark", *filter(self._file.has, _SIDE_TABLES)):
                 self._file.database.execute(f"delete from {table}")
 
     def _commit(self, download: Download, moved: CopyBookmark, changes: Iterable[Change]) -> bool:
@@ -187,7 +172,7 @@ class SqliteCopy:
         source, token, windows_read, replacing, synced_at = row
         listed, user = (
             self._file.value(f"select state from {table} where source = ?", source)
-            if self._has_table(table)
+            if self._file.has(table)
             else None
             for table in _SIDE_TABLES
         )
@@ -201,11 +186,8 @@ class SqliteCopy:
         execute("insert into bookmark values (?, ?, ?, ?, ?)", fields[:5])
         listed = msgspec.json.encode(fields[5:8]).decode() if bookmark.grown else None
         for table, state in zip(_SIDE_TABLES, (listed, bookmark.user), strict=True):
-            if self._has_table(table):
+            if self._file.has(table):
                 execute(f"delete from {table}")
             if state is not None:
                 execute(f"create table if not exists {table} (source text not null, state text not null)")
                 execute(f"insert into {table} values (?, ?)", (bookmark.source, state))
-
-    def _has_table(self, name: str) -> bool:
-        return bool(self._file.value("select true from sqlite_master where name = ?", name))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 import msgspec
 from msgspec.structs import replace
 
-from wakeline.client.copies import Copy
+from wakeline.client.copies import MemoryCopy, SqliteCopy
 from wakeline.client.download import Download
 from wakeline.client.errors import AskAgain
 from wakeline.client.follower import RoundResult, SyncLoop
@@ -89,7 +89,7 @@ class EntryReader(ABC):
 class Feed(SyncLoop, EntryReader):
     """A feed and its copy. `Client.feed` makes one."""
 
-    def __init__(self, transport: Transport, source: Source, copy: Copy) -> None:
+    def __init__(self, transport: Transport, source: Source, copy: MemoryCopy | SqliteCopy) -> None:
         super().__init__()
         self._transport = transport
         self._source = source

@@ -50,6 +50,10 @@ class SqliteFile:
         row = self.database.execute(query, parameters).fetchone()
         return row[0] if row else None
 
+    def has(self, name: str) -> bool:
+        """A table or anything else. SQLite ignores the case of its name."""
+        return bool(self.value("select true from sqlite_master where name = ? collate nocase", name))
+
     @contextmanager
     def transaction(self, *, writing: bool = False) -> Iterator[sqlite3.Connection]:
         with self._explained(), self.turn, ExitStack() as exits:

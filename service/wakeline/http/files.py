@@ -25,7 +25,7 @@ async def client_file(request: Request) -> ReplyOrFile:
 
 
 def file_in(folder: Path, request: Request) -> ReplyOrFile:
-    return _reply(find_file(folder, [request.variables["file"]]), request)
+    return _reply(find_file(folder, list(request.variables.values())), request)
 
 
 def page_in(folder: Path | None, request: Request) -> ReplyOrFile:

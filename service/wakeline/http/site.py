@@ -67,6 +67,7 @@ class Site:
             *(Target("GET", path, self._description) for path in descriptions),
             Target("GET", "/_wakeline/docs/:file", docs_file),
             Target("GET", "/_wakeline/client/:file", client_file),
+            Target("GET", "/_wakeline/client/:folder/:file", client_file),
         ]
         return list(handlers_for(targets, self._respond, prefix=self._prefix, options=options, taken=taken))
 

@@ -21,7 +21,6 @@ class Edit(NamedTuple):
     """As the call's own feed shows it, if it does."""
     values: _Row | None
     """`None` deletes it."""
-    creates: bool
 
     @property
     def after(self) -> _Row | None:

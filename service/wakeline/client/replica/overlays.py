@@ -106,7 +106,7 @@ class Overlays:
         values = with_keys(call.show | (call.body or {}), layout, self._outbox.find_key)
         result = next(iter((write.results or [])[index:]), None)
         stored = {k: v for k, v in result.items() if k not in layout.nested} if type(result) is dict else {}
-        if call.method == "POST":
+        if creates := call.method == "POST":
             id = str(stored.get("id", id))
             values = {layout.key_property: id} | values | stored
         else:
@@ -115,14 +115,12 @@ class Overlays:
 
         entry = table.entry(id)
         before = read_json(entry) if entry else None
-        edit = Edit(
-            layout.entity, id, before, None if call.method == "DELETE" else values, call.method == "POST"
-        )
-        if before or edit.creates:
+        edit = Edit(layout.entity, id, before, None if call.method == "DELETE" else values)
+        if before or creates:
             after = edit.after
             if after:
-                fill_relations(after, layout.nested, values, self._tables, is_new=edit.creates)
-            changed = layout.properties if edit.creates else values.keys() - {"id"}
+                fill_relations(after, layout.nested, values, self._tables, is_new=creates)
+            changed = layout.properties if creates else values.keys() - {"id"}
             self._show(table, id, after, dict.fromkeys(changed, (write.place, index)))
         for parent_table, parent_id, parent in parents_of(edit, self._tables):
             self._show(parent_table, parent_id, parent, {})

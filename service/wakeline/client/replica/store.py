@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from wakeline.client.errors import AskAgain, HttpStatus
 from wakeline.client.file import SqliteFile
 from wakeline.client.parts import Change, Mark
+from wakeline.client.replica.formats import FORMAT
 from wakeline.client.replica.outbox import Outbox
 from wakeline.client.replica.overlays import lifted, refresh
-from wakeline.client.replica.records import FORMAT, Records, StoredFeed
+from wakeline.client.replica.records import Records, StoredFeed
 from wakeline.client.replica.table import FeedTable
 from wakeline.client.replica.writes import UNSENT
 from wakeline.client.source import CopyBookmark, Source

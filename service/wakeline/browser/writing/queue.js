@@ -1,11 +1,11 @@
 /** The present user's writes, kept in order in memory, so that no step has to go through the whole outbox. */
 
-import { WRITES } from "./copy.js";
-import { hasHadUser, isOwn } from "./users.js";
+import { WRITES } from "../stores/copy.js";
+import { hasHadUser, isOwn } from "../users.js";
 import { isDone, isOnItsWay, publicWrite } from "./write.js";
 
-/** @import { State, Store, Touched } from "./copy.js" */
-/** @import { QueuedWrite } from "./types/index.js" */
+/** @import { State, Store, Touched } from "../stores/copy.js" */
+/** @import { QueuedWrite } from "../types/index.js" */
 /** @import { StoredWrite } from "./write.js" */
 
 /** @param {State} state */

@@ -6,16 +6,15 @@
  * undo a write, all are lifted and laid again within one change, so no reader sees a table without them.
  */
 
-import { isObject, isTemporary, keyIn, retargeted, withKeys } from "./batch.js";
-import { keyPropertyOf, layoutOf, restartFeed } from "./bookmark.js";
-import { IDS, WRITES, coveredOf, shownOf } from "./copy.js";
-import { unrounded } from "./json.js";
+import { isObject, unrounded } from "../json.js";
+import { keyPropertyOf, layoutOf, restartFeed } from "../reading/bookmark.js";
+import { IDS, WRITES, coveredOf, shownOf } from "../stores/copy.js";
+import { isTemporary, keyIn, retargeted, withKeys } from "./batch.js";
 import { holdersOf, withRelations } from "./nesting.js";
 import { spelled, spelledId } from "./spelling.js";
 
-/** @import { Layout } from "./bookmark.js" */
-/** @import { Contents, Draft } from "./copy.js" */
-/** @import { Entry } from "./types/index.js" */
+/** @import { Contents, Draft } from "../stores/copy.js" */
+/** @import { Entry } from "../types/index.js" */
 /** @import { CallAt, StoredCall, StoredWrite } from "./write.js" */
 
 /**
@@ -40,7 +39,7 @@ export const aliasOf = (feed, id) => JSON.stringify([feed, id]);
 export function shownId(copy, feed, id) {
   if (copy.get(shownOf(feed), id)) return id;
   if (isTemporary(id)) return copy.get(IDS, id)?.realId ?? id;
-  const respelled = spelledId(copy.state.bookmarks[feed]?.shownLayout, id);
+  const respelled = spelledId(layoutOf(copy, feed), id);
   return copy.get(shownOf(feed), respelled)
     ? respelled
     : (copy.get(IDS, aliasOf(feed, respelled))?.realId ?? respelled);
@@ -62,9 +61,6 @@ export class Overlays {
     this.#draft = draft;
   }
 
-  /** @type {(feed: string | undefined) => Layout | undefined} */
-  layoutOf = (feed) => layoutOf(this.#draft, feed);
-
   lift() {
     if (this.isLifted) return;
     this.isLifted = true;
@@ -84,7 +80,7 @@ export class Overlays {
    */
   dropCreated({ calls, results = [] }) {
     for (const [index, { method, feed }] of calls.entries()) {
-      const id = keyIn(results[index], this.layoutOf(feed))?.realId;
+      const id = keyIn(results[index], layoutOf(this.#draft, feed))?.realId;
       if (method !== "POST" || feed === undefined || !id || !this.#draft.get(shownOf(feed), id)) continue;
       if (!this.#draft.state.bookmarks[feed].isReplacing)
         restartFeed(this.#draft, feed, { rereadCause: "restored" });
@@ -117,7 +113,7 @@ export class Overlays {
   withSeen(call) {
     const { feed, method } = call;
     if (feed === undefined || call.id === undefined) return call;
-    if (method === "POST") return { ...call, id: spelledId(this.layoutOf(feed), call.id) };
+    if (method === "POST") return { ...call, id: spelledId(layoutOf(this.#draft, feed), call.id) };
     const id = shownId(this.#draft, feed, call.id);
     const [shown = {}, under] = [this.#draft.get(shownOf(feed), id), this.#covered(feed, id)];
     /** @type {StoredCall} */
@@ -143,7 +139,7 @@ export class Overlays {
     const draft = this.#draft;
     const { feed, method, ...call } = write.calls[index];
     if (feed === undefined || call.id === undefined || !draft.state.bookmarks[feed]) return;
-    const [layout, isNew] = [this.layoutOf(feed), method === "POST"];
+    const [layout, isNew] = [layoutOf(draft, feed), method === "POST"];
     // Until all are laid again, an entity that has its key may still show under its temporary id.
     const findKey = (/** @type {string} */ id) => (this.isLaid(id) ? undefined : draft.get(IDS, id));
     const given = withKeys({ ...call.show, ...call.body }, layout, findKey);

@@ -1,12 +1,12 @@
 /** From format 1, which kept a `numeric` as text, and knew a user only as the service's caller. */
 
-import { parseExact } from "./json.js";
-import { quoted } from "./sqlite-file.js";
-import { writesIn } from "./sqlite-records.js";
-import { FeedTable, NO_LAYOUT } from "./sqlite-table.js";
-import { callersOf, outboxOf } from "./upgrade.js";
+import { parseExact } from "../json.js";
+import { callersOf, outboxOf } from "../stores/upgrade.js";
+import { quoted } from "./file.js";
+import { writesIn } from "./records.js";
+import { FeedTable, NO_LAYOUT } from "./table.js";
 
-/** @import { SqliteFile } from "./sqlite-file.js" */
+/** @import { SqliteFile } from "./file.js" */
 
 const TABLES = ["session", "feeds", "incoming", "covered", "outbox", "ids", "seen"];
 
@@ -45,7 +45,7 @@ export function upgrade(file, schema) {
  */
 function upgradeFeed(file, { name, bookmark, layout }, user) {
   let table = new FeedTable(file, name, { ...NO_LAYOUT, ...JSON.parse(layout) });
-  if (table.exists && file.value("select 1 from sqlite_master where name = ? collate nocase", name)) {
+  if (table.exists && file.has(name)) {
     const properties = Object.keys(table.layout.properties);
     const columns = properties.map((property) => quoted(table.layout.columns[property]));
     const values = properties.map(() => "(select value from json_each(synced) where key = ?)");

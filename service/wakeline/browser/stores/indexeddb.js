@@ -9,9 +9,9 @@
  * numbers the last steps that led to it, so that a tab which is a little behind reads only their rows.
  */
 
+import { hasChannels, randomId } from "../platform.js";
+import { pause } from "../retry.js";
 import { MemoryCopy, NO_HEAD } from "./copy.js";
-import { hasChannels, randomId } from "./platform.js";
-import { pause } from "./retry.js";
 import { upgraded } from "./upgrade.js";
 
 /** @import { Draft, Edits, Head, Row, Shelf } from "./copy.js" */

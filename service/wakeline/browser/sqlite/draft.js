@@ -5,15 +5,15 @@
  * `_wakeline_incoming`, since a feed has only one of the two at a time.
  */
 
-import { ONLY } from "./bookmark.js";
-import { IDS, WRITES, shownOf } from "./copy.js";
-import { isSame, parseExact, stringifyExact } from "./json.js";
-import { coveredIn, keysIn, writesIn } from "./sqlite-records.js";
-import { FeedTable, NO_LAYOUT, WHOLE_ENTRIES } from "./sqlite-table.js";
+import { isSame, parseExact, stringifyExact } from "../json.js";
+import { ONLY } from "../reading/bookmark.js";
+import { IDS, WRITES, shownOf } from "../stores/copy.js";
+import { coveredIn, keysIn, writesIn } from "./records.js";
+import { FeedTable, NO_LAYOUT, WHOLE_ENTRIES } from "./table.js";
 
-/** @import { Change, Draft, State } from "./copy.js" */
-/** @import { SqliteFile } from "./sqlite-file.js" */
-/** @import { Entry } from "./types/index.js" */
+/** @import { Change, Draft, State } from "../stores/copy.js" */
+/** @import { Entry } from "../types/index.js" */
+/** @import { SqliteFile } from "./file.js" */
 
 /** @typedef {{kind: string, feed: string, user?: string}} Place `user` has put it aside. */
 
@@ -185,8 +185,7 @@ export class SqliteDraft {
 
   /** @param {string} name */
   #requireUnused(name) {
-    const isTaken = this.#file.value("select 1 from sqlite_master where name = ? collate nocase", name);
-    if (isTaken || /^(_wakeline|sqlite_)/i.test(name)) {
+    if (this.#file.has(name) || /^(_wakeline|sqlite_)/i.test(name)) {
       throw new TypeError(`The name ${name} is taken in this file, ignoring case. Give the feed another.`);
     }
   }

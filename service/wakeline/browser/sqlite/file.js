@@ -1,6 +1,6 @@
 /** A replica's SQLite file, in the format that the Python client and `wakeline mirror` write too. */
 
-/** @import { Driver } from "./types/sqlite.js" */
+/** @import { Driver } from "../types/sqlite.js" */
 
 const FORMAT = 2;
 const APPLICATION_ID = 0x57414b52; // WAKR
@@ -53,6 +53,11 @@ export class SqliteFile {
   /** @type {(sql: string, ...values: any[]) => any} The first of the first row. */
   value(sql, ...values) {
     return Object.values(this.run(sql, ...values)[0] ?? {})[0];
+  }
+
+  /** @param {string} name Of a table or anything else. SQLite ignores its case. */
+  has(name) {
+    return Boolean(this.value("select 1 from sqlite_master where name = ? collate nocase", name));
   }
 
   /** @param {string} name As a SELECT, since some drivers give rows for nothing else. */

@@ -5,15 +5,15 @@
  * (G2).
  */
 
-import { Overtaken } from "./errors.js";
-import { reasonOf, throwIfAborted } from "./platform.js";
-import { delayMs, isExpiry, isMissingRoute, isPassing, isUnauthenticated, pause } from "./retry.js";
+import { Overtaken } from "../errors.js";
+import { reasonOf, throwIfAborted } from "../platform.js";
+import { delayMs, isExpiry, isMissingRoute, isPassing, isUnauthenticated, pause } from "../retry.js";
 import { Tabs } from "./tabs.js";
 
-/** @import { Keeper } from "./keeper.js" */
+/** @import { Keeper } from "../keeper.js" */
+/** @import { Progress } from "../types/index.js" */
 /** @import { Plan } from "./round.js" */
 /** @import { Range, Source } from "./source.js" */
-/** @import { Progress } from "./types/index.js" */
 
 /**
  * @typedef {object} Outcome Of a round.

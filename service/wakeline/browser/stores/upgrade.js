@@ -1,13 +1,13 @@
 /** What releases 0.1 and 0.2 stored in IndexedDB, in today's form. Nothing here does I/O. */
 
-import { isTemporary } from "./batch.js";
-import { ONLY } from "./bookmark.js";
+import { mapValues } from "../json.js";
+import { ONLY } from "../reading/bookmark.js";
+import { isTemporary } from "../writing/batch.js";
 import { EMPTY, IDS, WRITES, incomingOf, shownOf, stagedOf } from "./copy.js";
-import { mapValues } from "./json.js";
 
-/** @import { Bookmark } from "./bookmark.js" */
+/** @import { Bookmark } from "../reading/bookmark.js" */
+/** @import { CallAt, StoredWrite } from "../writing/write.js" */
 /** @import { Edits, Head } from "./copy.js" */
-/** @import { CallAt, StoredWrite } from "./write.js" */
 
 /**
  * @param {any} old The head. That of 0.1 has one bookmark and no state.

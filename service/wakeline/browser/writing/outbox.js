@@ -1,40 +1,32 @@
-/**
- * What each event does to the queued writes, within one change of the copy. Nothing here does I/O.
- *
- * A write is sent under its own key, so it takes effect once (G14). It also tells the service what it builds
- * on: the earlier writes whose outcome it uses, and the synced rows that it mentions. After a restore the
- * service says which of those are gone, and the write then waits for them to be sent again, or is handed
- * back.
- */
+/** What each event does to the queued writes, within one change of the copy. Nothing here does I/O. */
 
+import { Rejection, recordOf } from "../errors.js";
+import { randomId } from "../platform.js";
+import { layoutOf } from "../reading/bookmark.js";
+import { IDS, WRITES } from "../stores/copy.js";
+import { isOwn } from "../users.js";
 import { basisOf } from "./basis.js";
 import { batchOf, borrowedIds, createdBy, keyIn, retargeted } from "./batch.js";
-import { IDS, WRITES } from "./copy.js";
-import { Rejection, recordOf } from "./errors.js";
 import { Overlays, aliasOf } from "./overlays.js";
-import { randomId } from "./platform.js";
-import { callerOf, isOwn } from "./users.js";
-import { NEXT_STATE, isDone, isHandedBack, isOnItsWay, isUndone, isUnsent } from "./write.js";
+import {
+  NEXT_STATE,
+  forgottenAt,
+  isDone,
+  isForgotten,
+  isHandedBack,
+  isOnItsWay,
+  isUndone,
+  isUnsent,
+} from "./write.js";
 
-/** @import { Draft, State } from "./copy.js" */
+/** @import { Draft } from "../stores/copy.js" */
 /** @import { Queue } from "./queue.js" */
 /** @import { StoredCall, StoredWrite, WriteEvent } from "./write.js" */
 
-const DAY_MS = 24 * 60 * 60 * 1000;
 const UNRESOLVED =
   "It holds the id of a new entity whose creation was handed back or dismissed, or did not answer its id.";
 const RENUMBERED =
   "It mentions the id of a new entity, which has another id since the database was restored.";
-
-/**
- * @type {(state: State, write: StoredWrite) => number} From then on the service would apply the write again.
- */
-function forgottenAt({ idempotencyDays = 1e6 }, { sentAt = Infinity }) {
-  return sentAt + idempotencyDays * DAY_MS;
-}
-
-/** @type {(state: State, write: StoredWrite) => boolean} */
-export const isForgotten = (state, write) => forgottenAt(state, write) < Date.now();
 
 export class Outbox {
   #draft;
@@ -123,36 +115,20 @@ export class Outbox {
    * Notes that a write is about to be sent. Its calls are fixed from then on, as its key demands.
    *
    * @param {StoredWrite} write
-   * @param {number | undefined} previous The place of the last applied write, which this one must not overtake.
-   * @param {boolean} hasCredentials With none, a user whom the service has never named writes as nobody.
-   * @returns {{body: string, hasChecks: boolean} | undefined} Nothing if it is handed back instead.
+   * @returns {StoredWrite | undefined} It, with its batch. Nothing if it is handed back instead.
    */
-  beginAttempt(write, previous, hasCredentials) {
-    const { state } = this.#draft;
-    if (isForgotten(state, write)) {
+  beginAttempt(write) {
+    if (isForgotten(this.#draft.state, write)) {
       return void this.apply(write, "unverifiable", new Error("The service keeps its key no longer."));
     }
     if (write.state === "queued") {
       const calls = write.calls.map((call) => (call.seenFrom ? this.#withOutcomes(write, call) : call));
       if (this.#refuseOrphan({ ...write, calls }, () => false)) return undefined;
-      const batch = batchOf(calls, this.overlays.layoutOf, this.#findKey);
+      const batch = batchOf(calls, (feed) => layoutOf(this.#draft, feed), this.#findKey);
       write = { ...write, calls, sentAt: Date.now(), batch };
     }
     this.apply(write, "send");
-    const creators = [...borrowedIds(write.calls), ...Object.keys(write.basis.assumed)].map(this.#findKey);
-    const setters = write.calls.flatMap(({ seenFrom = {} }) => Object.values(seenFrom).map(([place]) => place));
-    const earlier = [...setters, ...creators.map((key) => key?.place), ...(write.basis.creators ?? [])];
-    const after = [...new Set([...earlier, previous])]
-      .flatMap((place) => this.at(place ?? 0) ?? [])
-      .filter((each) => (each.state === "applied" || each.state === "settled") && !isForgotten(state, each))
-      .map(({ key }) => key);
-    const checks = Object.entries({ after: after.sort(), seen: write.basis.seen }).filter(
-      ([, value]) => state.checks && Object.keys(value).length,
-    );
-    // The service answers 401 unless the credential is `caller`'s, so no write is sent as another (G17).
-    const caller = callerOf(state) ?? ((hasCredentials && state.user) || null);
-    const around = JSON.stringify({ caller, ...Object.fromEntries(checks) });
-    return { body: `${around.slice(0, -1)},"calls":${write.batch}}`, hasChecks: checks.length > 0 };
+    return write;
   }
 
   /**
@@ -162,7 +138,7 @@ export class Outbox {
   acknowledge(write, results) {
     if (this.apply({ ...write, results }, "acknowledged").state === write.state) return;
     for (const [index, { method, feed, id, temporary }] of write.calls.entries()) {
-      const stored = keyIn(results[index], this.overlays.layoutOf(feed));
+      const stored = keyIn(results[index], layoutOf(this.#draft, feed));
       if (method !== "POST" || feed === undefined || !id || !stored) continue;
       if (!temporary && (stored.realId === id || this.#findKey(id))) continue;
       const name = temporary ? id : aliasOf(feed, id);

@@ -6,16 +6,16 @@
  * feeds' descriptions rule that out.
  */
 
-import { isObject, isTemporary } from "./batch.js";
-import { keyPropertyOf, layoutOf } from "./bookmark.js";
-import { coveredOf, shownOf } from "./copy.js";
-import { scalarsIn } from "./json.js";
+import { isObject, scalarsIn } from "../json.js";
+import { keyPropertyOf, layoutOf } from "../reading/bookmark.js";
+import { coveredOf, shownOf } from "../stores/copy.js";
+import { isTemporary } from "./batch.js";
 import { creatorOf, shownId } from "./overlays.js";
 import { spelledId } from "./spelling.js";
 import { isHandedBack } from "./write.js";
 
-/** @import { Layout } from "./bookmark.js" */
-/** @import { Draft } from "./copy.js" */
+/** @import { Layout } from "../reading/bookmark.js" */
+/** @import { Draft } from "../stores/copy.js" */
 /** @import { Basis, StoredCall, StoredWrite } from "./write.js" */
 
 /**
@@ -98,7 +98,8 @@ function mayName(draft, mention, feed) {
   const [own, other] = [layoutOf(draft, call.feed), layoutOf(draft, feed)];
   const shows = (/** @type {string} */ feed) =>
     draft.get(shownOf(feed), spelledId(layoutOf(draft, feed), text));
-  if (call.method !== "POST" && name === "id") return isSameEntity(draft, call, feed) || !shows(`${call.feed}`);
+  if (call.method !== "POST" && name === "id")
+    return isSameEntity(draft, call, feed) || !shows(`${call.feed}`);
   if (isOwnKey(draft, mention, feed)) return false;
   const kind = own?.properties[name];
   if (kind === "float" || kind === "decimal") return (other?.properties.id ?? kind) === kind;

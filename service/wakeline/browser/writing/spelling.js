@@ -3,9 +3,9 @@
  * afterwards. This is only for show: what is sent is what was given. Nothing here does I/O.
  */
 
-import { mapValues } from "./json.js";
+import { mapValues } from "../json.js";
 
-/** @import { Layout } from "./bookmark.js" */
+/** @import { Layout } from "../reading/bookmark.js" */
 
 const DECIMAL = /^([+-]?)(\d*)(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i;
 const TIME = /^(\d\d?):(\d\d)(?::(\d\d)(\.\d+)?)?$/;

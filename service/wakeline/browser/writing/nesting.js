@@ -1,12 +1,12 @@
 /** A queued write as it shows in nested output: a line inside its order, a customer inside each of theirs. */
 
-import { keyPropertyOf } from "./bookmark.js";
-import { shownOf } from "./copy.js";
-import { isSame } from "./json.js";
+import { isSame } from "../json.js";
+import { keyPropertyOf, layoutOf } from "../reading/bookmark.js";
+import { shownOf } from "../stores/copy.js";
 
-/** @import { Layout, Nested } from "./bookmark.js" */
-/** @import { Draft } from "./copy.js" */
-/** @import { Entry } from "./types/index.js" */
+/** @import { Layout, Nested } from "../reading/bookmark.js" */
+/** @import { Draft } from "../stores/copy.js" */
+/** @import { Entry } from "../types/index.js" */
 
 /** @typedef {Record<string, any>} Values */
 
@@ -102,7 +102,7 @@ function within(relation) {
 /** @type {(draft: Draft, feed: string, property: string, value: unknown) => Iterable<Entry>} Maybe more. */
 function entriesWith(draft, feed, property, value) {
   if (value === null || value === undefined) return [];
-  const isKey = property === keyPropertyOf(draft.state.bookmarks[feed].shownLayout);
+  const isKey = property === keyPropertyOf(layoutOf(draft, feed));
   if (isKey) return [draft.get(shownOf(feed), String(value)) ?? []].flat();
   return draft.mentioning(shownOf(feed), property, String(value));
 }

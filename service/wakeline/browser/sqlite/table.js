@@ -1,12 +1,12 @@
 /** The SQLite table of one feed, with a column for each property. */
 
-import { parseExact, rounded, stringifyExact } from "./json.js";
-import { quoted } from "./sqlite-file.js";
+import { parseExact, rounded, stringifyExact } from "../json.js";
+import { quoted } from "./file.js";
 
-/** @import { Layout } from "./bookmark.js" */
-/** @import { Change } from "./copy.js" */
-/** @import { SqliteFile } from "./sqlite-file.js" */
-/** @import { Entry } from "./types/index.js" */
+/** @import { Layout } from "../reading/bookmark.js" */
+/** @import { Change } from "../stores/copy.js" */
+/** @import { Entry } from "../types/index.js" */
+/** @import { SqliteFile } from "./file.js" */
 
 /**
  * @typedef {object} Columns

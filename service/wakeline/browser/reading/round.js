@@ -5,17 +5,17 @@
  * the entries and the tokens always come from one unbroken chain of replies, whichever tabs asked for them.
  */
 
+import { Overtaken, recordOf } from "../errors.js";
+import { isSame } from "../json.js";
+import { isExpiry } from "../retry.js";
+import { incomingOf, shownOf, stagedOf } from "../stores/copy.js";
 import { emptyFeed, restartFeed, setBookmark } from "./bookmark.js";
-import { incomingOf, shownOf, stagedOf } from "./copy.js";
-import { Overtaken, recordOf } from "./errors.js";
-import { isSame } from "./json.js";
-import { isExpiry } from "./retry.js";
 
+/** @import { Rejection } from "../errors.js" */
+/** @import { Keeper } from "../keeper.js" */
+/** @import { Change, Draft, State } from "../stores/copy.js" */
+/** @import { Outbox } from "../writing/outbox.js" */
 /** @import { Bookmark } from "./bookmark.js" */
-/** @import { Change, Draft, State } from "./copy.js" */
-/** @import { Rejection } from "./errors.js" */
-/** @import { Keeper } from "./keeper.js" */
-/** @import { Outbox } from "./outbox.js" */
 /** @import { Page, Reading, Reply } from "./reply.js" */
 /** @import { Range, Source } from "./source.js" */
 

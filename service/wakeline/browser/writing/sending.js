@@ -1,14 +1,23 @@
-/** Sending the outbox: in order, each write as one batch under its own key (G14). */
+/**
+ * Sending the outbox: in order, each write as one batch under its own key, so it takes effect once (G14).
+ *
+ * A batch also tells the service what it builds on: the earlier writes whose outcome it uses, and the synced
+ * rows that it mentions. After a restore the service says which of those are gone, and the write then waits
+ * for them to be sent again, or is handed back.
+ */
 
-import { ConnectionLost, Overtaken, Rejection } from "./errors.js";
-import { parseExact, parsed } from "./json.js";
-import { throwIfAborted } from "./platform.js";
-import { isFromProxy } from "./retry.js";
-import { JSON_TYPE, overNetwork } from "./transport.js";
-import { isOwn } from "./users.js";
-import { eventOf, isUnsent } from "./write.js";
+import { ConnectionLost, Overtaken, Rejection } from "../errors.js";
+import { parseExact, parsed } from "../json.js";
+import { throwIfAborted } from "../platform.js";
+import { isFromProxy } from "../retry.js";
+import { IDS, WRITES } from "../stores/copy.js";
+import { JSON_TYPE, overNetwork } from "../transport.js";
+import { callerOf, isOwn } from "../users.js";
+import { borrowedIds } from "./batch.js";
+import { eventOf, isForgotten, isUnsent } from "./write.js";
 
-/** @import { Keeper } from "./keeper.js" */
+/** @import { Keeper } from "../keeper.js" */
+/** @import { Draft } from "../stores/copy.js" */
 /** @import { Outbox } from "./outbox.js" */
 /** @import { StoredWrite, WriteEvent } from "./write.js" */
 
@@ -81,10 +90,8 @@ export class Sender {
       const write = outbox.at(place);
       // The queue may have been read at a moment when another tab had the copy open for its own user (G17).
       if (write && !isOwn(draft.state, write)) throw new Overtaken();
-      return {
-        batch: write && isUnsent(write) && outbox.beginAttempt(write, previous, hasCredentials),
-        write: outbox.at(place),
-      };
+      const begun = write && isUnsent(write) && outbox.beginAttempt(write);
+      return { batch: begun && requestOf(draft, begun, previous, hasCredentials), write: outbox.at(place) };
     });
     if (!write || !batch) {
       this.#unshown += 1;
@@ -157,7 +164,7 @@ export class Sender {
     const { transport } = this.#keeper;
     const url = transport.url("/_wakeline/batch");
     const headers = { accept: JSON_TYPE, "content-type": JSON_TYPE, "idempotency-key": key };
-    const vet = async (/** @type {import("./transport.js").Credential} */ credential) => {
+    const vet = async (/** @type {import("../transport.js").Credential} */ credential) => {
       attempt.mayHaveRun = false; // It is asked again only after a 401.
       await this.#keeper.vet(attempt.turn, credential);
       attempt.mayHaveRun = true;
@@ -169,6 +176,29 @@ export class Sender {
       return results.map((result) => result?.body ?? null);
     });
   }
+}
+
+/**
+ * @param {Draft} draft
+ * @param {StoredWrite} write
+ * @param {number | undefined} previous The place of the last applied write, which this one must not overtake.
+ * @param {boolean} hasCredentials With none, a user whom the service has never named writes as nobody.
+ */
+function requestOf(draft, { calls, basis, batch }, previous, hasCredentials) {
+  const { state } = draft;
+  const named = [...borrowedIds(calls), ...Object.keys(basis.assumed)].map((id) => draft.get(IDS, id)?.place);
+  const setters = calls.flatMap(({ seenFrom = {} }) => Object.values(seenFrom).map(([place]) => place));
+  const after = [...new Set([...setters, ...named, ...(basis.creators ?? []), previous])]
+    .flatMap((place) => draft.get(WRITES, String(place ?? 0)) ?? [])
+    .filter((each) => (each.state === "applied" || each.state === "settled") && !isForgotten(state, each))
+    .map(({ key }) => key);
+  const checks = Object.entries({ after: after.sort(), seen: basis.seen }).filter(
+    ([, value]) => state.checks && Object.keys(value).length,
+  );
+  // The service answers 401 unless the credential is `caller`'s, so no write is sent as another (G17).
+  const caller = callerOf(state) ?? ((hasCredentials && state.user) || null);
+  const around = JSON.stringify({ caller, ...Object.fromEntries(checks) });
+  return { body: `${around.slice(0, -1)},"calls":${batch}}`, hasChecks: checks.length > 0 };
 }
 
 /**

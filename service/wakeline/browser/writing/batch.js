@@ -5,13 +5,13 @@
  * and is resolved each time they are shown, and when they are first sent.
  */
 
-import { keyPropertyOf } from "./bookmark.js";
-import { mapValues, stringifyExact } from "./json.js";
-import { randomId } from "./platform.js";
+import { isObject, mapValues, stringifyExact } from "../json.js";
+import { randomId } from "../platform.js";
+import { keyPropertyOf } from "../reading/bookmark.js";
 import { holdsText } from "./spelling.js";
 import { expectedBy } from "./write.js";
 
-/** @import { Layout } from "./bookmark.js" */
+/** @import { Layout } from "../reading/bookmark.js" */
 /** @import { StoredCall } from "./write.js" */
 
 /**
@@ -144,12 +144,4 @@ export function keyIn(result, layout) {
 export function retargeted(call, id) {
   if (call.id === id) return call;
   return { ...call, id, path: call.path.replace(/[^/]*\/?$/, () => `${encodeURIComponent(id)}/`) };
-}
-
-/**
- * @param {unknown} value
- * @returns {value is Record<string, any>}
- */
-export function isObject(value) {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,6 +1,8 @@
 /** Criteria as data, written as RSQL. Every text is quoted, so no text can be read as criteria. */
 
-/** @import { Criteria } from "./types/index.js" */
+import { isObject } from "../json.js";
+
+/** @import { Criteria } from "../types/index.js" */
 
 /** @type {Record<string, string>} */
 const OPERATORS = {
@@ -27,7 +29,8 @@ export function rsqlOf(criteria) {
   return sorted(criteria)
     .flatMap(([name, wanted]) => {
       if (!name || RESERVED.test(name)) throw new TypeError(`criteria: "${name}" is not a property's name.`);
-      const comparisons = isPlain(wanted) ? wanted : { [Array.isArray(wanted) ? "in" : "eq"]: wanted };
+      const isPlain = isObject(wanted) && !(wanted instanceof Date);
+      const comparisons = isPlain ? wanted : { [Array.isArray(wanted) ? "in" : "eq"]: wanted };
       return sorted(comparisons).flatMap(([operator, value]) => comparison(name, operator, value));
     })
     .join(";");
@@ -68,12 +71,4 @@ function literal(name, value) {
   if (typeof text === "boolean" || typeof text === "bigint" || Number.isFinite(text)) return `${text}`;
   // Leaving out a value that is undefined by mistake would select every row.
   throw new TypeError(`criteria: ${name} cannot be compared with ${value}. Give a value, or leave it out.`);
-}
-
-/**
- * @param {unknown} value
- * @returns {value is Record<string, unknown>}
- */
-function isPlain(value) {
-  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
 }

@@ -1,9 +1,9 @@
 /** Where a copy stands in each of its feeds. Nothing here does I/O. */
 
-import { coveredOf, incomingOf, shownOf, stagedOf } from "./copy.js";
+import { coveredOf, incomingOf, shownOf, stagedOf } from "../stores/copy.js";
 
-/** @import { Draft, State } from "./copy.js" */
-/** @import { ErrorRecord } from "./errors.js" */
+/** @import { ErrorRecord } from "../errors.js" */
+/** @import { Draft, State } from "../stores/copy.js" */
 /** @import { Source } from "./source.js" */
 
 /** @typedef {{ids: string[], more: boolean, count?: number, offset?: number}} List */

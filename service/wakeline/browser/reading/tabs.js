@@ -1,12 +1,12 @@
 /** A reader's dealings with the other tabs of its site, for as long as it reads. */
 
-import { errorOf, recordOf } from "./errors.js";
-import { hasChannels, randomId } from "./platform.js";
+import { errorOf, recordOf } from "../errors.js";
+import { hasChannels, randomId } from "../platform.js";
 
-/** @import { Store } from "./copy.js" */
-/** @import { ErrorRecord } from "./errors.js" */
+/** @import { ErrorRecord } from "../errors.js" */
+/** @import { Store } from "../stores/copy.js" */
+/** @import { Progress } from "../types/index.js" */
 /** @import { Source } from "./source.js" */
-/** @import { Progress } from "./types/index.js" */
 
 /** Over HTTP/1.1 a browser opens six connections to a host, for all its tabs together. */
 const MOST_WAITING = 4;

@@ -4,12 +4,13 @@
  * The Python client has the same table, and the tests of both replay `tests/client/write-states.json`.
  */
 
-import { Rejection, errorOf } from "./errors.js";
-import { rounded } from "./json.js";
-import { isFromProxy, isMissingRoute, isPassing } from "./retry.js";
+import { Rejection, errorOf } from "../errors.js";
+import { rounded } from "../json.js";
+import { isFromProxy, isMissingRoute, isPassing } from "../retry.js";
 
-/** @import { ErrorRecord } from "./errors.js" */
-/** @import { Properties, QueuedWrite } from "./types/index.js" */
+/** @import { ErrorRecord } from "../errors.js" */
+/** @import { State } from "../stores/copy.js" */
+/** @import { Properties, QueuedWrite } from "../types/index.js" */
 
 /** @typedef {[place: number, index: number]} CallAt One call of one write. */
 
@@ -56,12 +57,13 @@ import { isFromProxy, isMissingRoute, isPassing } from "./retry.js";
  */
 
 /**
- * @typedef {"queued" | "sending" | "unanswered" | "applied" | "settled" | "refused" | "uncertain" |
- *   "dismissed"} WriteState
- * @typedef {"send" | "acknowledged" | "not_run" | "no_answer" | "refused" | "turned_away" | "key_taken" |
- *   "postponed"
- *   | "unverifiable" | "orphaned" | "shown" | "lost" | "dismiss"} WriteEvent
+ * @typedef {"queued" | "sending" | "unanswered" | "applied" | "settled" | "refused" | "uncertain"
+ *   | "dismissed"} WriteState
+ * @typedef {"send" | "acknowledged" | "not_run" | "no_answer" | "refused" | "turned_away" | "key_taken"
+ *   | "postponed" | "unverifiable" | "orphaned" | "shown" | "lost" | "dismiss"} WriteEvent
  */
+
+const DAY_MS = 24 * 60 * 60 * 1000;
 
 const ONCE_SENT = /** @type {const} */ ({
   acknowledged: "applied",
@@ -112,6 +114,14 @@ export const isUndone = (write) => write?.state === "refused" || write?.state ==
 
 /** @param {StoredWrite} write Whether the application no longer sees it. */
 export const isDone = ({ state }) => state === "settled" || state === "dismissed";
+
+/** @type {(state: State, write: StoredWrite) => number} From then on the service would apply it again. */
+export function forgottenAt({ idempotencyDays = 1e6 }, { sentAt = Infinity }) {
+  return sentAt + idempotencyDays * DAY_MS;
+}
+
+/** @type {(state: State, write: StoredWrite) => boolean} */
+export const isForgotten = (state, write) => forgottenAt(state, write) < Date.now();
 
 /**
  * What a failed attempt says of its write.

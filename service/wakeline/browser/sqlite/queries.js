@@ -1,15 +1,15 @@
 /** The application's own SQL over a replica: run once, or again whenever a table that it reads has changed. */
 
-import { shownOf } from "./copy.js";
-import { isSame } from "./json.js";
-import { tableNameOf } from "./sqlite-draft.js";
-import { Listeners } from "./view.js";
+import { isSame } from "../json.js";
+import { shownOf } from "../stores/copy.js";
+import { Listeners } from "../view.js";
+import { tableNameOf } from "./draft.js";
 
-/** @import { Touched } from "./copy.js" */
-/** @import { Reader } from "./reader.js" */
-/** @import { SqliteCopy } from "./sqlite.js" */
-/** @import { SqliteFile } from "./sqlite-file.js" */
-/** @import { SqlValue, WatchSnapshot } from "./types/index.js" */
+/** @import { Reader } from "../reading/reader.js" */
+/** @import { Touched } from "../stores/copy.js" */
+/** @import { SqlValue, WatchSnapshot } from "../types/index.js" */
+/** @import { SqliteCopy } from "./copy.js" */
+/** @import { SqliteFile } from "./file.js" */
 
 /** Stands for all the application's own tables, which its statements and its triggers write. */
 const OWN_TABLES = "own";

@@ -1,9 +1,10 @@
 /** The calls of one write, as an application makes them. Nothing here does I/O. */
 
-import { createdBy, isObject, isTemporary, temporaryId, temporaryIdsIn } from "./batch.js";
-import { requirePath } from "./transport.js";
+import { isObject } from "../json.js";
+import { requirePath } from "../transport.js";
+import { createdBy, isTemporary, temporaryId, temporaryIdsIn } from "./batch.js";
 
-/** @import { ChangeOptions, Properties, QueuedCall } from "./types/index.js" */
+/** @import { ChangeOptions, Properties, QueuedCall } from "../types/index.js" */
 /** @import { StoredCall } from "./write.js" */
 
 export class WriteBuilder {

@@ -6,10 +6,10 @@
  * not at all.
  */
 
-import { isSame, scalarsIn } from "./json.js";
+import { isSame, scalarsIn } from "../json.js";
 
-/** @import { Bookmark, Layout } from "./bookmark.js" */
-/** @import { Entry } from "./types/index.js" */
+/** @import { Bookmark, Layout } from "../reading/bookmark.js" */
+/** @import { Entry } from "../types/index.js" */
 
 /**
  * @typedef {object} State

@@ -1,14 +1,14 @@
 /** The client's records as the rows of the file's own tables, in the names that the Python client has for them. */
 
-import { hasEntries } from "./bookmark.js";
-import { mapValues, parseExact, stringifyExact } from "./json.js";
-import { aliasOf } from "./overlays.js";
+import { mapValues, parseExact, stringifyExact } from "../json.js";
+import { hasEntries } from "../reading/bookmark.js";
+import { aliasOf } from "../writing/overlays.js";
 
-/** @import { Bookmark, List } from "./bookmark.js" */
-/** @import { State } from "./copy.js" */
-/** @import { SqliteFile } from "./sqlite-file.js" */
-/** @import { TableLayout } from "./sqlite-table.js" */
-/** @import { StoredWrite } from "./write.js" */
+/** @import { Bookmark, List } from "../reading/bookmark.js" */
+/** @import { State } from "../stores/copy.js" */
+/** @import { StoredWrite } from "../writing/write.js" */
+/** @import { SqliteFile } from "./file.js" */
+/** @import { TableLayout } from "./table.js" */
 
 const jsonOf = (/** @type {unknown} */ value) =>
   value === undefined || value === null ? null : stringifyExact(value);

@@ -1,22 +1,21 @@
 /** A replica's round: it sends the outbox, and then reads all its feeds in one request. */
 
-import { ConnectionLost, Overtaken, Rejection } from "./errors.js";
-import { isSame } from "./json.js";
-import { isForgotten } from "./outbox.js";
+import { ConnectionLost, Overtaken, Rejection } from "../errors.js";
+import { isSame } from "../json.js";
+import { isExpiry, isLasting, isUnauthenticated } from "../retry.js";
+import { callerOf } from "../users.js";
+import { Sender, isUnknownField } from "../writing/sending.js";
+import { isForgotten, isUnsent } from "../writing/write.js";
 import { WAIT_SECONDS, readFeeds } from "./reply.js";
-import { isExpiry, isLasting, isUnauthenticated } from "./retry.js";
 import { Round } from "./round.js";
-import { Sender, isUnknownField } from "./sending.js";
-import { callerOf } from "./users.js";
-import { isUnsent } from "./write.js";
 
-/** @import { Draft } from "./copy.js" */
-/** @import { Keeper } from "./keeper.js" */
-/** @import { Outbox } from "./outbox.js" */
+/** @import { Keeper } from "../keeper.js" */
+/** @import { Draft } from "../stores/copy.js" */
+/** @import { Outbox } from "../writing/outbox.js" */
+/** @import { StoredWrite } from "../writing/write.js" */
 /** @import { Outcome } from "./reader.js" */
 /** @import { Reply } from "./reply.js" */
 /** @import { Plan, Rules } from "./round.js" */
-/** @import { StoredWrite } from "./write.js" */
 
 export class Exchange {
   #keeper;

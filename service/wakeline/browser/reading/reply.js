@@ -1,13 +1,13 @@
 /** One request to a feed, or to several at once, read to its end. */
 
+import { ConnectionLost, Rejection } from "../errors.js";
+import { parseExact } from "../json.js";
+import { JSON_TYPE, NDJSON, partsOf, textOf } from "../transport.js";
 import { ONLY } from "./bookmark.js";
-import { ConnectionLost, Rejection } from "./errors.js";
-import { parseExact } from "./json.js";
-import { JSON_TYPE, NDJSON, partsOf, textOf } from "./transport.js";
 
+/** @import { Change } from "../stores/copy.js" */
+/** @import { Outgoing, Transport } from "../transport.js" */
 /** @import { Layout, List } from "./bookmark.js" */
-/** @import { Change } from "./copy.js" */
-/** @import { Outgoing, Transport } from "./transport.js" */
 
 /**
  * @typedef {{feed: string, phase: "window" | "changes", limit: number | null, layout?: Layout, caller?:

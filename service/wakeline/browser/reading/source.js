@@ -2,9 +2,9 @@
 
 import { rsqlOf } from "./criteria.js";
 
+/** @import { State } from "../stores/copy.js" */
+/** @import { FeedQuery } from "../types/index.js" */
 /** @import { Bookmark, Moved } from "./bookmark.js" */
-/** @import { State } from "./copy.js" */
-/** @import { FeedQuery } from "./types/index.js" */
 
 /** @typedef {{top?: number, offset?: number}} Range Which part of a list is wanted. */
 
@@ -85,13 +85,19 @@ export class Source {
   }
 }
 
+/** @type {(url: string, options: FeedQuery) => string} The URL with the options in its query. */
+export function feedAt(url, options) {
+  const { path, query } = withOptions(url, options);
+  return withQuery(path, query);
+}
+
 /**
  * Criteria in the URL and in the options must both hold. Any other option takes the URL's place.
  *
  * @param {string} url
  * @param {FeedQuery} options
  */
-export function withOptions(url, { criteria = "", search, sort, limit, top, offset, count, stop }) {
+function withOptions(url, { criteria = "", search, sort, limit, top, offset, count, stop }) {
   const [, path, written] = /** @type {string[]} */ (url.match(/^([^?#]*)\??([^#]*)/));
   const query = new URLSearchParams(written);
   const both = [query.get("criteria"), criteria && rsqlOf(criteria)].filter(Boolean);
@@ -112,7 +118,7 @@ export function withOptions(url, { criteria = "", search, sort, limit, top, offs
 }
 
 /** @type {(path: string, query: URLSearchParams) => string} */
-export function withQuery(path, query) {
+function withQuery(path, query) {
   return query.toString() ? `${path}?${query}` : path;
 }
 
