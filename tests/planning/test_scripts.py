@@ -228,6 +228,14 @@ async def test_a_scratch_database_must_be_empty_and_is_left_so_and_its_server_al
     assert (refused.exit_code, "is not empty" in refused.stderr, dump_of(database_url)) == (1, True, before)
 
 
+async def test_it_copies_no_row(plan, sql):
+    fails_on_any_row = "create table seen (id int check (false)); insert into seen select id from orders"
+
+    assert await sql.fetchval("select count(*) from orders")
+    assert (await plan(MANIFEST, fails_on_any_row)).json["notes"] == []
+    assert "seen_check" in (await plan(MANIFEST, fails_on_any_row + " union select 1")).json["notes"][0]
+
+
 async def test_it_waits_for_no_writer_and_holds_up_none(plan, connect):
     writer = await connect()
     await writer.execute("begin; update orders set total = 0; insert into customers values (9)")
