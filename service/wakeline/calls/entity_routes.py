@@ -18,10 +18,10 @@ from wakeline.entities import (
     ACTIONS,
     NUMBER,
     Action,
-    Collection,
     EntityCall,
     EntityPlan,
     EntityRules,
+    InheritedOperation,
     history,
 )
 from wakeline.feeds import PARAMETERS
@@ -92,25 +92,25 @@ class EntityRoute(InheritedRoute, CallableRoute):
             output=None if route.output is True else () if route.endpoint == "import" else route.output or (),
         )
         try:
-            self.collection = Collection(rules, changelog, runner.limits)
+            self.operation = InheritedOperation(rules, changelog, runner.limits)
         except SetupError as error:
             raise route.mistake("", str(error)) from error
 
     async def check(self) -> list[str]:
         try:
-            return await self.collection.check(await self.plan())
+            return await self.operation.check(await self.plan())
         except SetupError as error:
             raise self.route.mistake("", str(error)) from error
 
     async def plan(self) -> EntityPlan:
-        return await self.collection.plan()
+        return await self.operation.plan()
 
     async def history(
         self, identity: Identity | None, given: Mapping[str, str], scope: dict[str, str]
     ) -> AsyncGenerator[bytes, None]:
         """The call is admitted at once. Nothing is read until its first lines are asked for."""
         scope, _ = await self.admit_stream(identity, scope, {})
-        return history(self.collection, {**given, **scope})
+        return history(self.operation, {**given, **scope})
 
     async def get(self, call: RouteCall) -> CallResult:
         """A read on its own needs no transaction."""
@@ -123,7 +123,7 @@ class EntityRoute(InheritedRoute, CallableRoute):
             admitted = await self._admit(inputs, call.identity, transaction)
             inputs = admitted.inputs
         found = await ACTIONS[action](
-            EntityCall(self.collection, plan, inputs, transaction, call.preconditions)
+            EntityCall(self.operation, plan, inputs, transaction, call.preconditions)
         )
         return await self._conclude(
             admitted, found.entity, None if action == "delete" else f'"{found.version}"'
@@ -161,7 +161,7 @@ class ImportRoute(EntityRoute):
         transaction = self._runner.transaction(identity, plan.shape.table.quoted)
         async with self._runner.rejections(), transaction:
             admitted = await self._admit(given, identity, transaction)
-            call = EntityCall(self.collection, plan, admitted.inputs, transaction)
+            call = EntityCall(self.operation, plan, admitted.inputs, transaction)
             report = await import_sheet(call, upload.stream, charset, self.route.currency)
             shown = {name: getattr(report, name) for name in self._output}
             return await self._conclude(admitted, Raw(exactly(shown)))
@@ -178,13 +178,15 @@ def routeless_operations(
             name=f"{component}.entity.{action}" if name in runner.registry else name,
             options=replace(runner.inherited_options.get(name, _NO_OPTIONS), transaction=action != "get"),
             inherited=True,
-            run=partial(_run_routeless, Collection(rules, changelog, runner.limits)),
+            run=partial(_run_routeless, InheritedOperation(rules, changelog, runner.limits)),
         )
 
 
-async def _run_routeless(collection: Collection, inputs: dict[str, Any], _: object, context: Context) -> Any:
-    plan = await collection.plan()
-    found = await ACTIONS[plan.rules.action](EntityCall(collection, plan, inputs, transaction_of(context)))
+async def _run_routeless(
+    operation: InheritedOperation, inputs: dict[str, Any], _: object, context: Context
+) -> Any:
+    plan = await operation.plan()
+    found = await ACTIONS[plan.rules.action](EntityCall(operation, plan, inputs, transaction_of(context)))
     return decoded(found.entity)
 
 

@@ -34,7 +34,7 @@ def is_from_proxy(error: Exception) -> bool:
     return isinstance(error, Rejection) and error.code == f"HTTP_{status_behind(error)}"
 
 
-class _Body(msgspec.Struct):
+class _ErrorBody(msgspec.Struct):
     code: str
     message: str = ""
     details: dict[str, Any] | None = None
@@ -43,7 +43,7 @@ class _Body(msgspec.Struct):
 def rejection_in(body: bytes, status: int, address: str) -> Rejection:
     """Codes such as `HTTP_502` stand for answers that are not the service's own, but a proxy's."""
     try:
-        said = msgspec.json.decode(body, type=_Body)
+        said = msgspec.json.decode(body, type=_ErrorBody)
     except ValueError:
         return rejection_from(f"HTTP_{status}", f"{address} answered with status {status}.")
     return rejection_from(said.code, said.message, said.details)

@@ -33,7 +33,7 @@ class RoundResult(NamedTuple):
     empty: bool
 
 
-Step: TypeAlias = Callable[[bool, Callable[[], None]], Awaitable[RoundResult]]
+RunRound: TypeAlias = Callable[[bool, Callable[[], None]], Awaitable[RoundResult]]
 """Makes one request, which may wait if its first argument says so, and stores the reply.
 It calls the second whenever it has stored something on the way."""
 
@@ -96,7 +96,7 @@ class SyncLoop(ABC):
 
     async def _read(
         self,
-        step: Step,
+        step: RunRound,
         until: Callable[[RoundResult], bool] = lambda outcome: outcome.caught_up,
         *,
         following: bool = False,

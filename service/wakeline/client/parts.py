@@ -65,13 +65,13 @@ class _Part(msgspec.Struct, gc=False):
     removed: str | None = None
 
 
-class _Identity(msgspec.Struct, gc=False):
+class _EntryIdentity(msgspec.Struct, gc=False):
     id: str
     VERSION: int | None = None
 
 
 _part = msgspec.json.Decoder(_Part).decode
-_identity = msgspec.json.Decoder(_Identity).decode
+_identity = msgspec.json.Decoder(_EntryIdentity).decode
 _mark = msgspec.json.Decoder(Mark).decode
 
 
@@ -96,7 +96,7 @@ def read_parts(parts: list[msgspec.Raw]) -> Iterator[list[Change] | Mark]:
         yield run
 
 
-class _Line(msgspec.Struct, gc=False):
+class _NdjsonLine(msgspec.Struct, gc=False):
     chunk: msgspec.Raw = msgspec.Raw()
     done: bool = False
     error: str | None = None
@@ -104,7 +104,7 @@ class _Line(msgspec.Struct, gc=False):
     details: dict[str, Any] | None = None
 
 
-_lines = msgspec.json.Decoder(_Line)
+_lines = msgspec.json.Decoder(_NdjsonLine)
 
 
 class NdjsonParser:
@@ -127,7 +127,7 @@ class NdjsonParser:
             try:
                 line = _lines.decode(text)
             except (ValueError, RecursionError):
-                line = _Line()
+                line = _NdjsonLine()
             if not line.chunk:
                 self.ended, self._failure = True, _failure_in(line, text)
                 break
@@ -140,7 +140,7 @@ class NdjsonParser:
             raise self._failure
 
 
-def _failure_in(line: _Line, text: bytes) -> Exception | None:
+def _failure_in(line: _NdjsonLine, text: bytes) -> Exception | None:
     if line.error is not None:
         return rejection_from(line.code, line.error, line.details)
     return None if line.done else ConnectionLost(f"The reply holds a line that is not a part: {text[:80]!r}")

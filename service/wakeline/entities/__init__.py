@@ -1,7 +1,7 @@
 """The operations that an entity inherits beside its feed: get, writes and history."""
 
-from wakeline.entities.collection import Collection, EntityCall
 from wakeline.entities.history import history
+from wakeline.entities.operation import EntityCall, InheritedOperation
 from wakeline.entities.plan import Action, EntityPlan, EntityRules
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.statements import (
@@ -21,11 +21,11 @@ __all__ = [
     "BOUNDS",
     "NUMBER",
     "Action",
-    "Collection",
     "EntityCall",
     "EntityPlan",
     "EntityRules",
     "Field",
+    "InheritedOperation",
     "Preconditions",
     "Values",
     "encoded",

@@ -15,7 +15,7 @@ from sqlalchemy import FromClause, Select, and_, any_, bindparam, case, exists, 
 
 from wakeline.changelog import Column, changes
 from wakeline.database import Statement, by_column, constant, unpacked
-from wakeline.entities.collection import Collection, EntityCall, no_entity
+from wakeline.entities.operation import EntityCall, InheritedOperation, no_entity
 from wakeline.entities.plan import EntityPlan
 from wakeline.entities.statements import read_id
 from wakeline.query import FORMULA_ERRORS, Predicate, Projection, Shape, Sql, cast_to
@@ -24,13 +24,13 @@ _LISTED, _READ = 50_000, 500
 """So many changes are listed at a time, and so many of those are read at a time."""
 
 
-async def history(collection: Collection, inputs: Mapping[str, Any]) -> AsyncGenerator[bytes, None]:
+async def history(operation: InheritedOperation, inputs: Mapping[str, Any]) -> AsyncGenerator[bytes, None]:
     """Lines of JSON, oldest first. With nothing to show, asking for the first raises `NotFound`.
 
     No connection is held between two of its batches (G11).
     """
-    plan = await collection.plan(sealed=True)
-    call = EntityCall(collection, plan, inputs)
+    plan = await operation.plan(sealed=True)
+    call = EntityCall(operation, plan, inputs)
     path = plan.path_values(call.inputs)
     key = {field: path[field] for field in takewhile(plan.scoped.__contains__, plan.key)}
     is_whole = len(key) == len(plan.key)

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from wakeline.database import Connection, ScopeCheck, move_sequence_past
-from wakeline.entities.collection import EntityCall, no_entity
+from wakeline.entities.operation import EntityCall, no_entity
 from wakeline.entities.plan import Action
 from wakeline.entities.preconditions import Preconditions
 from wakeline.entities.statements import FoundEntity, LockedRow, OutOfScope
@@ -25,7 +25,7 @@ async def get(call: EntityCall) -> FoundEntity:
         async with call.step({}) if call.transaction else call.snapshot(*plan.tables) as connection:
             return await call.read_expected(connection, await call.scope(connection))
     except FORMULA_ERRORS as error:
-        database, scope = call.collection.database, plan.scope(call.inputs)
+        database, scope = call.operation.database, plan.scope(call.inputs)
         raise await failing_row_in(database, plan.query, scope, scope, plan.query.output) or error from None
 
 

@@ -28,20 +28,20 @@ async def import_sheet(
     call: EntityCall, upload: AsyncIterator[bytes], charset: str, currency: str | None
 ) -> Report:
     """`currency` is the code of the one that the route's amounts are in."""
-    plan, values, collection = call.plan, call.plan.values(call.inputs), call.collection
+    plan, values, operation = call.plan, call.plan.values(call.inputs), call.operation
     async with call.snapshot() as connection:
         if refused := await refused_value(connection, values):
             raise refused
         layout = _layout(plan, currency, await _money(connection, plan))
     async with (
-        read_sheet(upload, charset, layout, collection.importing) as sheet,
-        collection.importing,
+        read_sheet(upload, charset, layout, operation.importing) as sheet,
+        operation.importing,
         call.step(values) as connection,
     ):
         scope, staging = await call.scope(connection), StagingTable(connection, sheet.fields)
         path, hooks = await respelled(connection, values), await hooks_of(connection, plan.shape)
         upserts = Upserts(connection, plan.shape, scope, staging, path, hooks)
-        await _Import(connection, plan, sheet, staging, upserts).run(collection.database.max_query_seconds)
+        await _Import(connection, plan, sheet, staging, upserts).run(operation.database.max_query_seconds)
         return sheet.report
 
 

@@ -112,7 +112,7 @@ async def _examine(route: Route, runtime: Runtime) -> ServedRoute:
             query = await QueryResolver(feed.declaration, runtime.limits).now(runtime.changelog)
             return ServedRoute(route, query=query, feed=feed if endpoint.sends_entries else None)
         if isinstance(endpoint, InheritedEndpoint):
-            plan = await endpoint.target.collection.plan()
+            plan = await endpoint.target.operation.plan()
             inputs = {each.property: each.column for each in plan.writable}
             return ServedRoute(route, None, plan.query, None, inputs, plan.required, plan.unfilled)
     except SetupError as error:

@@ -24,7 +24,7 @@ from wakeline.query import Binding, Predicate, RouteQuery, Selection, plain_bind
 _FEW_CHANGES = 1000
 
 
-class _Statements:
+class _Readers:
     """For one revision of the table."""
 
     def __init__(self, route: RouteQuery) -> None:
@@ -41,34 +41,32 @@ class PlainAlgorithm:
 
     def __init__(self, snapshots: Snapshots) -> None:
         self._snapshots = snapshots
-        self._statements: _Statements | None = None
+        self._readers: _Readers | None = None
 
     def binding(self, selection: Selection) -> Binding:
         return plain_binding(selection)
 
     def begin(self, goal: Goal, start: PlainBookmark | None) -> Reading:
-        if self._statements is None or self._statements.route is not goal.selection.route:
-            self._statements = _Statements(goal.selection.route)
+        if self._readers is None or self._readers.route is not goal.selection.route:
+            self._readers = _Readers(goal.selection.route)
         if start is None:
             (head,) = goal.heads
             start = PlainBookmark(head.seal.position, head.seal, ())
         if start.cursor is None:
-            return _CatchUp(goal, start, self._statements, self._snapshots)
+            return _CatchUp(goal, start, self._readers, self._snapshots)
         kind = SortedRead if goal.query.is_unpageable else WindowedRead
-        return kind(goal, start, self._statements.windows, self._snapshots)
+        return kind(goal, start, self._readers.windows, self._snapshots)
 
 
 class _CatchUp(Reading):
     phase = "changes"
 
-    def __init__(
-        self, goal: Goal, start: PlainBookmark, statements: _Statements, snapshots: Snapshots
-    ) -> None:
+    def __init__(self, goal: Goal, start: PlainBookmark, readers: _Readers, snapshots: Snapshots) -> None:
         super().__init__(goal)
         (self._head,), self._predicate = goal.heads, goal.selection.predicate
         self.needs = start.needs(self._head, self._predicate)
         self._start = self._at = start
-        self._statements = statements
+        self._readers = readers
         self._snapshots = snapshots
         self._last: LastChanges | None = None
 
@@ -79,14 +77,14 @@ class _CatchUp(Reading):
         if at is self._start and self.goal.query.limit is None:
             self._last = await self._last_changes()
         key = self.goal.selection, head, at, most, self._last
-        step = await self._statements.shared.read(key, self._read, at, most)
+        step = await self._readers.shared.read(key, self._read, at, most)
         assert isinstance(step.bookmark, PlainBookmark)
         self._at = step.bookmark
         return step
 
     async def _last_changes(self) -> LastChanges | None:
         table, after, until = self._head.table, self._at.position, self._head.seal.position
-        if until - after not in BACKLOGS or not self._statements.changes.sends_last_changes(self._predicate):
+        if until - after not in BACKLOGS or not self._readers.changes.sends_last_changes(self._predicate):
             return None
         async with self._snapshots.changelog.database.long_reads:
             return await self._snapshots.read(
@@ -94,7 +92,7 @@ class _CatchUp(Reading):
             )
 
     async def _read(self, at: PlainBookmark, most: int) -> Step:
-        changes, predicate, head = self._statements.changes, self._predicate, self._head
+        changes, predicate, head = self._readers.changes, self._predicate, self._head
         after, until = at.position, head.seal.position
         few = until - after <= _FEW_CHANGES
         quick = few or changes.index_for(predicate, after)
@@ -112,7 +110,7 @@ class _CatchUp(Reading):
         return Step(parts, PlainBookmark(reached, head.seal, None), reached == until)
 
     async def _is_concerned(self, at: PlainBookmark) -> bool:
-        head, find = self._head, self._statements.concerns.find
+        head, find = self._head, self._readers.concerns.find
 
         async def concerned(predicates: list[Predicate]) -> set[Predicate]:
             if len(predicates) == 1:  # One read is quicker than two.
@@ -123,4 +121,4 @@ class _CatchUp(Reading):
                 lambda on, _: find(on, predicates, at.position, head.seal.position),
             )
 
-        return self._predicate in await self._statements.gathering.ask((head, at), self._predicate, concerned)
+        return self._predicate in await self._readers.gathering.ask((head, at), self._predicate, concerned)

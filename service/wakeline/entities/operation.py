@@ -27,7 +27,7 @@ from wakeline.protocol import (
 from wakeline.query import FORMULA_ERRORS, Predicate, QueryResolver, warnings_of
 
 
-class Collection:
+class InheritedOperation:
     """Keeps a route's plan, and makes a new one when a migration changes its tables."""
 
     def __init__(self, rules: EntityRules, changelog: Changelog, limits: Limits) -> None:
@@ -56,7 +56,7 @@ class Collection:
 class EntityCall(Struct, frozen=True):
     """Gives one call its connection and its scope, and turns Postgres's errors into rejections."""
 
-    collection: Collection
+    operation: InheritedOperation
     plan: EntityPlan
     """Made before the transaction began, which would otherwise hold one connection and wait for another."""
     inputs: Mapping[str, Any]
@@ -72,7 +72,7 @@ class EntityCall(Struct, frozen=True):
     @asynccontextmanager
     async def snapshot(self, *tables: str) -> AsyncIterator[Connection]:
         try:
-            async with self.collection.database.snapshot(*tables) as connection:
+            async with self.operation.database.snapshot(*tables) as connection:
                 yield connection
         except asyncpg.UntranslatableCharacterError:
             raise InvalidInput("The path holds a character that the database's encoding lacks.") from None
@@ -144,7 +144,7 @@ class EntityCall(Struct, frozen=True):
     async def _migrated_meanwhile(self, error: asyncpg.PostgresError) -> Rejection | None:
         """A statement may fail because a migration ran after it was built. Sent again, the call works."""
         stale = isinstance(error, asyncpg.SyntaxOrAccessError | asyncpg.FeatureNotSupportedError)
-        if stale and await self.collection.plan() is not self.plan:
+        if stale and await self.operation.plan() is not self.plan:
             return Unavailable("The table has just been migrated. Send the request again.")
         return None
 
