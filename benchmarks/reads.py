@@ -15,6 +15,7 @@ from wakeline.embedded import find_binaries
 
 FEED = "/orders/feed"
 _ENTRY = b'{"entry":'
+_ROUNDS = 21  # COPY's rate varies by half from one round to the next.
 
 
 async def run(stage):
@@ -80,7 +81,7 @@ async def first_read(stage, server, kinto):
         return len(await kinto.read_all())
 
     whole = rate_of(lambda: whole_phase(server))
-    ours, by_page, limit = await medians(7, whole, rate_of(paged), lambda: copy_rate(stage))
+    ours, by_page, limit = await medians(_ROUNDS, whole, rate_of(paged), lambda: copy_rate(stage))
     report("First read, rows", ours, "COPY", limit, per_second)
     report("The same, with a request for each 1,000", by_page, "COPY", limit, per_second)
     if kinto:
@@ -105,7 +106,7 @@ async def first_read_of_a_busy_table(stage):
         try:
             read = rate_of(lambda: whole_phase(server, "/written_to/feed"))
             ours, by_page, limit = await medians(
-                9, read, rate_of(paged), lambda: copy_rate(stage, "written_to")
+                _ROUNDS, read, rate_of(paged), lambda: copy_rate(stage, "written_to")
             )
             assert writer.returncode is None
         finally:
@@ -126,10 +127,10 @@ async def catching_up(stage, server):
         await stage.rest()
 
     await update("true")
-    ours, limit = await medians(7, changes, lambda: copy_rate(stage))
+    ours, limit = await medians(_ROUNDS, changes, lambda: copy_rate(stage))
     report("Catching up on 100,000 changed rows", ours, "COPY", limit, per_second)
     await update("true", "id % 2 = 0")
-    first, later, limit = await medians(7, windows, changes, lambda: copy_rate(stage))
+    first, later, limit = await medians(_ROUNDS, windows, changes, lambda: copy_rate(stage))
     report("First read, where each row has 3 or 4 versions", first, "COPY", limit, per_second)
     report("Catching up on 250,000 changes to those rows", later, "COPY", limit, per_second)
 
@@ -163,4 +164,4 @@ async def polls(server, kinto):
     report("Empty polls, 64 connections", anonymous, "`/health`", health, per_second)
     report("The same, with a JWT", signed_in, "`/health`", health, per_second)
     for theirs in peer:
-        report("Empty polls, 64 connections", anonymous, "Kinto", theirs, per_second)
+        report("The same with no JWT, beside Kinto", anonymous, "Kinto", theirs, per_second)
