@@ -42,12 +42,13 @@ async def test_it_shows_what_python_does_and_applies_each_write_once(
 
 
 async def test_a_file_that_was_read_with_no_credential_shows_to_all(folder, tmp_path):  # noqa: F811
-    """G15, G17. Writes that were queued with no credential are nobody's. Only 0.2 did not note that."""
+    """G15, G17. Writes queued with no credential stay nobody's. Those of 0.2 go to the next user."""
     file = shutil.copy(folder.parent / "replica.sqlite", tmp_path)
     feeds = {"orders": "/orders/with-lines", "notes": "/notes"}
     with_writes, without = ({"queued twice", "synced"}, ["refused", "queued", "queued"]), ({"synced"}, [])
-    signed_in = with_writes if folder.parent.name == "release-0.2" else without
-    for who, (notes, states) in (("", with_writes), (credential(), signed_in), ("", with_writes)):
+    is_adopted = folder.parent.name == "release-0.2"
+    signed_in, afterwards = (with_writes, without) if is_adopted else (without, with_writes)
+    for who, (notes, states) in (("", with_writes), (credential(), signed_in), ("", afterwards)):
         shown = await run_on(file, "http://127.0.0.1", who, feeds, {"notes": "/notes/"})
         assert len(shown["entries"]["orders"]) == 10
         assert {note["text"] for note in shown["entries"]["notes"].values()} == notes
