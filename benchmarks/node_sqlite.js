@@ -1,5 +1,6 @@
 /** One measurement of the JavaScript client on better-sqlite3. It prints seconds, and the process's peak memory. */
 
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
@@ -14,8 +15,11 @@ const client = new Client(url, {
   fetch: (...given) => fetch(...given).finally(() => (answeredAt = performance.now())),
 });
 const open = () => client.replica(new SqliteCopy(betterSqlite(new Database(file))), { orders: path });
-const print = (since, until = performance.now()) =>
-  console.log((until - since) / 1000, process.resourceUsage().maxRSS * 1024);
+const print = (since, until = performance.now()) => {
+  // Not `maxRSS`, which starts at that of the process that started this one.
+  const [, kilobytes] = /VmHWM:\s+(\d+)/.exec(readFileSync("/proc/self/status", "utf8"));
+  console.log((until - since) / 1000, kilobytes * 1024);
+};
 
 const WORKS = {
   sync: () => open().sync(),
