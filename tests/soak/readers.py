@@ -190,13 +190,14 @@ class Reader(MemoryCopy):
 
     async def commit(self, download, moved, changes):
         base, changes = download.stored, list(changes)
-        if moved.token is None:
-            self._check_expiry()
-        else:
+        if moved.token is not None:
             self._check_versions(changes)
             self._tally.count("replies stored")
             self._tally.count("parts stored", len(changes))
         stored = await super().commit(download, moved, changes)
+        # A `sync` beside `follow` can get a second 410 for the same token. That costs no second read.
+        if moved.token is None and stored:
+            self._check_expiry()
         caught_up = moved.synced_at != (base and base.synced_at)
         if caught_up or not (base and base.token):
             self._current_at = self._asked_at
