@@ -92,15 +92,21 @@ class Database:
         return self._pool.get_size() - self._pool.get_idle_size() + operations
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
-        """A pooled connection outside any transaction."""
+    async def connection(self, after_failure: str = "select") -> AsyncIterator[Connection]:
+        """A pooled connection outside any transaction. `after_failure` ends whatever its user leaves open.
+
+        A query that is cancelled between its parsing and its run leaves a transaction, which asyncpg does
+        not know of. Any statement ends that one.
+        """
         try:
             connection = await self._pool.acquire(timeout=_ACQUIRE_SECONDS)
         except _BROKEN as error:
             full = isinstance(error, TimeoutError) and self._pool.get_size() == self._pool_size
             raise Unavailable(_EXHAUSTED if full else AWAY) from error
+        has_failed = True
         try:
             yield connection
+            has_failed = False
         except (ConnectionError, TimeoutError) as error:
             raise Unavailable(AWAY) from error
         except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
@@ -108,8 +114,24 @@ class Database:
                 raise known from error
             raise
         finally:
-            with suppress(*_BROKEN):  # The pool drops a broken connection.
-                await self._pool.release(connection, timeout=_ACQUIRE_SECONDS)
+            if has_failed:  # Shielded as one, so that nobody else gets the connection halfway.
+                await asyncio.shield(self._tidy_and_release(connection, after_failure))
+            else:
+                await self._release(connection)
+
+    async def _tidy_and_release(self, connection: Connection, statement: str) -> None:
+        with suppress(*_BROKEN):
+            try:
+                async with asyncio.timeout(_ACQUIRE_SECONDS):
+                    await connection.execute(statement)
+            except BaseException:
+                connection.terminate()
+                raise
+        await self._release(connection)
+
+    async def _release(self, connection: Any) -> None:
+        with suppress(*_BROKEN):  # The pool drops a broken connection.
+            await self._pool.release(connection, timeout=_ACQUIRE_SECONDS)
 
     def autocommit(self) -> AbstractAsyncContextManager[Connection]:
         """For single statements, with no round trip to begin a transaction where that is harmless.
@@ -145,18 +167,14 @@ class Database:
         if share:
             await _take(share)
         try:
-            async with self.connection() as connection:
+            async with self.connection("rollback") as connection:
                 if connection.get_server_version().major >= 17:
                     # It would end the session, and name no cause.
                     prelude += "set local transaction_timeout = 0;"
-                try:
-                    begin = f"begin isolation level {isolation}; {OUR_SETTINGS}{prelude}"
-                    await _begin_with_locks(connection, begin, list(locked))
-                    yield connection
-                    await connection.execute("commit")
-                except BaseException:
-                    await asyncio.shield(_roll_back(connection))
-                    raise
+                begin = f"begin isolation level {isolation}; {OUR_SETTINGS}{prelude}"
+                await _begin_with_locks(connection, begin, list(locked))
+                yield connection
+                await connection.execute("commit")
         finally:
             if share:
                 share.release()
@@ -202,11 +220,6 @@ async def _begin_with_locks(connection: Connection, begin: str, tables: list[str
             hang_up.cancel()
         await connection.execute("rollback")
         tables = [*tables[1:], tables[0]]
-
-
-async def _roll_back(connection: Connection) -> None:
-    with suppress(*_BROKEN):
-        await connection.execute("rollback", timeout=_ACQUIRE_SECONDS)
 
 
 async def _take(share: asyncio.Semaphore) -> None:
