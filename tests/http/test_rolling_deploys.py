@@ -1,5 +1,6 @@
 """Servers with two manifests side by side, and the cause of each 410."""
 
+import asyncio
 from itertools import cycle
 
 import pytest
@@ -23,6 +24,13 @@ OLD, NEW = MANIFEST.format(shown="status"), MANIFEST.format(shown="status, total
 pytestmark = pytest.mark.usefixtures("orders")
 
 
+@pytest.fixture(autouse=True)
+def beats_by_hand(monkeypatch):
+    """No server announces itself again behind a test's back, and none takes a slow machine for an outage."""
+    for name in "_BEAT_SECONDS", "_GONE_SECONDS", "_REFUSED_SECONDS", "_PATIENCE_SECONDS":
+        monkeypatch.setattr(deployment, name, getattr(deployment, name) * 20)
+
+
 async def ask(server, token=None, path="/orders/feed", headers=None):
     """The status, and then the token or the cause."""
     response = await server.http.get(
@@ -31,6 +39,14 @@ async def ask(server, token=None, path="/orders/feed", headers=None):
     if response.status != 200:
         return response.status, (await response.json()).get("details", {}).get("cause")
     return 200, (await ndjson(response))[-2]["chunk"]["token"]
+
+
+def delayed(function):
+    async def later(*arguments):
+        await asyncio.sleep(0.2)
+        return await function(*arguments)
+
+    return later
 
 
 async def first_reads(servers, token):
@@ -94,13 +110,28 @@ async def test_a_newer_server_that_no_request_reaches_any_more_loses_its_say(ser
     old = await serve(OLD)
     new = await serve(NEW)
     _, token = await ask(new)
+    await new.service.runtime.deployment._beat()
     assert await ask(old, token) == (503, None)
-    monkeypatch.setattr(deployment, "_UNREACHED_SECONDS", 1e-9)
+    monkeypatch.setattr(deployment, "_UNREACHED_SECONDS", 1e-6)
 
     await ask(new, token)
     await new.service.runtime.deployment._beat()
-    assert await ask(old, token) == (503, None)
+    with monkeypatch.context() as slow_database:
+        slow_database.setattr(deployment.Deployment, "_ask", delayed(deployment.Deployment._ask))
+        assert await ask(old, token) == (503, None)
     assert await ask(old, token) == (410, "manifest")
+
+
+async def test_servers_that_began_at_once_never_refuse_each_others_tokens(serve, sql):
+    await serve(OLD)
+    new = await serve(NEW)
+    await sql.execute("update wakeline.servers set seen_at = now() - interval '1 hour'")
+    unaware = await serve(OLD)
+    await sql.execute("update wakeline.servers set seen_at = now()")
+    (_, old_token), (_, new_token) = await ask(unaware), await ask(new)
+
+    assert await ask(unaware, new_token) == (410, "manifest")
+    assert await ask(new, old_token) == (503, None)
 
 
 async def test_a_server_that_could_not_announce_itself_does_so_before_its_first_token(serve, monkeypatch):
@@ -112,15 +143,31 @@ async def test_a_server_that_could_not_announce_itself_does_so_before_its_first_
     assert await ask(old, (await ask(new))[1]) == (503, None)
 
 
-async def test_an_outage_of_the_database_does_not_make_the_newer_server_seem_gone(serve, sql, monkeypatch):
+async def test_an_outage_of_the_database_costs_no_further_read(serve, sql, monkeypatch):
+    """The newer server only seems to be gone, and the client that it refused has had no time to go on."""
     old = await serve(OLD)
-    _, token = await ask(await serve(NEW))
+    _, old_token = await ask(old)
+    new = await serve(NEW)
+    _, new_token = await ask(new)
+    assert await ask(new, old_token) == (410, "manifest")
+
+    await sql.execute("""
+        update wakeline.servers set seen_at = seen_at - interval '1 hour', serves = (
+            select jsonb_object_agg(key, value::float8 - 3600) from jsonb_each(serves)
+        ), refused = coalesce((
+            select jsonb_object_agg(key, value::float8 - 3600) from jsonb_each(refused)
+        ), '{}')
+    """)
+    older = old.service.runtime.deployment
+    older._beaten_at -= 3600
+    older._since = {definition: since - 3600 for definition, since in older._since.items()}
     with monkeypatch.context() as outage:
         outage.setattr(deployment, "_PATIENCE_SECONDS", 0)
-        await old.service.runtime.deployment._beat()
-    await sql.execute("update wakeline.servers set seen_at = now() - interval '1 hour'")
+        await older._beat()
+    await older._beat()
 
-    assert await ask(old, token) == (503, None)
+    assert await ask(old, new_token) == (503, None)
+    assert await ask(old) == (503, None)
 
 
 async def test_a_410_tells_a_claim_from_a_migration_and_the_metrics_count_each(serve, sql):

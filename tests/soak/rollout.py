@@ -11,6 +11,7 @@ from tests.soak.writers import DATABASE_TROUBLE
 from tests.support.administration import connected, until_true
 from tests.support.relay import Relay
 from tests.support.server import serving_process
+from wakeline.feeds.deployment import _GONE_SECONDS
 
 _MANIFEST = """
     components:
@@ -26,8 +27,10 @@ _MANIFEST = """
 """
 _OLD, _NEW = map(_MANIFEST.format, ("branch!=vault", "branch=out=(vault,east)"))
 # Only these servers have a single feed.
-_ONE_IS_LEFT = """
-    select count(*) = 1 from wakeline.servers where (select count(*) from jsonb_object_keys(serves)) = 1
+_ONE_IS_LEFT = f"""
+    select count(*) = 1 from wakeline.servers
+    where (select count(*) from jsonb_object_keys(serves)) = 1
+        and seen_at > now() - make_interval(secs => {_GONE_SECONDS})
 """
 ROLLED = Subscription(
     "/rolled", "select id::text, branch, balance from accounts where branch <> 'vault'", balanced=True

@@ -41,6 +41,7 @@ _BEAT_SECONDS = 5
 _GONE_SECONDS = 15
 _REFUSED_SECONDS = 30
 _UNREACHED_SECONDS = 60
+_FORGOTTEN_SECONDS = 86_400
 _PATIENCE_SECONDS = 2
 _FAILURES = (Rejection, SetupError, asyncpg.PostgresError, TimeoutError)
 
@@ -60,9 +61,10 @@ _BEAT = f"""
     values ($2, now(), $3::text::jsonb, now() - make_interval(secs => $4))
     on conflict (id) do update set seen_at = now(), asked_at = excluded.asked_at
 """
-_IDLE_IF_NEWER = f"""
-    select extract(epoch from now() - max(asked_at))::float8 from wakeline.servers
-    where {_LIVE} and serves ? $2 having min((serves ->> $2)::float8) > $3
+# Servers that began at once may disagree on since when. By the latest, no two refuse each other's tokens.
+_ASKED_IF_NEWER = f"""
+    select array[extract(epoch from max(asked_at))::float8, {_NOW}] from wakeline.servers
+    where {_LIVE} and serves ? $2 having max((serves ->> $2)::float8) > $3
 """
 _REFUSE = (
     f"update wakeline.servers set refused = refused || jsonb_build_object($2::text, {_NOW}) where id = $1"
@@ -83,9 +85,13 @@ class Deployment:
         self._refused_at: dict[str, float] = {}
         self._asked_at = time.monotonic()
         self._deferred_at: dict[str, float] = {}
-        """By newer definition: since when clients have been sent there, with no sign that any arrived."""
-        self._missed_at = -inf
-        """When a beat last failed. The other servers' may have too, so that they only seem to be gone."""
+        """By newer definition: since when clients have been sent there, with no sign that any arrived.
+
+        It is by the database's clock, as that sign is. A slow query would blur a comparison of two clocks.
+        """
+        self._beaten_at = time.monotonic()
+        self._outage = (-inf, -inf)
+        """The last run of failed beats, from the one before them."""
         self._beating: asyncio.Task[NoReturn] | None = None
 
     def add(self, definition: bytes) -> None:
@@ -105,23 +111,28 @@ class Deployment:
         """Raises `Unavailable` where the token is of a newer definition."""
         if (since := await self._served_since(ours)) is None:
             return
-        other, now = theirs.hex(), time.monotonic()
-        if (idle := await self._ask(_IDLE_IF_NEWER, _GONE_SECONDS, other, since)) is not None:
-            if self._deferred_at.get(other, -inf) < now - idle:
+        other = theirs.hex()
+        if newer := await self._ask(_ASKED_IF_NEWER, self._with_outage(_GONE_SECONDS), other, since):
+            asked_at, now = newer
+            if self._deferred_at.get(other, -inf) < asked_at:
                 self._deferred_at[other] = now
             if now - self._deferred_at[other] < _UNREACHED_SECONDS:
                 raise _superseded()
-        elif now < self._missed_at + 2 * _BEAT_SECONDS:
-            raise Unavailable(AWAY)
-        if now > self._refused_at.get(other, -inf) + _BEAT_SECONDS:
+        if (now := time.monotonic()) > self._refused_at.get(other, -inf) + _BEAT_SECONDS:
             await self._ask(_REFUSE, self._id, other)
             self._refused_at[other] = now
 
     async def before_first_read(self, ours: bytes) -> None:
         """Raises `Unavailable` where a newer server would refuse the token."""
         since = await self._served_since(ours)
-        if since and await self._ask(_IS_REFUSED, _GONE_SECONDS, ours.hex(), since, _REFUSED_SECONDS):
+        gone, refused = self._with_outage(_GONE_SECONDS), self._with_outage(_REFUSED_SECONDS)
+        if since and await self._ask(_IS_REFUSED, gone, ours.hex(), since, refused):
             raise _superseded()
+
+    def _with_outage(self, seconds: float) -> float:
+        """Time without the database does not count: no other server could beat, and no client could read."""
+        start, end = self._outage
+        return seconds + (end - start if time.monotonic() < end + seconds else 0)
 
     async def _served_since(self, ours: bytes) -> float | None:
         """A server that the others do not know of yet must neither issue a token nor refuse one."""
@@ -150,10 +161,11 @@ class Deployment:
                     await self._ask(_SINCE, _GONE_SECONDS, [*self._definitions])
                 )
                 idle = time.monotonic() - self._asked_at
-                await self._ask(_BEAT, _GONE_SECONDS, self._id, msgspec.json.encode(since).decode(), idle)
-                self._since = since
+                serves = msgspec.json.encode(since).decode()
+                await self._ask(_BEAT, _FORGOTTEN_SECONDS, self._id, serves, idle)
+                self._since, self._beaten_at = since, time.monotonic()
         except _FAILURES:  # Requests and /ready tell of a database that is away.
-            self._missed_at = time.monotonic()
+            self._outage = self._beaten_at, time.monotonic()
 
     async def _ask(self, query: str, *arguments: object) -> Any:
         async with self._database.autocommit() as connection:
