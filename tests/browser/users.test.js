@@ -105,7 +105,9 @@ for (const [claim, same] of [
   ["sid", {}],
   ["sid", { shop: 1 }],
   ["jti", {}],
-  ["jti", { iss: "us", roles: ["staff"] }],
+  ["jti", { shop: 1 }],
+  ["iat", { shop: 1 }],
+  ["jti", { iss: "us", roles: ["staff"], email: "" }],
 ]) {
   test(`credentials that name only a session are two users: ${[claim, ...Object.keys(same)]}`, async (t) => {
     const { session, replica } = await device(t);

@@ -89,12 +89,13 @@ class Deployment:
         self._copies = []
         self._running = AsyncExitStack()
         self.manifest = MANIFEST
+        self.settings = {}
         self.fault = lambda request: None
 
     async def start(self, manifest=None):
         await self._running.aclose()
         self.manifest = manifest or self.manifest
-        starting = serving(self._folder, self.manifest, self._database_url, check=False)
+        starting = serving(self._folder, self.manifest, self._database_url, check=False, **self.settings)
         self.server = await self._running.enter_async_context(starting)
         self.sql = await asyncpg.connect(self._database_url)
         self._running.push_async_callback(self.sql.close)

@@ -87,7 +87,10 @@ async def test_a_credential_with_no_sub_is_never_taken_for_another_users(device,
 
 @pytest.mark.parametrize(
     ("same", "claim"),
-    [({}, "sid"), ({"shop": 1}, "sid"), ({}, "jti"), ({"iss": "us", "roles": ["staff"]}, "jti")],
+    [
+        *((same, claim) for same in ({}, {"shop": 1}) for claim in ("sid", "jti", "iat")),
+        ({"iss": "us", "roles": ["staff"], "email": ""}, "jti"),
+    ],
 )
 async def test_credentials_that_name_only_a_session_are_two_users(device, same, claim):
     replica, server = device.replica, device.server

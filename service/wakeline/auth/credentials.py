@@ -49,7 +49,7 @@ class Verifier:
         self._secret = secret
         self._key_set = KeySet(jwks_url) if jwks_url else None
         self._issuer = issuer
-        self._subject_claim = subject_claim
+        self.subject_claim = subject_claim
         self._roles_claim = roles_claim
         self._split_roles = split_roles
         self._required = [*required, *([(audience_claim, audience)] if audience else [])]
@@ -93,9 +93,9 @@ class Verifier:
         for name, value in self._required:
             if not _has(claims, name, value):
                 raise Unauthenticated(f"The credential is not accepted: its claim {name} is not as required.")
-        if not (subject := text_of(claim_at(claims, self._subject_claim))):
+        if not (subject := text_of(claim_at(claims, self.subject_claim))):
             raise Unauthenticated(
-                f"The credential is not accepted: its claim {self._subject_claim} does not name the caller."
+                f"The credential is not accepted: its claim {self.subject_claim} does not name the caller."
             )
         roles = values_of(claims, self._roles_claim)
         if self._split_roles and isinstance(listed := claim_at(claims, self._roles_claim), str):

@@ -15,6 +15,8 @@ import {
   eraseUser,
   hasHadUser,
   identify,
+  nameUsersBy,
+  namedIn,
   standInsFor,
   switchFeeds,
 } from "./users.js";
@@ -136,7 +138,7 @@ export class Keeper {
     if (!this.isLoaded || this.#isLeaving || !this.#answersAtOnce) return undefined;
     const identity = this.#ask();
     if (identity instanceof Promise) return this.#inOrder(identity, () => {});
-    if (!this.#isNew(identity) || identity.name === this.#identity.name) return undefined;
+    if (!this.#isNew(identity) || this.#isSameName(identity.name)) return undefined;
     this.#isLeaving = true;
     this.#tell(new Map());
     return this.#inOrder(identity, () => this.#become(identity));
@@ -164,8 +166,9 @@ export class Keeper {
    *
    * @param {number} turn
    * @param {string | null | undefined} caller
+   * @param {string} [claim] The one that it has taken the caller from.
    */
-  async recognize(turn, caller) {
+  async recognize(turn, caller, claim) {
     if (turn !== this.turn || this.standsBy) throw new Overtaken();
     const expected = callerOf(this.copy.state);
     if (!caller || caller === expected) return;
@@ -176,8 +179,9 @@ export class Keeper {
     }
     await this.#switching((outbox, draft) => {
       if (turn !== this.turn || this.standsBy) throw new Overtaken();
+      nameUsersBy(draft, claim, (earlier, user) => outbox.handOver(earlier, user));
       const known = Object.keys(draft.state.callers).find((user) => draft.state.callers[user] === caller);
-      const user = name ?? known ?? caller;
+      const user = namedIn(draft.state, name) ?? known ?? caller;
       if (this.user && user !== this.user) this.turn += 1;
       if (credential === null && !hasHadUser(draft.state)) outbox.handOver(NOBODY, user);
       const callers = { ...draft.state.callers, [user]: caller };
@@ -198,7 +202,7 @@ export class Keeper {
       this.#switching((outbox, draft) => {
         // An application may well drop the credential first. It then means the user who has just left.
         const last = this.isLoaded ? this.#lastNamed || (this.user ?? null) : draft.state.user;
-        this.#switch(outbox, draft, identity.name ?? last);
+        this.#switch(outbox, draft, namedIn(draft.state, identity.name) ?? last);
         outbox.overlays.lift();
         const unsent = outbox.leave(discard);
         eraseUser(draft);
@@ -221,15 +225,21 @@ export class Keeper {
   /** @param {Identity} identity */
   #isNew({ name, credential }) {
     const isHad = name !== undefined || credential !== undefined;
-    return isHad && (name !== this.#identity.name || credential !== this.#identity.credential);
+    return isHad && (!this.#isSameName(name) || credential !== this.#identity.credential);
+  }
+
+  /** @param {string | undefined} name */
+  #isSameName(name) {
+    return namedIn(this.copy.state, name) === namedIn(this.copy.state, this.#identity.name);
   }
 
   /**
    * @param {State} state
    * @param {Identity} identity
    */
-  #userFor({ user, isImplicit = !this.transport.credential }, { name, credential }) {
-    if (name !== undefined) return name;
+  #userFor(state, { name, credential }) {
+    const { user, isImplicit = !this.transport.credential } = state;
+    if (name !== undefined) return namedIn(state, name);
     if (credential === null) return (isImplicit && user) || NOBODY;
     const last = this.isLoaded ? (this.user ?? null) : user;
     return credential && last === NOBODY ? null : last;

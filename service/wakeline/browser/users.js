@@ -5,9 +5,9 @@
  * says has asked. Each batch names its user's caller, so the service takes it from nobody else.
  */
 
-import { mapValues, parseExact, rounded, stringifyExact } from "./json.js";
+import { mapValues, parseExact, parsed, rounded, stringifyExact } from "./json.js";
 import { ONLY, emptyFeed, hasEntries, setBookmark, tablesOf } from "./reading/bookmark.js";
-import { parkedOf } from "./stores/copy.js";
+import { WRITES, parkedOf } from "./stores/copy.js";
 
 /** @import { Bookmark } from "./reading/bookmark.js" */
 /** @import { Draft, State } from "./stores/copy.js" */
@@ -25,9 +25,8 @@ import { parkedOf } from "./stores/copy.js";
 export const NOBODY = "";
 
 const SUBJECT_CLAIMS = ["sub", "user_id"];
+const PERSONAL_CLAIMS = ["email", "username", "preferred_username", "uid", "userId"];
 const PASSING_CLAIMS = ["exp", "iat", "nbf", "jti", "auth_time", "nonce"];
-/** Many users have the same values in these. */
-const COMMON_CLAIMS = "iss aud azp client_id typ token_type scope scp role roles".split(" ");
 
 /**
  * @param {ClientOptions["user"]} user
@@ -69,17 +68,55 @@ function subjectOf(credential) {
     const payload = atob(credential.split(".")[1].replace(/-/g, "+").replace(/_/g, "/"));
     const claims = parseExact(decodeURIComponent(escape(payload)));
     if (claims.constructor !== Object) return undefined;
-    for (const subject of SUBJECT_CLAIMS.map((name) => claims[name])) {
-      const isName = (typeof subject === "string" && subject !== NOBODY) || typeof subject === "number";
-      if (isName) return typeof rounded(subject) === "number" ? stringifyExact(subject) : String(subject);
-    }
-    // Whichever claim the service reads, two users differ in it. If none that lasts can name a person, the
-    // service looks the credential itself up.
-    const lasting = Object.entries(claims).filter(([name]) => !PASSING_CLAIMS.includes(name));
-    const mayName = lasting.some(([name]) => !COMMON_CLAIMS.includes(name));
-    return stringifyExact(mayName ? Object.fromEntries(lasting) : claims);
+    const subject = SUBJECT_CLAIMS.map((name) => nameIn(claims[name])).find(Boolean);
+    if (subject) return subject;
+    // Whichever claim the service reads, two users differ in it. Unless one is known to name a person, that
+    // may even be a claim that each renewal changes, since the service can look a credential up by it.
+    const passing = PERSONAL_CLAIMS.some((name) => nameIn(claims[name])) ? PASSING_CLAIMS : [];
+    return stringifyExact(Object.fromEntries(Object.entries(claims).filter(([name]) => !passing.includes(name))));
   } catch {
     return undefined;
+  }
+}
+
+/** @type {(claim: unknown) => string | undefined} */
+function nameIn(claim) {
+  if (typeof rounded(claim) === "number") return stringifyExact(claim);
+  return typeof claim === "string" ? claim : undefined;
+}
+
+/**
+ * For a user who is known only by a credential's claims: the one of them that the service reads.
+ *
+ * @template {string | null | undefined} T
+ * @param {State} state
+ * @param {T} user
+ * @returns {T | string}
+ */
+export function namedIn({ callerClaim: claim }, user) {
+  if (!claim || !user?.startsWith("{")) return user;
+  const claims = parsed(user, parseExact);
+  return nameIn(claims[claim] ?? claim.split(".").reduce((inner, name) => inner?.[name], claims)) || user;
+}
+
+/**
+ * Takes in which claim the service reads. It tells apart those who were known by all their claims.
+ *
+ * @param {Draft} draft
+ * @param {string | undefined} callerClaim
+ * @param {(earlier: string, user: string) => void} handOver Moves the writes.
+ */
+export function nameUsersBy(draft, callerClaim, handOver) {
+  if (callerClaim === draft.state.callerClaim) return;
+  const state = { ...draft.state, callerClaim };
+  const callers = Object.entries(state.callers).map(([name, caller]) => [namedIn(state, name), caller]);
+  const bookmarks = mapValues(state.bookmarks, (each) => ({ ...each, owner: namedIn(state, each.owner) }));
+  draft.state = { ...state, bookmarks, callers: Object.fromEntries(callers) };
+  const writers = [...draft.rows(WRITES)].map(({ user }) => user);
+  for (const name of new Set([...Object.keys(state.callers), ...writers])) {
+    if (namedIn(state, name) === name) continue;
+    handOver(name, namedIn(state, name));
+    eraseParked(draft, name);
   }
 }
 

@@ -44,6 +44,7 @@ class Mark(msgspec.Struct, gc=False):
     limit: int | None = None
     properties: dict[str, str] | None = None
     key: tuple[str, ...] = ()
+    unique: list[list[str]] | None = None
     types: dict[str, str] | None = None
     entity: str | None = None
     nested: dict[str, NestedOutput] = {}
@@ -58,6 +59,7 @@ class Mark(msgspec.Struct, gc=False):
     """Of the idempotency keys that were asked about, those that the service has."""
 
     caller: str | None = None
+    caller_claim: str | None = None
 
 
 class _Part(msgspec.Struct, gc=False):

@@ -8,7 +8,8 @@ import inspect
 from base64 import urlsafe_b64decode
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import getitem
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -22,8 +23,8 @@ NOBODY = ""
 
 _LOOK_AHEAD_SECONDS = 10
 _SUBJECT_CLAIMS = ("sub", "user_id")
+_PERSONAL_CLAIMS = ("email", "username", "preferred_username", "uid", "userId")
 _PASSING_CLAIMS = ("exp", "iat", "nbf", "jti", "auth_time", "nonce")
-_COMMON_CLAIMS = ("iss", "aud", "azp", "client_id", "typ", "token_type", "scope", "scp", "role", "roles")
 
 
 class Credential(NamedTuple):
@@ -99,6 +100,15 @@ def is_stand_in(user: str, caller: str) -> bool:
     return user == caller or user.startswith("{")
 
 
+def named_by(claim: str | None, user: str) -> str:
+    """For a user who is known only by a credential's claims: the one of them that the service reads."""
+    if claim and user.startswith("{"):
+        with suppress(ValueError, LookupError, TypeError):
+            claims = msgspec.json.decode(user)
+            return _name_in(claims.get(claim) or reduce(getitem, claim.split("."), claims)) or user
+    return user
+
+
 @lru_cache(maxsize=1)
 def _subject_of(credential: str | None) -> str | None:
     """The signature is for the service to check. This only keeps the users of one device apart."""
@@ -109,10 +119,14 @@ def _subject_of(credential: str | None) -> str | None:
         claims = msgspec.json.decode(urlsafe_b64decode(payload + "=="), type=dict[str, object])
     except ValueError:
         return None
-    for subject in map(claims.get, _SUBJECT_CLAIMS):
-        if type(subject) in (str, int) and subject != NOBODY:
-            return str(subject)
-    # Whichever claim the service reads, two users differ in it. If none that lasts can name a person, the
-    # service looks the credential itself up.
-    lasting = {name: value for name, value in claims.items() if name not in _PASSING_CLAIMS}
-    return msgspec.json.encode(lasting if lasting.keys() - _COMMON_CLAIMS else claims).decode()
+    if subject := next(filter(None, (_name_in(claims.get(name)) for name in _SUBJECT_CLAIMS)), None):
+        return subject
+    # Whichever claim the service reads, two users differ in it. Unless one is known to name a person, that
+    # may even be a claim that each renewal changes, since the service can look a credential up by it.
+    if any(_name_in(claims.get(name)) for name in _PERSONAL_CLAIMS):
+        claims = {name: value for name, value in claims.items() if name not in _PASSING_CLAIMS}
+    return msgspec.json.encode(claims).decode()
+
+
+def _name_in(claim: object) -> str | None:
+    return str(claim) if type(claim) in (str, int) else None

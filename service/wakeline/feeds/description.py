@@ -1,9 +1,47 @@
 """What a feed's entries hold, for a client that keeps them in typed columns and shows its writes in them."""
 
+import time
 from collections.abc import Mapping, Sequence
 
 from wakeline.changelog import Column, Kind
+from wakeline.database import Database
 from wakeline.query import EntityNode
+
+_FRESH_SECONDS = 60
+# An index names the columns in its expressions, as in lower(email), only by depending on them.
+_UNIQUE_COLUMNS = """
+    select array(
+        select attname::text from pg_attribute
+        where attrelid = indrelid and attnum > 0 and (
+            attnum = any((indkey::int2[])[:indnkeyatts - 1]) or indexprs is not null and attnum in (
+                select refobjsubid from pg_depend
+                where classid = 'pg_class'::regclass and objid = indexrelid and refobjid = indrelid
+            )
+        )
+        order by attnum
+    )
+    from pg_index where indrelid = to_regclass($1) and indisunique order by indexrelid
+"""
+
+
+class UniqueKeys:
+    """Those of one feed's table. A new index gives a table no new revision, so they are read now and then."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: tuple[EntityNode, list[list[str]]] | None = None
+        self._stale_at = 0.0
+
+    async def of(self, root: EntityNode) -> list[list[str]]:
+        """The properties of each."""
+        if not self._known or self._known[0] is not root or time.monotonic() > self._stale_at:
+            self._stale_at = time.monotonic() + _FRESH_SECONDS
+            async with self._database.connection() as connection:
+                rows = await connection.fetch(_UNIQUE_COLUMNS, root.shape.table.quoted)
+            names = {column.name: name for name, column in root.shape.columns.items()}
+            keys = ([names[column] for column in columns if column in names] for (columns,) in rows)
+            self._known = root, list(filter(None, keys))
+        return self._known[1]
 
 
 def describe_output(root: EntityNode, output: Sequence[str]) -> dict[str, object]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from wakeline.changelog import Changelog, Column, Cut, history_of
 from wakeline.feeds.deployment import Deployment
-from wakeline.feeds.description import describe_groups, describe_output
+from wakeline.feeds.description import UniqueKeys, describe_groups, describe_output
 from wakeline.feeds.plain import PlainAlgorithm
 from wakeline.feeds.related import Differences, Lists, RelatedReads, Totals, check_grouping, entry_columns
 from wakeline.feeds.replies import FeedReply, Page
@@ -69,6 +69,7 @@ class FeedReader:
             self._whole = (
                 PlainAlgorithm(snapshots) if self._resolver.parsed.is_plain else Differences(related)
             )
+        self._unique = UniqueKeys(changelog.database)
         self._indexed: RouteQuery | None = None
         self._indexing: SharedReads[bool] = SharedReads()
         self._selections: WeakKeyDictionary[FeedQuery, tuple[Selection, Terms]] = WeakKeyDictionary()
@@ -96,12 +97,13 @@ class FeedReader:
         ]
 
     async def describe(self, cut: Cut) -> dict[str, object]:
-        """The kind of each property of an entry, and those that make up the table's key."""
+        """The kind of each property of an entry, and those that make up the table's keys."""
         route = await self._resolver.at(self._changelog.database, cut)
         if grouping := self.declaration.grouping:
             return describe_groups(entry_columns(grouping, route.root), route.root)
         head = next(each for each in cut.heads if each.table.id == route.root.shape.table.id)
-        return describe_output(route.root, route.output) | {"history": history_of(head)}
+        unique = await self._unique.of(route.root)
+        return describe_output(route.root, route.output) | {"unique": unique, "history": history_of(head)}
 
     async def select(self, query: FeedQuery) -> Selection:
         """For a read with no token, such as an export. Postgres has checked the client's values."""

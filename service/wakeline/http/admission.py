@@ -55,6 +55,7 @@ class Admission:
         self._verifier = verifier
         self._authenticate = ensure_async_callable(authenticate) if authenticate else None
         self.is_custom = authenticate is not None
+        self.caller_claim = None if authenticate else verifier.subject_claim
 
     async def admit(self, request: Request) -> None:
         route = request.route

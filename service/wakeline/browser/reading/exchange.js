@@ -153,7 +153,7 @@ class Inquiry {
   }
 
   /** @type {(outbox: Outbox, draft: Draft, reply: Reply) => boolean} */
-  conclude(outbox, draft, { consistent, caller, idempotencyDays, writes, goesOn }) {
+  conclude(outbox, draft, { consistent, caller, keys, idempotencyDays, writes, goesOn }) {
     // The reply may hold entities that another tab has sent since, whose overlays have to stay.
     if (!isSame(sentOf(this.#keeper.queue.open), this.#sent)) throw new Overtaken();
     if (goesOn) return false;
@@ -167,7 +167,11 @@ class Inquiry {
     // deleted. So that state is shown a moment later, together with the write's outcome.
     const isShown = consistent && !(this.hadUnsent && !this.#isHeld) && !isInDoubt && !lostApplied.length;
 
-    draft.state = { ...draft.state, idempotencyDays, checks: Boolean(writes) };
+    const unique = { ...draft.state.unique };
+    // A server of 0.2 names only the primary key.
+    for (const [feed, said] of keys ?? []) unique[feed] = said.unique ?? unique[feed] ?? [said.key];
+    if (!isSame(unique, draft.state.unique)) outbox.overlays.lift();
+    draft.state = { ...draft.state, unique, idempotencyDays, checks: Boolean(writes) };
     outbox.lose(lostApplied.map(({ key }) => key));
     for (const { place, state } of [...lost, ...(isShown ? this.#applied : [])]) {
       const write = outbox.at(place);

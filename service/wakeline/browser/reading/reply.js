@@ -11,7 +11,7 @@ import { ONLY } from "./bookmark.js";
 
 /**
  * @typedef {{feed: string, phase: "window" | "changes", limit: number | null, layout?: Layout, caller?:
- *   string | null}} Heading
+ *   string | null, callerClaim?: string}} Heading
  */
 
 /**
@@ -26,6 +26,8 @@ import { ONLY } from "./bookmark.js";
  * @property {Map<string, Rejection>} failures By feed.
  * @property {boolean} consistent Every feed has caught up, and to the same instant.
  * @property {string | null} [caller]
+ * @property {string} [callerClaim]
+ * @property {Map<string, {key: string[], unique?: string[][]}>} [keys] Those of each feed's table.
  * @property {boolean} [goesOn] This is only the start of the reply.
  * @property {number} [idempotencyDays]
  * @property {string[]} [writes] Of the keys that it was asked about, those that the service has.
@@ -101,7 +103,7 @@ export function readFeeds(transport, feeds, keys, reading) {
  * @returns {Promise<Reply>}
  */
 async function collectFeeds(parts, paths, pages) {
-  const failures = new Map();
+  const [failures, keys] = [new Map(), new Map()];
   let isOpen = false;
   let ending;
   for await (const some of parts) {
@@ -110,18 +112,20 @@ async function collectFeeds(parts, paths, pages) {
         if (!pages.add(part)) await pages.storeAndAdd(part);
         continue;
       }
-      const { feed, phase, limit, status, error, caller } = part;
+      const { feed, phase, limit, status, error, caller, caller_claim: callerClaim, key = [], unique } = part;
       if (isOpen && !(error && feed === pages.feed)) pages.end();
       isOpen = phase !== undefined;
       if (error)
         failures.set(feed, new Rejection(error.code, error.message, { details: error.details, status }));
-      else if (isOpen) pages.begin({ feed, phase, limit, layout: layoutOf(part), caller }, paths[feed]);
-      else ending = part;
+      else if (isOpen) {
+        pages.begin({ feed, phase, limit, layout: layoutOf(part), caller, callerClaim }, paths[feed]);
+        keys.set(feed, { key, unique });
+      } else ending = part;
     }
   }
   if (!ending) throw new ConnectionLost("The reply was cut before its end.");
-  const { consistent, caller, idempotency_days: idempotencyDays, writes } = ending;
-  return { pages: pages.unstored, failures, consistent, caller, idempotencyDays, writes };
+  const { consistent, caller, caller_claim: callerClaim, idempotency_days: idempotencyDays, writes } = ending;
+  return { pages: pages.unstored, failures, consistent, caller, callerClaim, keys, idempotencyDays, writes };
 }
 
 /**

@@ -94,8 +94,9 @@ export class Round {
       onBytes,
       vet: (credential) => this.#keeper.vet(this.#turn, credential),
       onPages: async (pages) => {
+        const { caller, callerClaim } = pages[0] ?? {};
         await this.#store(
-          { pages, failures: new Map(), consistent: false, caller: pages[0]?.caller, goesOn: true },
+          { pages, failures: new Map(), consistent: false, caller, callerClaim, goesOn: true },
           rules,
         );
         if (pages.some(({ changes }) => changes.length)) onProgress();
@@ -111,7 +112,7 @@ export class Round {
    */
   async #store(reply, rules) {
     const keeper = this.#keeper;
-    await keeper.recognize(this.#turn, reply.caller);
+    await keeper.recognize(this.#turn, reply.caller, reply.callerClaim);
     const { position, isShown } = await keeper.change((outbox, draft) => {
       const isOurs = this.#turn === keeper.turn && !keeper.standsBy;
       if (!isOurs || positionOf(draft.state) !== this.#position) throw new Overtaken();

@@ -18,6 +18,9 @@ import { isSame, scalarsIn } from "../json.js";
  * @property {string | null} user Whose rows and writes the tables show: "" for nobody, null if unknown.
  * @property {Record<string, string | null>} callers Each user's name at the service, once it has said.
  * @property {boolean} [isImplicit] The service knew the user with no credential, as by a cookie.
+ * @property {string} [callerClaim] The claim that the service takes a caller from, unless that is `sub`.
+ * @property {Record<string, string[][]>} [unique] For each feed that the service has described, the
+ *   properties of each unique key of its table.
  * @property {number} lastPlace Of the newest write.
  * @property {number} [idempotencyDays] For how long the service keeps the keys of writes.
  * @property {boolean} [checks] Whether the service can check what a write builds on.
@@ -53,6 +56,8 @@ export const IDS = "ids";
 export const shownOf = (/** @type {string} */ feed) => `shown:${feed}`;
 /** What the queued writes cover. */
 export const coveredOf = (/** @type {string} */ feed) => `covered:${feed}`;
+/** The keys and unique values that the writes give to rows. */
+export const NAMES = coveredOf("_wakeline_names");
 /** Changes that wait for the other feeds to catch up, each as `{id, change}`. */
 export const stagedOf = (/** @type {string} */ feed) => `staged:${feed}`;
 /** The entries of a new read, which replace the shown ones once they are whole. */

@@ -73,10 +73,13 @@ export function callersOf(last, writes) {
 export function outboxOf(writes) {
   /** @type {Map<string, CallAt>} The last update of each property. */
   const setBy = new Map();
+  const written = new Set();
   return writes
     .sort((a, b) => a.number - b.number)
     .map(({ id: key, number: place, state, calls, caller = null, queuedAt, sent, error }) => {
+      const unread = state === "queued" && written.size ? [...written].sort() : undefined;
       for (const [index, call] of calls.entries()) {
+        if (call.feed) written.add(call.feed);
         const isOwnKey = JSON.stringify(call.body ?? {}).includes(call.id);
         if (call.method === "POST" && isTemporary(call.id) && !isOwnKey) call.temporary = true;
         if (call.method !== "PATCH" || error) continue;
@@ -95,7 +98,7 @@ export function outboxOf(writes) {
         user: caller,
         state: state === "queued" && sent ? "unanswered" : state,
         calls,
-        basis: { seen: {}, assumed: {} },
+        basis: { seen: {}, assumed: {}, unread },
         queuedAt,
         sentAt: sent?.at,
         batch: sent && (sent.calls ?? JSON.stringify(JSON.parse(sent.body).calls)),

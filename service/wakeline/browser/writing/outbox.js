@@ -5,7 +5,7 @@ import { randomId } from "../platform.js";
 import { layoutOf } from "../reading/bookmark.js";
 import { IDS, WRITES } from "../stores/copy.js";
 import { isOwn } from "../users.js";
-import { basisOf } from "./basis.js";
+import { basisOf, completed, noteNames } from "./basis.js";
 import { batchOf, borrowedIds, createdBy, keyIn, retargeted } from "./batch.js";
 import { Overlays, aliasOf } from "./overlays.js";
 import {
@@ -24,7 +24,7 @@ import {
 /** @import { StoredCall, StoredWrite, WriteEvent } from "./write.js" */
 
 const UNRESOLVED =
-  "It holds the id of a new entity whose creation was handed back or dismissed, or did not answer its id.";
+  "It holds an id or a unique value from a write that was handed back or dismissed, or did not answer its id.";
 const RENUMBERED =
   "It mentions the id of a new entity, which has another id since the database was restored.";
 
@@ -70,17 +70,17 @@ export class Outbox {
     this.#layIfLifted();
     const place = this.#draft.state.lastPlace + 1;
     this.#draft.state = { ...this.#draft.state, lastPlace: place };
-    const earlier = this.#queue.isFor(this.#draft.state) ? this.#queue.open : this.#open();
-    const basis = basisOf(this.#draft, made, earlier, firstPlace);
+    const basis = basisOf(this.#draft, made, firstPlace);
     const [id, { user }] = [String(place), this.#draft.state];
     /** @type {StoredWrite} */
     const write = { id, place, key, user, state: "queued", calls: [...made], basis, queuedAt: Date.now() };
-    if (this.#refuseOrphan(write, (id) => overlays.isLaid(id))) return;
+    if (this.#refuseOrphan(write, (id) => overlays.isLaid(id))) return noteNames(this.#draft, write);
     for (const [index, call] of made.entries()) {
       write.calls[index] = overlays.withSeen(call);
       overlays.lay(write, index);
     }
     this.#put(write);
+    noteNames(this.#draft, write);
   }
 
   /**
@@ -122,6 +122,7 @@ export class Outbox {
       return void this.apply(write, "unverifiable", new Error("The service keeps its key no longer."));
     }
     if (write.state === "queued") {
+      write = completed(this.#draft, write, true);
       const calls = write.calls.map((call) => (call.seenFrom ? this.#withOutcomes(write, call) : call));
       if (this.#refuseOrphan({ ...write, calls }, () => false)) return undefined;
       const batch = batchOf(calls, (feed) => layoutOf(this.#draft, feed), this.#findKey);
@@ -230,8 +231,11 @@ export class Outbox {
     if (!this.overlays.isLifted) return;
     this.overlays.isLifted = false;
     const coming = new Set();
-    for (const write of this.#open().filter(isOnItsWay)) {
-      if (this.#refuseOrphan(write, (id) => coming.has(id))) continue;
+    for (const stored of this.#own(({ state }) => state !== "settled")) {
+      const write = completed(this.#draft, stored);
+      if (write !== stored) this.#put(write);
+      noteNames(this.#draft, write);
+      if (!isOnItsWay(write) || this.#refuseOrphan(write, (id) => coming.has(id))) continue;
       if (isUnsent(write)) for (const id of createdBy(write.calls)) coming.add(id);
       for (const index of write.calls.keys()) this.overlays.lay(write, index);
     }
@@ -249,7 +253,7 @@ export class Outbox {
     const renumbered = Object.entries(write.basis.assumed).some(
       ([temporary, id]) => !isComing(temporary) && this.#findKey(temporary)?.realId !== id,
     );
-    // A row that has the key which a refused create gave is somebody else's.
+    // A row that has the unique value which a refused write gave is somebody else's.
     const creators = write.basis.creators?.map((place) => this.at(place));
     const isUnmade = creators?.some((creator) => isUndone(creator) || isHandedBack(creator));
     if (unresolved || isUnmade) {

@@ -8,7 +8,7 @@
 
 import { isObject, unrounded } from "../json.js";
 import { keyPropertyOf, layoutOf, restartFeed } from "../reading/bookmark.js";
-import { IDS, WRITES, coveredOf, shownOf } from "../stores/copy.js";
+import { IDS, NAMES, WRITES, coveredOf, shownOf } from "../stores/copy.js";
 import { isTemporary, keyIn, retargeted, withKeys } from "./batch.js";
 import { holdersOf, withRelations } from "./nesting.js";
 import { spelled, spelledId } from "./spelling.js";
@@ -64,6 +64,7 @@ export class Overlays {
   lift() {
     if (this.isLifted) return;
     this.isLifted = true;
+    for (const { id } of [...this.#draft.rows(NAMES)]) this.#draft.set(NAMES, id, null);
     for (const feed of Object.keys(this.#draft.state.bookmarks)) {
       for (const { id, synced } of [...this.#draft.rows(coveredOf(feed))]) {
         this.#draft.set(shownOf(feed), id, synced);

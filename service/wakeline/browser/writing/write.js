@@ -30,13 +30,15 @@ import { isFromProxy, isMissingRoute, isPassing } from "../retry.js";
  */
 
 /**
- * @typedef {object} Basis The rows that a write mentions by their real ids, which other rows could come
- *   to have.
+ * @typedef {object} Basis The rows that a write mentions by their real ids or unique values, which others
+ *   could come to have.
  * @property {Record<string, string[]>} seen The ids of synced rows, by the history that they were read from.
  * @property {Record<string, string>} assumed The ids of rows that earlier writes created, by their temporary
  *   ids.
- * @property {number[]} [creators] The places of the writes that create, under given keys, the rows that it
+ * @property {number[]} [creators] The places of the writes that give rows the keys or unique values that it
  *   may refer to.
+ * @property {string[]} [unread] The feeds for which `creators` is yet to be worked out, since their unique
+ *   keys were not known.
  */
 
 /**

@@ -69,6 +69,7 @@ def _upgrade(file: SqliteFile) -> None:
         records.put_feed(name, StoredFeed(owned, table.layout))
 
     last_set: dict[tuple[object, ...], CallPlace] = {}
+    written: set[str] = set()
     for row in execute("select * from temp.old_outbox order by place").fetchall():
         place, key, caller, state, calls, queued_at, sent_at, batch, error = row
         write = StoredWrite(place, key, caller, state, read_calls(calls), Basis(), queued_at, sent_at)
@@ -76,6 +77,7 @@ def _upgrade(file: SqliteFile) -> None:
         write.error = error and decode(error)
         if state == "queued":
             write.state = "unanswered" if sent_at else "queued"
+            write.basis = Basis(unread=sorted(written))
             for index, call in enumerate(write.calls):
                 cells = {name: (caller, call.feed, call.id, name) for name in call.seen}
                 call.seen_from.update(
@@ -83,6 +85,7 @@ def _upgrade(file: SqliteFile) -> None:
                 )
                 last_set |= dict.fromkeys(cells.values(), (place, index))
         records.put_write(write)
+        written.update(call.feed for call in write.calls if call.feed)
     # Format 1 did not note whose a temporary id was. Each is random, so only its own writes name it.
     for owner in callers or [None]:
         execute(

@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from wakeline.client.download import now
+from wakeline.client.replica.basis import References
 from wakeline.client.replica.batches import NewKey, batch_of, borrowed_ids, key_in
 from wakeline.client.replica.columns import TableLayout
 from wakeline.client.replica.records import Records
@@ -38,8 +39,8 @@ from wakeline.protocol import Refusal, Rejection, RowReplaced, error_body, rejec
 _DAY_MILLISECONDS = 86_400_000
 _UNRESOLVED = Refusal(
     "UNRESOLVED_ID",
-    "This write holds the id of a new entity that may not exist. Its creation was handed back or dismissed, "
-    "or its route has no id in io:output.",
+    "This write holds the id or a unique value of an entity that may not exist. The write that gave it was "
+    "handed back or dismissed, or its route has no id in io:output.",
 )
 _RENUMBERED = RowReplaced(
     "This write mentions the id of a new entity. The database has since been restored, and the entity "
@@ -93,7 +94,7 @@ class Outbox:
             return False
         if not all(id in coming or self.find_key(id) for id in borrowed_ids(write.calls)):
             self.apply(write, "orphaned", _UNRESOLVED)
-        # A row that has the key which a refused create gave is somebody else's.
+        # A row that has the unique value which a refused write gave is somebody else's.
         creators = map(self._records.write_at, write.basis.creators)
         if any(each and each.state in (*UNDONE, "uncertain") for each in creators):
             self.apply(write, "orphaned", _UNRESOLVED)
@@ -108,6 +109,8 @@ class Outbox:
             self.apply(write, "unverifiable", Rejection("That was longer ago than the server remembers."))
             return None
         if write.state == "queued":
+            if write.basis.unread:
+                References(self._records, self._records.tables()).complete(write, is_last_chance=True)
             write.calls = [self._with_outcomes(write, call) for call in write.calls]
             if self.refuse_orphan(write):
                 return None

@@ -12,13 +12,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from wakeline.client.download import now
-from wakeline.client.replica.basis import basis_of
+from wakeline.client.replica.basis import References
 from wakeline.client.replica.batches import TEMPORARY, borrowed_ids, created_by, with_keys
 from wakeline.client.replica.nesting import Edit, fill_relations, parents_of
 from wakeline.client.replica.outbox import Outbox, retargeted
 from wakeline.client.replica.records import Covered, Records
 from wakeline.client.replica.table import FeedTable
 from wakeline.client.replica.writes import (
+    HANDED_BACK,
     UNSENT,
     CallPlace,
     StoredCall,
@@ -36,6 +37,7 @@ class Overlays:
         self._records = records
         self._outbox = Outbox(records, records.session().user)
         self._tables = records.tables()
+        self._references = References(records, self._tables)
 
     def lift(self) -> None:
         for feed, id, synced in self._records.uncover_all():
@@ -45,8 +47,10 @@ class Overlays:
     def lay(self) -> None:
         """A write that refers to an entity that will never be is refused here, so no orphan shows."""
         coming: set[str] = set()
-        for write in self._records.writes(self._outbox.user, *UNSENT, "applied"):
-            if self._outbox.refuse_orphan(write, coming):
+        for write in self._records.writes(self._outbox.user, *UNSENT, "applied", *HANDED_BACK, "dismissed"):
+            self._references.complete(write)
+            self._references.note(write)
+            if write.state not in (*UNSENT, "applied") or self._outbox.refuse_orphan(write, coming):
                 continue
             if write.state != "applied":
                 coming.update(created_by(write.calls))
@@ -57,16 +61,17 @@ class Overlays:
     def queue(self, key: str, calls: Sequence[StoredCall], first_place: int | None = None) -> None:
         """`first_place` is where a write that is tried again has stood."""
         place, user = self._records.next_place(), self._outbox.user
-        basis = basis_of(list(map(self._noted, calls)), self._records, self._tables, first_place or place)
+        basis = self._references.basis_of(list(map(self._noted, calls)), first_place or place)
         write = StoredWrite(place, key, user, "queued", list(calls), basis, now())
         coming = {id for id in borrowed_ids(calls) if self._records.is_coming(id)}
         if self._outbox.refuse_orphan(write, coming):
             self._records.set_session(overlays_outdated=False)  # It was never laid.
-            return
-        for index, call in enumerate(calls):
-            write.calls[index] = self._noted(call)
-            self._lay(write, index)
-        self._records.put_write(write)
+        else:
+            for index, call in enumerate(calls):
+                write.calls[index] = self._noted(call)
+                self._lay(write, index)
+            self._records.put_write(write)
+        self._references.note(write)
 
     def entry(self, feed: str, id: str) -> str | None:
         """`id` may be temporary, or spelled as it was given to `create`."""

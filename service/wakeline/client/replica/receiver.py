@@ -81,7 +81,7 @@ class Receiver:
         """Stores what the tokens along the way cover, and holds each feed's last parts for `finish`."""
         async for said in parts:
             if isinstance(said, Mark) and said.caller is not None and said.caller != self._caller:
-                await self._meet(said.caller)
+                await self._meet(said.caller, said.caller_claim)
             if isinstance(said, Mark) and said.consistent is not None:
                 self._ending = said
             elif isinstance(said, Mark) and said.feed in self._downloads:
@@ -125,6 +125,10 @@ class Receiver:
         def conclude() -> None:
             records = self._store.records
             records.set_session(idempotency_days=ending.idempotency_days, checks=ending.writes is not None)
+            # A server of 0.2 names only the primary key.
+            primary = {name: [[*each.key]] for name, each in self._headings.items()}
+            unique = {name: each.unique for name, each in self._headings.items() if each.unique is not None}
+            records.set_session(unique=primary | records.session().unique | unique)
             outbox, was_applied = Outbox(records, self.user), set(self._applied)
             outbox.lose([key for key in lost if key in was_applied])
             for write in filter(None, (records.write_of(self.user, key) for key in lost)):
@@ -138,7 +142,7 @@ class Receiver:
         await self._commit(moves, consistent=consistent, first=conclude)
         self.is_caught_up, self.is_shown = bool(ending.consistent), consistent
 
-    async def _meet(self, caller: str) -> None:
+    async def _meet(self, caller: str, claim: str | None) -> None:
         """Nothing of a reply is stored as one user's if the service has answered another (G17)."""
         self._caller, credential = caller, self._credential
         if self._session.callers.get(self.user or NOBODY) == caller:
@@ -146,6 +150,7 @@ class Receiver:
 
         def meet() -> str | None:
             self._check_user()
+            self._store.name_users_by(claim)
             return self._store.meet(credential.user, caller, with_credential=bool(credential.header))
 
         before, self.user = self.user, await self._store.file.write(meet)

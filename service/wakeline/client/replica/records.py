@@ -35,6 +35,10 @@ class DeviceSession(Struct):
     """The service named that user though no credential was sent, as behind a proxy that signs in."""
     callers: dict[str, str | None] = {}
     """What the service calls each user. It is `None` once they have left with no write on its way."""
+    caller_claim: str | None = None
+    """The claim that the service takes a caller from, unless that is `sub` or is not known."""
+    unique: dict[str, list[list[str]]] = {}
+    """For each feed that the service has described, the properties of each unique key of its table."""
     idempotency_days: float | None = None
     checks: bool = False
     """Whether the service can check what a write builds on. A server of 0.2 cannot."""
@@ -148,12 +152,6 @@ class Records:
         row = self._execute(query, [feed, id]).fetchone()
         return Covered(row[0], _set_by(row[1])) if row else None
 
-    def covered_among(self, ids: str) -> list[tuple[str, str, Covered]]:
-        """`ids` is a JSON array. Gives each with its feed and id."""
-        among = "id in (select value from json_each(?))"
-        rows = self._execute(f"select feed, id, synced, set_by from _wakeline_covered where {among}", [ids])
-        return [(feed, id, Covered(synced, _set_by(set_by))) for feed, id, synced, set_by in rows]
-
     def is_coming(self, id: str) -> bool:
         """Whether an overlay creates the entity with this temporary id."""
         return bool(self.file.value("select true from _wakeline_covered where id = ?", id))
@@ -187,15 +185,9 @@ class Records:
     def write_of(self, user: str | None, key: str) -> StoredWrite | None:
         return next((write for write in self._writes("key = ?", key) if write.user == user), None)
 
-    def creates_handed_back(self, user: str | None, ids: str, before: int) -> list[tuple[str, str, int]]:
-        """The feed, the id and the place of each that gave one of `ids`, a JSON array. Oldest first."""
-        query = """
-            select json_extract(value, '$.feed'), json_extract(value, '$.id') as given, place
-            from _wakeline_outbox, json_each(calls)
-            where user is ? and state in ('refused', 'uncertain') and place < ?
-                and given in (select value from json_each(?)) and json_extract(value, '$.method') = 'POST'
-        """
-        return sorted(self._execute(query, [user, before, ids]), key=lambda row: row[2])
+    def writers(self) -> list[str]:
+        """The named users who have writes."""
+        return [user for (user,) in self._execute("select distinct user from _wakeline_outbox") if user]
 
     def next_place(self) -> int:
         return int(self.file.value("select coalesce(max(place), 0) + 1 from _wakeline_outbox"))

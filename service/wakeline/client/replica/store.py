@@ -21,7 +21,7 @@ from wakeline.client.replica.records import Records, StoredFeed
 from wakeline.client.replica.table import FeedTable
 from wakeline.client.replica.writes import UNSENT
 from wakeline.client.source import CopyBookmark, Source
-from wakeline.client.users import NOBODY, is_stand_in
+from wakeline.client.users import NOBODY, is_stand_in, named_by
 from wakeline.protocol import Rejection, SetupError, Unauthenticated
 
 
@@ -85,7 +85,7 @@ class ReplicaStore:
             return session.user
         if signed_in == NOBODY and self.user is None and self.records.outermost(None, *UNSENT, "refused"):
             return None  # Those writes wait for the first user who is known.
-        return signed_in
+        return named_by(session.caller_claim, signed_in)
 
     def shows(self, user: str | None) -> bool:
         return user == self.user == self.records.session().user
@@ -96,12 +96,23 @@ class ReplicaStore:
             self._turn_to(user)
         return user
 
+    def name_users_by(self, claim: str | None) -> None:
+        """Takes in which claim the service reads. It tells apart those who were known by all their claims."""
+        session = self.records.session()
+        if claim == session.caller_claim:
+            return
+        callers = {named_by(claim, name): known for name, known in session.callers.items()}
+        self.records.set_session(caller_claim=claim, callers=callers)
+        for name in {*session.callers, *self.records.writers()}:
+            if named_by(claim, name) != name:
+                self._hand_over(name, named_by(claim, name))
+
     def meet(self, signed_in: str | None, caller: str, *, with_credential: bool) -> str | None:
         """Takes in whom the service has recognized. Gives the user whose reply it is."""
         user, session = self.show(self.user_for(signed_in)), self.records.session()
         if user and session.callers.get(user) == caller:
             return user
-        if signed_in and session.callers.get(signed_in):
+        if signed_in and session.callers.get(user or NOBODY):
             error = Unauthenticated(f"The credential is not the one of {user}, who is signed in.")
             raise error from HttpStatus(401)
         if signed_in:

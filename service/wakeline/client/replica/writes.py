@@ -127,14 +127,16 @@ class StoredCall(QueuedCall, frozen=True):
 
 
 class Basis(Struct, frozen=True, omit_defaults=True):
-    """The rows that a write mentions by their real ids, which other rows could come to have."""
+    """The rows that a write mentions by their real ids or unique values, which others could come to have."""
 
     seen: dict[str, list[str]] = {}
     """The ids of synced rows, by the history that their feed was read from."""
     assumed: dict[str, str] = {}
     """For a row that an earlier write created, and that no feed had brought: its id, by its temporary id."""
     creators: list[int] = []
-    """The places of the writes that create, under given keys, the rows that it may refer to."""
+    """The places of the writes that give rows the keys or unique values that it may refer to."""
+    unread: list[str] = []
+    """The feeds for which `creators` is yet to be worked out, since their unique keys were not known."""
 
 
 class StoredWrite(Struct):

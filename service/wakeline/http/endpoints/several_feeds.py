@@ -69,7 +69,9 @@ class SeveralFeedsEndpoint(Endpoint):
         if writes:
             async with self._runtime.database.autocommit() as connection:
                 writes = await stored_keys(connection, caller, writes)
-        return {"caller": caller, "idempotency_days": self._runtime.limits.idempotency_days, "writes": writes}
+        claim, days = self._runtime.admission.caller_claim, self._runtime.limits.idempotency_days
+        named = {"caller_claim": claim} if caller and claim not in (None, "sub") else {}
+        return {"caller": caller, **named, "idempotency_days": days, "writes": writes}
 
     async def _admit(self, request: Request, target: str) -> RequestedFeed | Rejection:
         try:
@@ -96,7 +98,8 @@ class SeveralFeedsEndpoint(Endpoint):
                 reply, count = await member.reply(), 0
                 heading: dict[str, object] = {"feed": name, "phase": reply.phase, "limit": reply.limit}
                 if about and member.cut:
-                    heading |= {**await member.feed.describe(member.cut), "caller": about["caller"]}
+                    heading |= await member.feed.describe(member.cut)
+                    heading |= {key: about[key] for key in ("caller", "caller_claim") if key in about}
                 opening = encode(heading)
                 async with aclosing(reply.pages()) as pages:
                     async for page in pages:

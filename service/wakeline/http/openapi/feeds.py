@@ -110,19 +110,21 @@ def _wait_seconds(limits: Limits) -> Json:
 
 
 def describe_several_feeds(limits: Limits) -> RouteDescription:
+    caller = {"caller": CALLER, "caller_claim": STRING}
     heading = {
         "feed": STRING,
         "phase": {"enum": ["window", "changes"]},
         "limit": {"type": ["integer", "null"]},
         "properties": map_of(STRING),
         "key": list_of(STRING),
+        "unique": list_of(list_of(STRING)),
         "types": map_of(STRING),
         "entity": STRING,
         "nested": map_of(OBJECT),
         "history": STRING,
-        "caller": CALLER,
+        **caller,
     }
-    last = {"consistent": BOOLEAN, "caller": CALLER, "idempotency_days": INTEGER, "writes": list_of(STRING)}
+    last = {"consistent": BOOLEAN, **caller, "idempotency_days": INTEGER, "writes": list_of(STRING)}
     parts = [
         object_of(heading, ("feed", "phase", "limit")),
         object_of({"feed": STRING, "status": INTEGER, "error": ERROR}),
