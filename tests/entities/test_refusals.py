@@ -19,6 +19,7 @@ FAILURES = {
         code: f"raise exception 'No, thanks' using errcode = '{code}'"
         for code in ("P0001", "AB123", "42501", "22023", "23505", "28000", "53400", "57014", "08006", "XX000")
     },
+    **{code: f"raise exception 'No, thanks' using errcode = '{code}'" for code in ("01000", "02000")},
     "assert": "assert false, 'No, thanks'",
     "strict": "select 1 into strict new.price where false",
     "case": "case 1 when 2 then null; end case",

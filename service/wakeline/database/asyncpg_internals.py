@@ -26,6 +26,17 @@ class PooledConnection(asyncpg.Connection):
                 await self.execute(end, timeout=timeout)
 
 
+def _class_of_error(fields: dict[str, str]) -> type[asyncpg.PostgresError]:
+    found = _class_of_message(fields)
+    return found if issubclass(found, asyncpg.PostgresError) else asyncpg.UnknownPostgresError
+
+
+# A trigger may raise an error under a code of the classes 01 and 02, such as `no_data`. asyncpg would raise
+# a `Warning` for it, which no handler of its errors catches, and whose traceback cannot even be set.
+_class_of_message = asyncpg.PostgresError._get_error_class  # type: ignore[attr-defined]
+asyncpg.PostgresError._get_error_class = staticmethod(_class_of_error)  # type: ignore[attr-defined]
+
+
 def socket_of(connection: "asyncpg.Connection[Any]") -> socket.socket:
     """asyncpg has no setting for TCP keepalives, and no public way to its socket."""
     found: socket.socket = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
