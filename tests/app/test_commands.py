@@ -117,7 +117,8 @@ async def test_init_serves_tables_and_columns_of_any_name(run, database_url, sql
 
 async def test_init_serves_no_column_whose_name_suggests_a_secret(run, database_url, sql, track, tmp_path):
     secrets = ["password", "PasswordHash", "api_key", "resetToken", "totp_secret", "pin", "recovery_codes"]
-    harmless = ["secretary", "passport", "shipping", "token_id", "keyword", "value"]
+    secrets += ["remember_digest", "mfa_seed", "iban_ciphertext", "SecurityStamp", "client_key", "user_pw"]
+    harmless = ["secretary", "passport", "shipping", "token_id", "keyword", "value", "seed", "daily_digest"]
     columns = ", ".join(f'"{name}" text' for name in secrets + harmless)
     await sql.execute(f"""
         create table staff (id int primary key, {columns});

@@ -16,10 +16,12 @@ _EXAMPLES = "examples"
 _PLAIN = re.compile(r"(?!(null|true|false)\Z)[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)
 
 _SECRET = re.compile(
-    r"passw(or)?d|pass_?(phrase|code|hash)|(api|access|private|secret|signing|session|encryption)_?keys?"
+    r"passw(or)?d|pass_?(phrase|code|hash)|ciphertext|encrypted|security_?stamp|connection_?string"
+    r"|(api|access|private|secret|signing|session|encryption|client|consumer|master|licen[cs]e)_?keys?"
     r"|(secret|token|credential)s?(?![a-z])|(?<![a-z])("
-    r"pass|pwd?|salt|hash|[th]?otp|pin|jwt|cv[cv]|ssn|card_?number"
-    r"|(auth|backup|recovery|reset|security|verification|confirmation|activation)_?(code|key|answer)s?"
+    r"pass|pwd?|salt|hash|[th]?otp|pin|jwt|cv[cv]|ssn|card_?number|dsn|mnemonic"
+    r"|(auth|backup|recovery|reset|security|verification|confirmation|activation|remember|mfa|2fa|two_?factor)"
+    r"_?(code|key|answer|digest|seed)s?"
     r")(?![a-z])"
 )
 _OF_ITS_TABLE = ("key", "value", "code")
