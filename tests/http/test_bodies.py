@@ -175,3 +175,13 @@ async def test_values_are_counted_and_what_texts_hold_is_not(lab, headers):
     for value, status in ((items, 201), ([*items, 2], 413)):
         response = await server.http.post("/lab/echo", data=json.dumps({"value": value}), headers=headers)
         assert response.status == status
+
+
+async def test_yaml_is_slow_to_read_and_so_has_a_lower_limit_of_values(lab):
+    server = await lab()
+    body = b'{"value": [%b1]}' % (b"1, " * 60_000)
+
+    as_json, as_yaml = [await server.http.post("/lab/echo", data=body, headers=each) for each in (JSON, YAML)]
+
+    assert (as_json.status, as_yaml.status) == (201, 413)
+    assert "WAKELINE_MAX_YAML_VALUES. Send it as JSON." in await as_yaml.text()

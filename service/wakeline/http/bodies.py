@@ -70,6 +70,7 @@ class RequestBody:
             media_type,
             max_depth=limits.max_input_depth,
             max_values=limits.max_input_values,
+            max_yaml_values=limits.max_yaml_values,
             exact_numbers=exact_numbers,
             shape=shape,
         )

@@ -11,6 +11,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     max_body_bytes: int = 8 * 1024 * 1024
     max_input_depth: int = 64
     max_input_values: int = 500_000
+    max_yaml_values: int = 50_000
     max_upload_bytes: int = 64 * 1024 * 1024
     max_compose_parts: int = 10_000
     max_compose_bytes: int = 16 * 1024 * 1024

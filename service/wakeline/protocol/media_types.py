@@ -39,16 +39,19 @@ def decode(
     *,
     max_depth: int,
     max_values: float = inf,
+    max_yaml_values: float = inf,
     exact_numbers: bool = False,
     shape: Any = None,
 ) -> Any:
     """With `exact_numbers`, a fraction is a `Decimal`. A `shape` is a msgspec type to read it as.
 
     A value takes up to 50 times its text in memory, so a body with too many is refused before they are built.
+    YAML's values can be counted only by reading them, which is slow. So it has a lower limit too.
     """
     try:
         if media_type == YAML:
-            value = read_yaml(data, max_depth=max_depth, max_values=max_values, exact_numbers=exact_numbers)
+            most = min(max_values, max_yaml_values)
+            value = read_yaml(data, max_depth=max_depth, max_values=most, exact_numbers=exact_numbers)
             return _read_shaped(exactly(value), shape) if shape else value
         if media_type == JSON:
             _count_json_values(data, max_values)
@@ -59,9 +62,10 @@ def decode(
             f"The body is nested deeper than the limit of {max_depth}, WAKELINE_MAX_INPUT_DEPTH."
         ) from None
     except TooManyValues:
-        raise TooLarge(
-            f"The body holds more than the limit of {max_values} values, WAKELINE_MAX_INPUT_VALUES."
-        ) from None
+        limit = f"{max_values} values, WAKELINE_MAX_INPUT_VALUES"
+        if media_type == YAML and max_yaml_values < max_values:
+            limit = f"{max_yaml_values} values, WAKELINE_MAX_YAML_VALUES. Send it as JSON"
+        raise TooLarge(f"The body holds more than the limit of {limit}.") from None
     except (ValueError, ArithmeticError) as error:
         raise InvalidInput(f"The body cannot be read as {media_type}: {error}.") from None
     raise UnsupportedMediaType(f"The body is {media_type}. Send it with content-type {JSON} or {YAML}.")
