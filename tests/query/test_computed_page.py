@@ -129,7 +129,7 @@ SHARES = (
 )
 
 
-async def test_history_leaves_out_computed_values_and_the_versions_that_its_scope_fails_on(serve, sql):
+async def test_history_leaves_out_rollups_and_the_versions_that_its_scope_fails_on(serve, sql):
     server = await serve(SHARES)
     for freight in 0, 6, 1:
         await sql.execute("update orders set freight = $1 where id = 1", freight)
@@ -158,5 +158,53 @@ async def test_check_advises_only_what_a_route_of_that_kind_needs(serve):
           GET: { endpoint: totals, query: { group: [buyer], totals: { orders: count } } }
 """
     manifest = SHARES.replace("table: orders\n", "table: orders\n      created: ordered\n") + totals
-    (warning,) = (await serve(manifest)).warnings
+    warning, of_history = (await serve(manifest)).warnings
+    assert "history leaves out total" in of_history
     assert "exposition./.GET: No index serves the order by CREATED" in warning
+
+
+PAST = (
+    also_defining("share: 12 / freight::integer\nlate: coalesce(shipped > due, false)\n")
+    + """
+        /:id/history:
+          GET: { endpoint: history, io:output: [share, freight, due, late, with_freight, customer.name] }
+"""
+)
+
+
+async def test_history_computes_a_formula_from_each_versions_own_values(serve, sql):
+    server = await serve(PAST)
+    for change in (
+        "freight = 0",
+        "freight = 6, ordered = null",
+        "ordered = '2026-01-01', shipped = '2026-02-01'",
+    ):
+        await sql.execute(f"update orders set {change} where id = 1")
+    await sql.execute("delete from orders where id = 1")
+    described = await (await server.http.get("/openapi.json")).json()
+
+    assert await entries(server, "/orders/1/history") == [
+        {"share": 2, "freight": "5", "due": "2026-01-19", "late": False},
+        {"freight": "0", "due": "2026-01-19", "late": False},
+        {"share": 2, "freight": "6", "due": None, "late": False},
+        {"share": 2, "freight": "6", "due": "2026-01-15", "late": True},
+    ]
+    version = described["paths"]["/orders/{id}/history/"]["get"]["x-chunk-schema"]["oneOf"][0]
+    entry = version["properties"]["entry"]
+    assert (list(entry["properties"]), entry["required"]) == (
+        ["share", "freight", "due", "late"],
+        ["freight"],
+    )
+    assert "history leaves out with_freight, customer.name" in server.warnings[-1]
+
+
+async def test_history_computes_nothing_from_values_that_a_migration_has_since_rewritten(serve, sql):
+    server = await serve(PAST)
+    await sql.execute("update orders set shipped = '2026-02-01' where id = 1")
+    await entries(server, "/orders/1/history")
+
+    await sql.execute("alter table orders alter shipped type timestamp")
+
+    first, *_, last = await entries(server, "/orders/1/history")
+    assert first == {"share": 2, "freight": "5", "due": "2026-01-19"}
+    assert last == first | {"late": True}

@@ -18,7 +18,7 @@ from wakeline.database import Statement, by_column, constant, unpacked
 from wakeline.entities.operation import EntityCall, InheritedOperation, no_entity
 from wakeline.entities.plan import EntityPlan
 from wakeline.entities.statements import read_id
-from wakeline.query import FORMULA_ERRORS, Predicate, Projection, Shape, Sql, cast_to
+from wakeline.query import FORMULA_ERRORS, ImageRow, Predicate, Projection, Property, Shape, Sql, cast_to
 
 _LISTED, _READ = 50_000, 500
 """So many changes are listed at a time, and so many of those are read at a time."""
@@ -88,9 +88,13 @@ class _Versions:
 
     def __init__(self, plan: EntityPlan, scope: Predicate, is_whole: bool) -> None:
         shape, change, earlier = plan.shape, changes.alias("change"), changes.alias("earlier")
-        output = [*(() if is_whole else ["id"]), *filter(shape.has, plan.query.output)]
+        self._output = [*(() if is_whole else ["id"]), *plan.own_output]
+        stored = list(filter(shape.has, self._output))
+        self._formulas = {
+            name: _PastFormula(shape, plan.node.property(name)) for name in self._output if name not in stored
+        }
         self._projection = Projection.of_change(
-            shape, output, change, current=_current(change, list(shape.moments.values()))
+            shape, stored, change, current=_current(change, list(shape.moments.values()))
         )
         judged = list(plan.node.uses(scope.names)[plan.node].values())
         ended_a_match = exists().where(
@@ -99,36 +103,76 @@ class _Versions:
             scope.on_image(_current(earlier, judged)),
         )
         deleted = change.c.image.is_(None)
-        facts = change.c.id, change.c.version, change.c.at, change.c.actor, deleted.label("deleted")
+        facts = (
+            change.c.position,
+            change.c.id,
+            change.c.version,
+            change.c.at,
+            change.c.actor,
+            deleted.label("deleted"),
+        )
         states = select(*self._projection.columns, *facts).where(
-            change.c.table_id == constant(shape.table.id),
-            change.c.position == any_(cast_to(bindparam("positions"), "bigint[]")),
+            _is_asked(shape, change),
             or_(scope.on_image(_current(change, judged)), and_(deleted, ended_a_match)),
         )
         self._statement = Statement(by_column(states.order_by(change.c.position)))
         self._scope = scope
 
     async def read(self, call: EntityCall, positions: Sequence[int]) -> bytes:
-        scope = self._scope
-        try:
-            async with call.snapshot(*(call.plan.tables if scope.related else ())) as connection:
-                row = await self._statement.fetchrow(connection, positions=positions, **scope.values)
-        except FORMULA_ERRORS:
-            if not scope.can_fail:
-                raise
-            half = len(positions) // 2
-            halves = (positions[:half], positions[half:]) if half else ()
-            return b"\n".join(filter(None, [await self.read(call, each) for each in halves]))
-        return self._lines(row)
+        scope, lines = self._scope, []
+        async for row in _rows(call, self._statement, positions, scope):
+            values, facts = self._projection.values(row), list(map(unpacked, row[-6:]))
+            stored = {
+                name: dict(zip(facts[0], each, strict=True))
+                for name, each in zip(self._projection.labels, values, strict=True)
+            }
+            known = stored | {name: await each.read(call, facts[0]) for name, each in self._formulas.items()}
+            for position, id, version, at, actor, deleted in zip(*facts, strict=True):
+                entry = {name: known[name][position] for name in self._output if position in known[name]}
+                time = int(datetime.fromisoformat(at).timestamp() * 1000)
+                part = {"VERSION": version, "time": time, "actor": actor}
+                lines.append(msgspec.json.encode(part | ({"removed": id} if deleted else {"entry": entry})))
+        return b"\n".join(lines)
 
-    def _lines(self, row: Any) -> bytes:
-        entities, facts = self._projection.entities(self._projection.values(row)), map(unpacked, row[-5:])
-        parts = (
-            {"VERSION": version, "time": int(datetime.fromisoformat(at).timestamp() * 1000), "actor": actor}
-            | ({"removed": id} if deleted else {"entry": entity})
-            for entity, id, version, at, actor, deleted in zip(entities, *facts, strict=True)
-        )
-        return b"\n".join(map(msgspec.json.encode, parts))
+
+class _PastFormula:
+    """A formula's values, by position. It has none where it fails, or its inputs were since rewritten."""
+
+    def __init__(self, shape: Shape, formula: Property) -> None:
+        change = changes.alias("change")
+        image = _current(change, [column for _, column in formula.reads()])
+        values = select(change.c.position, formula.as_json(ImageRow(shape, change.c.image)).label("value"))
+        self._statement = Statement(by_column(values.where(_is_asked(shape, change), image.is_not(None))))
+
+    async def read(self, call: EntityCall, positions: Sequence[int]) -> dict[int, msgspec.Raw]:
+        return {
+            position: msgspec.Raw(text or "null")
+            async for row in _rows(call, self._statement, positions)
+            for position, text in zip(*map(unpacked, row), strict=True)
+        }
+
+
+async def _rows(
+    call: EntityCall, statement: Statement, positions: Sequence[int], scope: Predicate | None = None
+) -> AsyncGenerator[Any, None]:
+    """The statement's row. Where a formula fails, one for each run of positions on which it does not."""
+    try:
+        async with call.snapshot(*(call.plan.tables if scope and scope.related else ())) as connection:
+            row = await statement.fetchrow(connection, positions=positions, **(scope.values if scope else {}))
+    except FORMULA_ERRORS:
+        if scope and not scope.can_fail:
+            raise
+        half = len(positions) // 2
+        for part in (positions[:half], positions[half:]) if half else ():
+            async for row in _rows(call, statement, part, scope):
+                yield row
+    else:
+        yield row
+
+
+def _is_asked(shape: Shape, change: FromClause) -> Sql:
+    asked = any_(cast_to(bindparam("positions"), "bigint[]"))
+    return and_(change.c.table_id == constant(shape.table.id), change.c.position == asked)
 
 
 def _current(change: FromClause, columns: Sequence[Column]) -> Sql:

@@ -71,11 +71,26 @@ class EntityPlan:
             if self.rules.action == "create" and _is_required(field) and field not in written
         )
 
-    def warnings(self) -> list[str]:
+    @cached_property
+    def own_output(self) -> list[str]:
+        """The part of the output that reads no related row, which is what a history shows."""
+        node = self.node
         return [
+            name for name in self.query.output if all(at is node for at, _ in node.property(name).reads())
+        ]
+
+    def warnings(self) -> list[str]:
+        warnings = [
             f"{name} needs a value, and no caller can give one. Add it to io:input, or give it a default."
             for name in self.unfilled
         ]
+        related = [name for name in self.query.output if name not in self.own_output]
+        if self.rules.action == "history" and related:
+            warnings.append(
+                f"history leaves out {', '.join(related)}, because a version holds no related rows. "
+                "Give their table a history route of its own."
+            )
+        return warnings
 
     def scope(self, inputs: Mapping[str, Any]) -> Predicate:
         """The route's scope, with one call's values."""

@@ -28,6 +28,7 @@ from wakeline.query.expressions import (
     from_text,
     has_spellings,
     inner,
+    is_text,
     json_in,
     json_list,
     json_parameter,
@@ -44,7 +45,7 @@ from wakeline.query.predicates import Equality, Predicate
 from wakeline.query.projection import Projection
 from wakeline.query.properties import Property, extreme, operand, rollup_column
 from wakeline.query.resolver import QueryResolver, check_computed
-from wakeline.query.rows import LIVE, Rows, RowsAt, TableNode, Uses, WideRow, above, is_not_among
+from wakeline.query.rows import LIVE, ImageRow, Rows, RowsAt, TableNode, Uses, WideRow, above, is_not_among
 from wakeline.query.selection import RouteQuery, Selection, SortTerms, order_by
 from wakeline.query.shape import Shape
 from wakeline.query.tree import Branch, EntityNode
@@ -63,6 +64,7 @@ __all__ = [
     "Entity",
     "EntityNode",
     "Equality",
+    "ImageRow",
     "Nesting",
     "Order",
     "Predicate",
@@ -102,6 +104,7 @@ __all__ = [
     "index_changes",
     "inner",
     "is_not_among",
+    "is_text",
     "json_in",
     "json_list",
     "json_parameter",

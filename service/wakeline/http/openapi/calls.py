@@ -70,8 +70,9 @@ def describe_entity(route: Route, plan: EntityPlan, definitions: dict[str, Json]
             "time": {**INTEGER, "description": "Epoch milliseconds"},
             "actor": _OPTIONAL_TEXT,
         }
-        own = route.output if isinstance(route.output, bool) else list(filter(plan.shape.has, route.output))
-        endings = {"entry": entity_schema(plan.node, own, definitions)}, {"removed": STRING}
+        entry = entity_schema(plan.node, plan.own_output, definitions)
+        entry["required"] = list(filter(plan.shape.has, plan.own_output))  # A formula may fail on a version.
+        endings = {"entry": entry}, {"removed": STRING}
         described.chunk = {"oneOf": [object_of(facts | ending) for ending in endings]}
         described.streaming = True
     else:
