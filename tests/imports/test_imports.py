@@ -460,3 +460,14 @@ async def test_a_row_outside_the_scope_is_told_so_in_plain_words_also_if_a_trigg
         (2, reason),
         (3, reason),
     ]
+
+
+async def test_a_form_is_refused_with_how_to_send_its_file(serve, start, sql):
+    server = await serve(MANIFEST.replace("accept: [text/csv], ", ""))
+    form = '--cut\r\ncontent-disposition: form-data; name="file"\r\n\r\nid,name\n3,pin\n\r\n--cut--\r\n'
+    headers = {**server.bearer("ann"), "content-type": "multipart/form-data; boundary=cut"}
+
+    reply = await server.http.post("/parts/", data=form, headers=headers)
+
+    assert (reply.status, "the file itself as the body" in await reply.text()) == (415, True)
+    assert await sql.fetchval("select count(*) from parts") == 2

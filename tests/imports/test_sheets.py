@@ -156,7 +156,7 @@ async def test_other_spellings_give_the_same_value(name, text, value):
         ("price", "1.234", "Write 1.2340 or 1234"),
         ("stock", "1,000", "Write 1.0000 or 1000"),
         ("since", "01/02/2024", "Write 2024-02-01 or 2024-01-02"),
-        ("since", "01/02/24", "not a date"),
+        ("since", "01/02/24", "two digits"),
         ("since", "45292", "not a date"),
         ("since", "2024-02-30", "not a date"),
         ("since", "2024-02-03 10:00", "has a time of day"),
@@ -426,3 +426,57 @@ async def test_money_is_handed_to_postgres_with_the_databases_decimal_mark(one, 
     rows, report = await read(f"id;cost\na;{cell}\nb;£1\n", layout=layout)
 
     assert ([row["cost"] for row in rows.values()], report.rejected) == ([stored], 1)
+
+
+TEXTS = Layout(taken=(column("code", key=True), column("note")))
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "\ufeffcode,note\r\na,b\r\n\ufeffcode,note\r\nc,d\r\n",
+        '"code","note"\n"a","b"\n\ufeff"code","note"\n"c","d"\n',
+        "code,note\na,b\nCode, NOTE,\nc,d\n",
+        "code,note\na,b\nid,note\nc,d\n",
+        'code,"note"\na,b\ncode,"note"\nc,d\n',
+        "code,note\n----,----\na,b\nc,d\n",
+        "| code | note |\n|:---|---:|\n| a | b |\n| c | d |\n",
+        'code,note\n="a",b\nc,="d"\n',
+    ],
+)
+async def test_what_only_lays_out_a_sheet_of_texts_is_not_stored(sheet):
+    rows, report = await read(sheet, layout=TEXTS)
+
+    assert list(rows.values()) == [{"code": "a", "note": "b"}, {"code": "c", "note": "d"}]
+    assert report.problems == []
+
+
+async def test_a_row_that_only_looks_like_layout_is_stored():
+    rows, _ = await read('code,note\n"code","note"\nnote,Note\n--,--\nx,"=""d"""\n', layout=TEXTS)
+    alone, _ = await read("code\n-\nCode\n\ufeffcode\n", layout=TEXTS)
+
+    assert [tuple(row.values()) for row in rows.values()] == [
+        ("code", "note"),
+        ("note", "Note"),
+        ("--", "--"),
+        ("x", '="d"'),
+    ]
+    assert [row["code"] for row in alone.values()] == ["-", "Code"]
+
+
+@pytest.mark.parametrize("second", ["name,product_id,size", "product_id,Size,Name", "product_id,name,since"])
+async def test_sheets_that_were_joined_under_different_headers_are_refused(second):
+    with pytest.raises(InvalidInput, match="Line 3: a second header"):
+        await read(f"product_id,name,size\n1,Tea,small\n{second}\n2,small,small\n")
+
+
+async def test_a_spreadsheets_error_is_no_text_unless_it_is_in_quotes():
+    *errors, quoted, tag = await cells("name", "#N/A", "#NAME?", "#REF!", "#NV", "########", '"#N/A"', "#new")
+
+    assert [reason for reason in errors if "is an error of the spreadsheet's" not in reason] == []
+    assert (quoted, tag) == ("#N/A", "#new")
+
+
+async def test_a_year_of_two_digits_is_named_as_the_cause():
+    for reason in await cells("since", "12/31/24", "31-Dec-24", "31.12.24 18:30"):
+        assert "has a year of two digits" in reason

@@ -211,3 +211,33 @@ async def test_a_workbook_is_imported_over_http_in_the_routes_currency(serve, sq
         (5, "The value of price must be at least 0."),
     ]
     assert await sql.fetch("select id, price from products") == [("K-1", 19.5)]
+
+
+async def test_a_code_keeps_what_its_format_adds_and_a_number_keeps_its_value():
+    shown = {
+        (12, '"SKU-"0000'): "SKU-0012",
+        (1234567890, '000"."000"."000"-"00'): "012.345.678-90",
+        (501, "00000;;"): "00501",
+        (501, "[$-409]00000_)"): "00501",
+        (501, "[<=99999]00000;00000\\-0000"): "00501",
+        (5011234, "[<=99999]00000;00000\\-0000"): "00501-1234",
+        (2125551234, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####"): "(212) 555-1234",
+        (171234, '"0"#'): "0171234",
+        (1.1, "0.00"): "1.10",
+        (1.125, "0.00"): "1.125",
+        (-5, "000"): "-5",
+    }
+    key = (column("code", key=True),)
+    codes = Layout(taken=key, key=key)
+
+    assert await outcomes("name", *shown) == list(shown.values())
+    assert await outcomes("price", (5011234, "00000\\-0000"), (1234, '0"."00')) == ["5011234", "1234"]
+    assert (await read(workbook(["id", "code"], [(7, "000")] * 2), layout=codes))[0] == {2: {"code": "007"}}
+
+
+async def test_a_header_comes_again_in_columns_that_are_formatted_as_text():
+    header = [("product_id", "@"), ("name", "@")]
+
+    rows, report = await read(workbook(header, [1, ("Tea", "@")], header, [2, ("Mug", "@")]))
+
+    assert (list(rows), report.problems) == ([2, 4], [])

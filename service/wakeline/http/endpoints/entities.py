@@ -11,7 +11,7 @@ from wakeline.http.endpoints.base import Endpoint, Runtime
 from wakeline.http.replies import PartStream, Reply, WholeReply, result_reply
 from wakeline.http.requests import Request
 from wakeline.manifest import Route
-from wakeline.protocol import JSON, STREAM_TYPES, VALUE_TYPES, InvalidInput
+from wakeline.protocol import JSON, STREAM_TYPES, VALUE_TYPES, InvalidInput, UnsupportedMediaType
 
 # A proxy that compresses a reply marks its etag as weak, or adds the coding. It still names the version.
 _ETAG = re.compile(r'(?:W/)?"([^"-]*)[^"]*"')
@@ -80,6 +80,11 @@ class ImportEndpoint(InheritedEndpoint):
         upload, media_type = request.upload(), self._media_type(request)
         headers = Message()
         headers["content-type"] = request.header("content-type") or ""
+        if headers.get_content_maintype() == "multipart":
+            raise UnsupportedMediaType(
+                "The body is a form. Send the file itself as the body, as with curl --data-binary @FILE "
+                'or fetch(url, { method: "POST", body: file }).'
+            )
         charset = headers.get_content_charset("utf-8")
         # Each upload keeps a file, so their number is capped.
         with self._runtime.open_streams.hold(request, endless=False):

@@ -27,6 +27,13 @@ _NULL_WORDS = frozenset(
 _WORDLESS_TYPES = re.compile(r"time.*|interval|money|inet|cidr|macaddr8?|bit.*|.*range|point|oid")
 # Postgres prints these. People and pandas mean something else by them.
 _RARELY_MEANT = re.compile(r"NaN|\d{4,}-\d\d-\d\d.* BC|\d{5,}-\d\d-\d\d.*")
+# What a spreadsheet saves for a failed formula, in English and German, or for a column that is too narrow.
+_ERROR = re.compile(r"#(N/A|NV|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR|BEZUG|WERT|ZAHL)!|#{4,})")
+
+
+def refuse_error(text: str) -> None:
+    if _ERROR.fullmatch(text):
+        raise Doubt("is an error of the spreadsheet's. Mend that cell, or put it in quotes if it is meant")
 
 
 def stands_for_null(text: str, field: Field, notation: Notation, *, quoted: bool) -> bool:

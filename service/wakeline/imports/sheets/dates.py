@@ -26,6 +26,7 @@ _FORMS = [
         rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
     )
 ]
+_SHORT_YEAR = re.compile(r"\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d\d(?!\d)")
 _NOT_A_DATE = "is not a date. Write it as 2024-12-31, or with a time as 2024-12-31 18:30"
 _DAY_NUMBER = "is not a date, but may be a spreadsheet's number for one. Format the column as dates"
 
@@ -35,6 +36,8 @@ def read_moment(text: str, notation: Notation) -> datetime:
     text = " ".join(text.lower().split())
     parts = next((found.groupdict() for form in _FORMS if (found := form.fullmatch(text))), None)
     if parts is None:
+        if _SHORT_YEAR.match(text):
+            raise ValueError("has a year of two digits. Write all four, as in 2024-12-31")
         raise ValueError(_DAY_NUMBER if re.fullmatch(r"\d{5}([.,]\d+)?", text) else _NOT_A_DATE)
     day = (
         _either_order(parts, notation)

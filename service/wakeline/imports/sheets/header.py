@@ -1,5 +1,6 @@
 """Finding the row that names the columns, and what each name means."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
@@ -15,6 +16,7 @@ HEAD_CHARACTERS = 64 * 1024
 """The header is looked for among so many lines, and so many characters."""
 
 _KEPT_BY_WAKELINE = ("VERSION", "CREATED", "UPDATED")
+_RULE = re.compile(r":?[-=]{2,}:?")
 
 
 class Layout(Struct, frozen=True, kw_only=True):
@@ -63,6 +65,42 @@ class Header:
             raise InvalidInput(f"Line {row.line} names no column that this route takes. {_expected(layout)}")
         for place, field in self.columns.items():
             self._find_currency(field, names[place] if place < len(names) else "")
+        self._literal = row.literal
+        self._first_place = next(place for place, name in enumerate(names) if name)
+        self._known = {name.lower() for name in (*names, *self._exact) if name}
+
+    def is_layout(self, row: SheetRow) -> bool:
+        """Whether it is the line under the header, or the header again, as where sheets were joined.
+
+        Raises `InvalidInput` for another header, since the rows below it would land in the wrong columns.
+        """
+        if row.line == self.line:  # Only now does a CSV sheet tell which of its names are in quotes.
+            self._literal = row.literal
+            return True
+        if not row.literal <= self._literal or row.faults:
+            return False
+        if row.line == self.line + 1 and all(map(_RULE.fullmatch, filter(None, row.cells))):
+            return True
+        # A sheet that was joined on begins with its byte-order mark, which also hides its first quotes.
+        first = row.cells[self._first_place].strip('\ufeff"') if len(row.cells) > self._first_place else ""
+        if first.lower() not in self._known:
+            return False
+        own = list(filter(None, self.names))
+        if len(own) == 1:
+            return [first] == own
+        meant = [self._meaning(name) for name in (first, *row.cells[self._first_place + 1 :]) if name]
+        if meant == list(map(self._meaning, own)):
+            return True
+        if 1 < len(meant) == len(set(meant)) and set(meant) <= set(map(self._meaning, self._known)):
+            raise InvalidInput(
+                f"Line {row.line}: a second header differs from line {self.line} in its columns or order. "
+                "Send each part as a sheet of its own.",
+                details={"line": row.line},
+            )
+        return False
+
+    def _meaning(self, name: str) -> Field | str:
+        return next(iter(self._alike.get(_simplified(name), ())), _simplified(name))
 
     def _places(self) -> dict[Field, int]:
         places: dict[Field, int] = {}

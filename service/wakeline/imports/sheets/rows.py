@@ -24,6 +24,8 @@ class SheetRow(Struct, frozen=True, array_like=True):
     """A workbook's numbers, whose decimal mark is always a point."""
     faults: dict[int, str] = {}
     """Why a workbook's cell has no value."""
+    shown: dict[int, str] = {}
+    """A workbook's numbers as their formats show them, for a column of texts. 7 may be `A-007`."""
 
 
 def check_length(line: int, characters: int) -> None:

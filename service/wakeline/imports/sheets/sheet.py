@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from wakeline.entities import Field
-from wakeline.imports.sheets.cells import read_cell, stands_for_null
+from wakeline.imports.sheets.cells import read_cell, refuse_error, stands_for_null
 from wakeline.imports.sheets.csv_rows import open_csv
 from wakeline.imports.sheets.formulas import guarded, unguarded
 from wakeline.imports.sheets.header import Header, Layout
@@ -27,6 +27,7 @@ TEXT_KINDS = ("text", "enum", "json", "other")
 """Those whose values can look like a formula, be empty, or begin or end with a space."""
 
 _WORDS = re.compile("(bpchar|citext)$")
+_KEPT_AS_TEXT = re.compile(r'="([^"]+)"')  # Programs write ="007" so that Excel keeps the zeros.
 _MEMORY_BYTES = 256 * 1024
 _BATCH_BYTES = 512 * 1024
 _TURN_BYTES = 16 * 1024
@@ -89,8 +90,7 @@ class Sheet:
         totals, names = RunningSums(self._header), self._header.names
         async for rows in batches:
             for row in rows:
-                # The header comes again where sheets were joined, or printed in pages.
-                if not (any(row.cells) or row.faults) or row.cells[: len(names)] == names:
+                if not (any(row.cells) or row.faults) or self._header.is_layout(row):
                     continue
                 if not row.faults and (name := totals.column_summed_by(row.cells)) is not None:
                     reason = f"The row is the total of {_shown(name)} in the rows above, so it was left out."
@@ -168,12 +168,11 @@ class Sheet:
         if text is None and may_be_stored and not field.key:
             return None
         is_literal = place in row.literal and field.column.kind in TEXT_KINDS
-        if (
-            text
-            and not is_literal
-            and stands_for_null(text, field, self._notation, quoted=place in row.quoted)
-        ):
-            text = None
+        if text and not is_literal:
+            if place not in row.quoted:
+                refuse_error(text)
+            if stands_for_null(text, field, self._notation, quoted=place in row.quoted):
+                text = None
         return read_cell(text, field, self._notation, exact=place in row.exact)
 
 
@@ -217,6 +216,8 @@ def _text_of(row: SheetRow, place: int, field: Field) -> tuple[str | None, str |
             text = row.untrimmed[place]
         else:
             original = row.untrimmed[place]
+    if text and place not in row.literal and (kept := _KEPT_AS_TEXT.fullmatch(text)):
+        return kept[1], original or text
     if text and text != (meant := unguarded(text)):
         # A key in quotes is an export's, and must not lead to a row whose key has the apostrophe.
         return meant, None if field.key and place in row.literal else original or text

@@ -18,6 +18,7 @@ import msgspec
 from wakeline.imports.sheets.header import HEAD_LINES, Header, Layout, find_header
 from wakeline.imports.sheets.rows import ROW_CHARACTERS, SheetRow, check_length, too_long
 from wakeline.protocol import InvalidInput, Rejection, TooLarge, UnsupportedMediaType
+from wakeline.query import is_text
 
 _ZIP, _OLD_OR_ENCRYPTED = OPENINGS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -109,16 +110,24 @@ async def _below_header(
     except InvalidInput as error:
         raise InvalidInput(f"{error} Only a workbook's first sheet is read.", details=error.details) from None
 
-    def padded(rows: list[SheetRow]) -> list[SheetRow]:
+    texts = {place for place, field in header.columns.items() if is_text(field.column)}
+    if header.id_place is not None and all(
+        is_text(field.column) for field in header.columns.values() if field.key
+    ):
+        texts.add(header.id_place)
+
+    def completed(rows: list[SheetRow]) -> list[SheetRow]:
         """A workbook leaves out the empty cells at a row's end."""
         for row in rows:
+            for place in texts.intersection(row.shown):
+                row.cells[place] = row.shown[place]
             row.cells.extend([""] * (len(header.names) - len(row.cells)))
         return rows
 
     async def below() -> AsyncIterator[list[SheetRow]]:
-        yield padded(opening[place + 1 :])
+        yield completed(opening[place + 1 :])
         async for rows in batches:
-            yield padded(rows)
+            yield completed(rows)
 
     return header, below()
 

@@ -18,7 +18,9 @@ _MEMORY_BYTES = 512 * 2**20
 _LAST_LINE = 1_048_576
 _DIGITS = 15  # A spreadsheet keeps no more.
 _LITERALS = re.compile(r'\[\$([^-\]]*)[^\]]*\]|"([^"]*)"|\\(.)|\[[^\]]*\]|[_*].|([$£¥€%])')
-_MASK = re.compile(r"[0 ()-]+")  # As for postcodes and phone numbers, whose leading zeros count.
+_PIECES = re.compile(r'\[[^\]]*\]|[_*].|"([^"]*)"|\\(.)|([ ()+/-])|(.)')
+_UP_TO = re.compile(r"\[<=(\d+)\]([^;]*);(.*)")  # As for phone numbers of two lengths.
+_DECIMALS = re.compile(r"0\.(0+)")
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 _NOT_WORKED_OUT = "is a formula with no result. Open the workbook in a spreadsheet and save it again"
 
@@ -54,7 +56,7 @@ def _rows(file: IO[bytes], *, results: bool) -> Iterator[Any]:
 
 def _row(line: int, cells: Any, formulas: _Formulas) -> list[Any]:
     texts: list[str] = []
-    untrimmed, literal, exact, faults = {}, [], [], {}
+    untrimmed, literal, exact, faults, shown = {}, [], [], {}, {}
     for place, cell in enumerate(cells):
         text = _text(cell)
         if cell.data_type == "e":
@@ -63,12 +65,14 @@ def _row(line: int, cells: Any, formulas: _Formulas) -> list[Any]:
             text, faults[place] = "", _NOT_WORKED_OUT
         elif text and cell.data_type == "n":
             exact.append(place)
+            if (code := _as_shown(cell.value, cell.number_format)) not in (None, text):
+                shown[place] = code
         elif text != text.strip():
             untrimmed[place] = text
         elif text and (cell.number_format == "@" or cell.style_array.quotePrefix):
             literal.append(place)
         texts.append(text.strip())
-    return [line, texts, untrimmed, literal, [], exact, faults]
+    return [line, texts, untrimmed, literal, [], exact, faults, shown]
 
 
 def _text(cell: Any) -> str:
@@ -96,12 +100,29 @@ def _number(value: float, format: str) -> str:
         return f"{number:E}"  # The exponent tells that it may have lost digits.
     if (unit := _unit(format)) == "%":
         return f"{number.scaleb(2):f}%"
-    mask = format.replace("\\", "").replace('"', "")
-    if _MASK.fullmatch(mask) and number >= 0 and number == int(number):
-        digits = list(f"{int(number):0{mask.count('0')}}")
-        filled = "".join(digits.pop() if each == "0" else each for each in reversed(mask))
-        return "".join(digits) + filled[::-1]
     return f"{number:f} {unit}".rstrip()
+
+
+def _as_shown(value: float, format: str) -> str | None:
+    """A number that stands for a code, in a format such as `00000` or `"SKU-"000`. `None` for any other."""
+    if format == "General" or not 0 <= value < 10**_DIGITS:
+        return None
+    if decimals := _DECIMALS.fullmatch(format):
+        return text if float(text := f"{value:.{len(decimals[1])}f}") == value else None
+    if two := _UP_TO.fullmatch(format):
+        format = two[2] if value <= int(two[1]) else two[3]
+    pieces = _PIECES.findall(format.partition(";")[0])
+    marks = "".join(mark for *_, mark in pieces)
+    if not marks or marks.strip("0#") or value != int(value):
+        return None
+    digits, left, shown = list(f"{int(value):0{len(marks.lstrip('#'))}}"), len(marks), ""
+    for *texts, mark in reversed(pieces):
+        if mark:
+            left -= 1
+            start = -1 if left else 0  # The first mark takes all the digits that are left.
+            texts, digits[start:] = digits[start:], []
+        shown = "".join(texts) + shown
+    return shown.strip()
 
 
 @cache
@@ -117,10 +138,10 @@ def _main(most_characters: int) -> None:
     for line, cells in enumerate(_rows(file, results=True), 1):
         row = _row(line, cells, formulas)
         # One long text may be shared by every cell, and one cell far to the right makes a wide row.
-        most_characters -= len(cells) + sum(map(len, row[1]))
+        most_characters -= len(cells) + sum(map(len, (*row[1], *row[7].values())))
         if most_characters < 0 or line > _LAST_LINE:
             raise MemoryError
-        if any(row[1]) or row[-1]:
+        if any(row[1]) or row[6]:
             sys.stdout.write(json.dumps(row) + "\n")
 
 
