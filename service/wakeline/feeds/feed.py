@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
@@ -37,6 +38,7 @@ _FIRST_PAGE = 1000
 """Few parts, so that a client soon has something to show."""
 _LATER_PAGE = 12_000
 _HEAD_START_SECONDS = 0.002
+_MOST_RECENT = 32
 _MOST_PAUSED = 8
 _PAUSE_SECONDS = 2
 _STALL_SECONDS = 600
@@ -74,6 +76,8 @@ class FeedReader:
         self._indexing: SharedReads[bool] = SharedReads()
         self._selections: WeakKeyDictionary[FeedQuery, tuple[Selection, Terms]] = WeakKeyDictionary()
         """Kept as long as its query is, since a client that waits comes back at every commit."""
+        self._recent: deque[FeedQuery] = deque(maxlen=_MOST_RECENT)
+        """It keeps their selections from one request to the next."""
         self._latest: tuple[FeedRequest, FeedQuery] | None = None
         self._idle: tuple[object, FeedReply] | None = None
         """Clients that have caught up all ask alike. This is the last empty reply, after what it answered."""
@@ -216,6 +220,7 @@ class FeedReader:
             selection = route.select(query.path, query.variables, query.criteria, query.sort, query.search)
             terms = Terms(algorithm.binding(selection), self._definition, digest(sorted(query.variables))[:4])
             known = self._selections[query] = selection, terms
+            self._recent.append(query)
         return known
 
     async def _reply(self, reading: Reading, *, may_pause: bool) -> FeedReply:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import FromClause, Select, Text, and_, case, cast, func, true
-from sqlalchemy.dialects.postgresql import array
 
 from wakeline.database import constant
 from wakeline.protocol import TooLarge
@@ -57,13 +56,10 @@ class Nesting(NamedTuple):
                 value = cast(version, Text)
             else:
                 value = node.property(key).as_json(joined, self.rows)
-            pieces += constant(("," if pieces else "{") + msgspec.json.encode(key).decode() + ":"), value
+            label = ("," if pieces else "{") + msgspec.json.encode(key).decode() + ":"
+            pieces += constant(label), func.coalesce(value, constant("null"))
         pieces.append(constant("}" if pieces else "{}"))
-        return (
-            func.array_to_string(array(pieces), constant(""), constant("null"), type_=Text),
-            count,
-            branches,
-        )
+        return _concatenated(pieces), count, branches
 
     def _branch(self, branch: Branch, parent: FromClause) -> FromClause:
         node = branch.node
@@ -85,6 +81,14 @@ def too_many_rows(id: str, most: int) -> TooLarge:
         "Narrow the relation with criteria, or serve its rows in a feed of their own.",
         details={"id": id},
     )
+
+
+def _concatenated(texts: Sequence[Sql]) -> Sql:
+    """By halves, so that no text is copied often. `concat` and arrays take an eighth longer for a page."""
+    if len(texts) == 1:
+        return cast(texts[0], Text)
+    half = len(texts) // 2
+    return func.textcat(_concatenated(texts[:half]), _concatenated(texts[half:]), type_=Text)
 
 
 def _listed(node: EntityNode, output: Sequence[str]) -> Iterator[EntityNode]:

@@ -34,7 +34,7 @@ from wakeline.query import WINDOW_ORDERS
 
 _LEAST_LIMIT = 500
 """A client that asks for less at a time only scrolls, and nothing is read ahead for it."""
-_MOST_AHEAD = 18_000
+_MOST_AHEAD = 16_000
 _MOST_LOOK_UPS = 10
 _FRESH_SECONDS = 1
 
@@ -106,8 +106,8 @@ class WindowedRead(Reading):
         return bool(self._ahead)
 
     def _read_ahead(self, cursor: Cursor, used: int) -> None:
-        """Three times what the client has used, which bounds the waste if it leaves. Half, if stale."""
-        count = 3 * used if self._read_twice <= used // 4 else max(used // 2, self.goal.query.limit or 1)
+        """Twice what the client has used, which bounds the waste if it leaves. Half, if stale."""
+        count = 2 * used if self._read_twice <= used // 4 else max(used // 2, self.goal.query.limit or 1)
         self._read_twice = 0
         self._ahead.append(background(self._read(cursor, min(count, _MOST_AHEAD))))
 

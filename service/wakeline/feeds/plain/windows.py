@@ -53,7 +53,8 @@ class WindowReader:
         self._output = output
         self._projection = Projection.of_row(shape, output, shape.rows, cast(null(), Text))
         self._versions = _VersionReader(shape) if "VERSION" in output else None
-        self._statements = BatchStatements(self._projection)
+        unread = {self._projection.labels["VERSION"]: lambda _: null()} if self._versions else {}
+        self._statements = BatchStatements(self._projection, unread)
         self._look_ups = Statements()
         self.collation = "".join(column.order_stamp for column in shape.key)
         self.shared: SharedReads[tuple[Window, SnapshotCheck]] = SharedReads()

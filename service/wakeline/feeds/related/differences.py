@@ -5,6 +5,7 @@ so the token says exactly what the copy holds: the newer cut up to its cursor, a
 """
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -51,6 +52,15 @@ class DifferenceBookmark(Bookmark, frozen=True):
 class _Ids(NamedTuple):
     ids: list[str]
     to_the_end: bool
+    last_start: int = 0
+    """Where the last page began. The next cursor is most likely just past it."""
+
+    def place_after(self, cursor: str | None) -> int | None:
+        if cursor is not None:
+            for start in self.last_start, 0:
+                with suppress(ValueError):
+                    return self.ids.index(cursor, start) + 1
+        return None
 
 
 class Differences:
@@ -124,7 +134,7 @@ class _DifferenceRead(Reading):
         checks: Sequence[SnapshotCheck],
     ) -> tuple[Compared, DifferenceBookmark]:
         wanted = count if at.old is None else _PAGE  # A candidate may turn out to have no part.
-        ids, to_the_end = await self._next_ids(connection, span, at, wanted)
+        ids, to_the_end, _ = await self._next_ids(connection, span, at, wanted)
         # Each set of tables has a statement of its own to compile, which pays only in a first read.
         unchanged = span.unchanged_tables(checks) if at.old is None else frozenset()
         page = (
@@ -145,11 +155,11 @@ class _DifferenceRead(Reading):
     async def _next_ids(self, connection: Connection, span: Span, at: DifferenceBookmark, count: int) -> _Ids:
         """A long list is cached for the later pages. Any worker can compute the rest from the token."""
         known: _Ids = self._reads.cache.get(_key(span, at)) or _Ids([], False)
-        start = _place_after(known.ids, at.cursor)
+        start = known.place_after(at.cursor)
         if start is None or (start == len(known.ids) and not known.to_the_end):
             size = min(max(count, len(known.ids) * _GROWTH), candidates.LONGEST_LIST)
             known, start = await _find_ids(connection, span, at, size), 0
-        self._reads.cache.put(_key(span, at), known, len(known.ids) * _BYTES_AN_ID)
+        self._reads.cache.put(_key(span, at), known._replace(last_start=start), len(known.ids) * _BYTES_AN_ID)
         return _Ids(known.ids[start : start + count], known.to_the_end and start + count >= len(known.ids))
 
 
@@ -166,10 +176,3 @@ async def _find_ids(connection: Connection, span: Span, at: DifferenceBookmark, 
 
 def _key(span: Span, at: DifferenceBookmark) -> Hashable:
     return span.selection, span.old, span.new, at.resend
-
-
-def _place_after(ids: list[str], cursor: str | None) -> int | None:
-    try:
-        return None if cursor is None else ids.index(cursor) + 1
-    except ValueError:
-        return None
