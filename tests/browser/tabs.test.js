@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import test from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 
 import { Client, IndexedDbCopy } from "../../service/wakeline/browser/index.js";
 import {
@@ -23,23 +23,33 @@ import { changes, entry, hasten, held, refusal, scripted } from "./scripted.js";
 
 const hasStatus = (tab, status) => until(tab, () => tab.getSnapshot().status === status);
 
-/** A service that holds each wait until `commit`. */
+/** A service that holds each wait until `commit`. A read gets all that was committed after its token. */
 async function service(t) {
-  const waiting = new Set();
-  let token = 0;
+  t.mock.timers.enable({ apis: ["setInterval"] }); // No tab loses the lead because the machine is slow.
+  const [waiting, committed] = [new Map(), []];
+  const since = (token) => both(`${committed.length}`, { orders: committed.slice(token) });
   const server = await scripted(t, ({ path, body }) => {
     if (path.endsWith("/batch")) return results({});
-    if (!JSON.parse(body).wait) return both(`${++token}`);
-    return (response) => waiting.add(response.on("close", () => waiting.delete(response)));
+    const { feeds, wait } = JSON.parse(body);
+    const token = Number(feeds.orders.match(/token=(\d+)/)?.[1] ?? 0);
+    if (!wait || token < committed.length) return since(token);
+    return (response) => waiting.set(response.on("close", () => waiting.delete(response)), token);
   });
   async function oneWaits() {
     while (waiting.size !== 1) await sleep(2);
   }
   async function commit(...orders) {
     await oneWaits();
-    both(`${++token}`, { orders })(...waiting);
+    committed.push(...orders);
+    for (const [response, token] of waiting) since(token)(response);
+    waiting.clear();
   }
   return { ...server, oneWaits, commit };
+}
+
+/** Tabs are ranked by the millisecond in which they claim the lead. */
+async function nextMillisecond() {
+  for (const now = Date.now(); Date.now() <= now; ) await sleep(1);
 }
 
 async function openTabs(t, server, count) {
@@ -48,7 +58,7 @@ async function openTabs(t, server, count) {
     const tab = replicaOf(server, name);
     tabs.push(Object.assign(tab, { close: following(t, tab) }));
     await hasStatus(tab, "live");
-    await sleep(2); // Ranks are in milliseconds.
+    await nextMillisecond();
   }
   return tabs;
 }
@@ -73,8 +83,8 @@ test("tabs share one connection and one sender, and another takes over from one 
 });
 
 test("a tab that stops answering, as a frozen one does, loses the lead", async (t) => {
-  t.mock.timers.enable({ apis: ["setInterval"] });
   const server = await service(t);
+  const fetches = t.mock.method(globalThis, "fetch");
   const { postMessage } = BroadcastChannel.prototype;
   const posts = t.mock.method(BroadcastChannel.prototype, "postMessage");
   const [survivor, frozen] = await openTabs(t, server, 2);
@@ -83,13 +93,13 @@ test("a tab that stops answering, as a frozen one does, loses the lead", async (
   posts.mock.mockImplementation(function (message) {
     if (message.id !== ranks.at(-1).split(" ")[2]) postMessage.call(this, message);
   });
-  const asked = server.requests.length;
   await frozen.close();
-  await sleep(20);
-  assert.equal(server.requests.length, asked);
+  const asked = fetches.mock.callCount();
+  for (let turn = 0; turn < 100; turn++) await nextTurn(); // A tab that took over would need far fewer.
+  assert.equal(fetches.mock.callCount(), asked);
 
   t.mock.timers.tick(3000);
-  await server.asked(asked + 2);
+  while (fetches.mock.callCount() < asked + 2) await sleep(2);
   await server.commit(row("1"));
   await until(survivor, () => survivor.feed("orders").get("1"));
 });
@@ -105,12 +115,13 @@ test("a write of a tab that does not follow is sent by the one that does", async
 });
 
 test("a tab shows the trouble of the one that leads", async (t) => {
+  t.mock.timers.enable({ apis: ["setInterval"] });
   const away = refusal(503, "UNAVAILABLE", { "retry-after": "60" });
   const [server, name] = [await scripted(t, [both("a"), undefined, away]), newName()];
   const first = replicaOf(server, name);
   following(t, first);
   await server.asked(2);
-  await sleep(2);
+  await nextMillisecond();
   following(t, replicaOf(server, name));
   await hasStatus(first, "retrying");
 

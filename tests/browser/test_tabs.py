@@ -53,8 +53,10 @@ def add(psql, name):
 
 
 def until_waiting(profile, wanted):
-    while len(profile.waits) != wanted:
+    """Gives those requests. The browser may never report the end of one whose tab was closed."""
+    while len(waits := {each for each in profile.waits if not each.frame.page.is_closed()}) != wanted:
         profile.pages[0].wait_for_timeout(20)
+    return waits
 
 
 def test_tabs_share_one_connection_and_another_takes_it_over(profile, psql):
@@ -62,10 +64,9 @@ def test_tabs_share_one_connection_and_another_takes_it_over(profile, psql):
     add(psql, "kettle")
     for tab in tabs:
         tab.wait_for_function(HAVE, arg=1)
-    until_waiting(profile, 1)
+    (wait,) = until_waiting(profile, 1)
 
-    leader = profile.waits.pop().frame.page
-    leader.close()
+    wait.frame.page.close()
     add(psql, "mug")
     for tab in profile.pages:
         tab.wait_for_function(HAVE, arg=2)
@@ -78,10 +79,13 @@ def test_eight_feeds_in_memory_leave_connections_for_other_requests(profile, psq
     for tab in tabs:
         tab.wait_for_function(HAVE, arg=1)
 
-    until_waiting(profile, 4)
-    waiting = set(profile.waits)
-    assert tabs[0].evaluate("async () => (await fetch('/health')).status") == 200
-    assert waiting & profile.waits
+    def passes_the_waits():
+        waiting = until_waiting(profile, 4)
+        assert tabs[0].evaluate("async () => (await fetch('/health')).status") == 200
+        return waiting & profile.waits
+
+    # The waits that brought the kettle may be reported as open a moment after they have ended.
+    assert any(passes_the_waits() for _ in range(3))
 
 
 def test_a_copy_whose_site_data_is_cleared_during_a_write_is_read_again(profile, demo, psql):
