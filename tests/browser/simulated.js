@@ -110,7 +110,9 @@ function look() {
 function act(write, mark, number) {
   write.call("POST", "/marks/", { mark });
   const own = entriesOf("baskets").filter(({ mark }) => mark !== "theirs");
-  const [basket, ware, kind] = [pick(own), 1 + below(3), below(6)];
+  // Requests that race make each run of a seed another, so some writes break a constraint in any case.
+  const isBad = number % 8 === 0;
+  const [basket, ware, kind] = [pick(own), 1 + below(3), isBad ? 5 : below(6)];
   if (kind === 0) write.update("wares", ware, { note: number });
   else if (kind === 1) write.update("wares", ware, { price: below(1000) - 100 });
   else if (kind === 2 && basket)
@@ -124,7 +126,7 @@ function act(write, mark, number) {
     write.delete("baskets", basket.id);
   } else {
     const basket = write.create("baskets", { mark, size: 2 });
-    for (const ware of [1, below(5) ? 2 : 404]) write.create("contents", { basket, ware });
+    for (const ware of [1, isBad ? 404 : 2]) write.create("contents", { basket, ware });
   }
 }
 
