@@ -63,7 +63,9 @@ _USES_THE_CLOCK = (
 )
 _USES_THE_ZONE = (
     "it is not immutable: it may depend on the session's time zone or other settings. Name the zone, as in "
-    "(placed_at at time zone 'UTC') + interval '14 days' or (placed_at at time zone 'Europe/Paris')::date."
+    "(placed_at at time zone 'UTC') + interval '14 days' or (placed_at at time zone 'Europe/Paris')::date. "
+    "Cast a date first, as in date_trunc('month', due::timestamp)::date. "
+    "To make a text of either, use extract in place of to_char, || or a cast."
 )
 _NOT_IMMUTABLE = (
     "it is not immutable: its value may depend on more than the row. Use only Postgres's immutable built-in "

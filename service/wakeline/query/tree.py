@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -180,6 +181,11 @@ class EntityNode(TableNode):
         node, own = self.find(name)
         if function == "count" and own in node._entity.relations and not node._has(own):
             name += ".id"
+        elif not node._has(own) and re.search(r"[-+*/(|]", own):
+            raise SetupError(
+                f"{function} takes one name. Give the related component a formula, as in "
+                "amount: quantity * price, and name that here. To count rows, name the relation alone."
+            )
         self.require([name], function)
         node, own = self.find(name)
         if node is self:
