@@ -103,6 +103,24 @@ BLOCKS = {
         {"all"},
         [],
     ),
+    "a constraint, unless it is there": (
+        """do $$ begin
+            alter table "orders" add constraint "buyer" foreign key ("customer_id")
+                references "public"."customers"("id") on delete set null;
+            alter table only public.orders add check (count in (1, 2, 3, 4));
+        exception when duplicate_object then null; end $$;--> statement-breakpoint""",
+        set(),
+        [],
+    ),
+    "a constraint and more": (
+        """do $$ begin
+            if exists (select from orders) then
+                alter table orders add check (spare <> ';'), drop note;
+            end if;
+        end $$""",
+        EVERY_ORDER,
+        [],
+    ),
     "by the rows": (
         """do $$ begin
             if exists (select from customers where city = 'Oslo') then alter table orders drop note; end if;

@@ -402,3 +402,20 @@ async def test_earlier_renames_and_exclusions_carry_over(shop, sql, track, plan)
 
     assert planned.verdicts["GET /orders/listed"] == "live"
     assert planned.routes["GET /orders/all"]["cause"] == "Its output gains sum and loses amount."
+
+
+async def test_a_migration_that_adds_a_served_table_is_told_to_track_it(shop, plan):
+    migration = 'create table "Tags" (id int primary key);'
+    manifest = f"""{MANIFEST}
+      tags:
+        entity: {{ table: '"Tags"' }}
+        exposition: {{ /: {{ anonymous: true, GET: {{ endpoint: stream, io:output: true }} }} }}
+    """
+
+    untracked = await plan(MANIFEST, migration, manifest)
+    ending = untracked.routes["GET /tags"]["remedy"].partition("migration with: ")[2]
+    tracked = await plan(MANIFEST, migration + ending, manifest)
+
+    assert (untracked.exit_code, untracked.json["notes"]) == (1, [])
+    assert (tracked.exit_code, tracked.verdicts["GET /tags"]) == (0, "live")
+    assert tracked.json["notes"][-1].startswith("Migrate first")

@@ -12,7 +12,7 @@ from wakeline.app import Settings
 from wakeline.database import Database
 from wakeline.manifest import Manifest
 from wakeline.planning.rehearsal import Effects, rehearse
-from wakeline.planning.routes import Address, served, take_tokens
+from wakeline.planning.routes import Address, ServedRoute, served, take_tokens
 from wakeline.planning.scratch import scratch_like
 from wakeline.planning.tables import TablePlan, checks_of_rows, plan_tables, read_schema
 from wakeline.planning.verdicts import Rehearsed, RoutePlan, judge
@@ -53,7 +53,9 @@ async def make_plan(
     # Only what the other step mends tells anything about the order.
     early = {address: name for address, name in early.items() if not new[address].problem}
     late = {address: name for address, name in late.items() if not old[address].problem}
-    notes += [_order(early, late)] if to and script else []
+    newly_broken = _broken(new) - _broken(old)
+    if to and script and not newly_broken:  # Otherwise no order works.
+        notes.append(_order(early, late))
     return Plan(routes=routes, tables=tables, notes=notes)
 
 
@@ -61,6 +63,10 @@ async def _problems(manifest: Manifest, settings: Settings) -> dict[Address, str
     """The names of the routes that do not fit the tables as they are now."""
     async with served(manifest, settings) as routes:
         return {address: route.route.name for address, route in routes.items() if route.problem}
+
+
+def _broken(routes: Mapping[Address, ServedRoute]) -> set[Address]:
+    return {address for address, route in routes.items() if route.problem}
 
 
 def _order(early: Mapping[Address, str], late: Mapping[Address, str]) -> str:

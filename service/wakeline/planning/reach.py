@@ -14,6 +14,11 @@ _ALTERS_ANY_TABLE = re.compile(
     r"\b(execute\b(?!\s+(function|procedure|on)\b)|(alter|drop)\s+(type|domain|schema|collation)\b)"
 )
 _ALTERS_A_NAMED_TABLE = re.compile(r"\b((alter|drop)\s+(table|trigger|index)|(un)?track)\b")
+_ONLY_ADDS_A_CONSTRAINT = re.compile(
+    r"\balter\s+table\s+(only\s+)?[\w.\"]+\s+add\s+(constraint\s+\S+\s+)?(foreign\s+key|unique|check)\b"
+    r"(?:'[^']*'|(?!,\s*[a-z]+\s)[^;'])*+;"
+)
+"""No feed notices that. A further action would begin with a comma and a word."""
 _IN_ANY_SCHEMA = r"\s+(?:only\s+)?(?:\S+\s?\.\s?)?"
 _DELETES_FROM = rf"\b(?:delete\s+from|merge\s+into|truncate(?:\s+table)?){_IN_ANY_SCHEMA}"
 _WRITES_TO = rf"(?:{_DELETES_FROM}|\b(?:update|insert\s+into){_IN_ANY_SCHEMA})"
@@ -64,7 +69,8 @@ async def tables_named(connection: Connection, code: str) -> set[int]:
 async def tables_altered(connection: Connection, code: str) -> set[int]:
     if _ALTERS_ANY_TABLE.search(code):
         return {oid for oid, _ in await connection.fetch(_TABLES)}
-    return await tables_named(connection, code) if _ALTERS_A_NAMED_TABLE.search(code) else set()
+    alters = _ALTERS_A_NAMED_TABLE.search(_ONLY_ADDS_A_CONSTRAINT.sub("", code))
+    return await tables_named(connection, code) if alters else set()
 
 
 async def tables_written(connection: Connection, code: str, among: set[int] | None = None) -> set[int]:

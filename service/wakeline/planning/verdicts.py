@@ -5,13 +5,14 @@ new stamp, as a rewrite gives it, and the feeds whose tokens then expire are tho
 finds the feeds that depend on what the schema alone cannot tell.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from wakeline.changelog import Column
-from wakeline.database import Database
+from wakeline.database import Database, constant
 from wakeline.planning.queued_writes import refused_inputs, refused_rows
 from wakeline.planning.reach import mentions
 from wakeline.planning.rehearsal import Effects
@@ -34,6 +35,7 @@ _KEEP_THE_ROUTE = "Keep the route until wakeline status shows that it is no long
 _MEND_FIRST = "Deploy a manifest that fits the tables both before and after, and plan it with --to."
 _REHEARSE = "To be sure, run the migration on a copy that has the rows."
 _NO_READ = "Nothing avoids it. Migrate at a time when clients can read again."
+_UNTRACKED = re.compile(r"The table (.+) is not tracked\.")
 _WRITES = ("create", "replace", "update", "delete", "import")
 
 
@@ -77,7 +79,7 @@ async def judge(
             _decide(plan, "broken", "The route is gone.", _KEEP_THE_ROUTE)
         elif now.problem:
             already = "It is broken already. " if was and was.problem else ""
-            _decide(plan, "broken", already + now.problem, _MEND_FIRST)
+            _decide(plan, "broken", already + now.problem, _remedy_for(now.problem, change))
         elif now.unfilled and not (was and was.unfilled):
             cause = f"Every write is refused: {now.unfilled[0]} needs a value, and no caller can give one."
             _decide(plan, "broken", cause, "Give the column a default, or let it be null.")
@@ -104,6 +106,14 @@ async def judge(
             _decide(plan, "reread", suspect.cause, suspect.remedy)
             plan.certain = False
     return list(plans.values())
+
+
+def _remedy_for(problem: str, change: Rehearsed) -> str:
+    if not (untracked := _UNTRACKED.search(problem)):
+        return _MEND_FIRST
+    if not change.has_sql:
+        return "Track it before you deploy."
+    return f"End the migration with: select wakeline.track({constant(untracked[1])});"
 
 
 def _decide(plan: RoutePlan, verdict: Literal["reread", "broken"], cause: str, remedy: str) -> None:
