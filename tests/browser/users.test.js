@@ -122,6 +122,18 @@ for (const [claim, same] of [
   });
 }
 
+test("a credential that is new at each call is sent, and the service then says which claim is the user", async (t) => {
+  const named = { caller: "7", caller_claim: "badge" };
+  const server = await scripted(t, (request) => (bodyOf(request).calls ? results({}) : both("a", named)));
+  let calls = 0;
+  const credential = () => (assert.ok(++calls < 100), withClaims({ badge: 7, jti: calls }));
+  const replica = new Client(server.url, { credential }).replica(newCopy(newName()), FEEDS, { writes: FEEDS });
+  await order(replica);
+  await replica.sync();
+
+  assert.deepEqual([replica.getSnapshot().user, states(replica), batches(server).length], ["7", [], 1]);
+});
+
 test("the first look after a change of user shows nothing of the last", async (t) => {
   const { session, replica } = await device(t);
   await replica.sync();

@@ -36,6 +36,8 @@ export class Keeper {
   turn = 0;
   /** @type {Identity} */
   #identity = {};
+  /** @type {{credential: Credential, turn: number} | undefined} The one with which that turn began. */
+  #unsent;
   #isSignedOut = false;
   /** Another user has signed in, and the copy is yet to be opened for them. */
   #isLeaving = false;
@@ -156,9 +158,19 @@ export class Keeper {
    * @param {Credential} credential
    */
   async vet(turn, credential) {
-    const identity = await this.#ask(() => credential);
-    if (this.#isNew(identity)) await this.#inOrder(identity, () => this.#become(identity));
+    const [identity, unsent] = [await this.#ask(() => credential), this.#unsent];
+    this.#unsent = undefined;
+    // Where all claims count, a function that signs a new credential at each call would never get to send one.
+    if (unsent?.turn === turn && namedIn(this.copy.state, identity.name)?.startsWith("{")) {
+      credential = unsent.credential;
+    } else if (this.#isNew(identity)) {
+      await this.#inOrder(identity, async () => {
+        await this.#become(identity);
+        if (turn !== this.turn) this.#unsent = { credential, turn: this.turn };
+      });
+    }
     if (turn !== this.turn || this.standsBy) throw new Overtaken();
+    return credential;
   }
 
   /**

@@ -13,7 +13,8 @@ import { reasonOf, requirePlatform, throwIfAborted } from "./platform.js";
  * @property {BodyInit} [body]
  * @property {AbortSignal} [signal]
  * @property {boolean} [renew] Ask for a new credential at once.
- * @property {(credential: Credential) => Promise<void>} [vet] Throws if that credential must not send it.
+ * @property {(credential: Credential) => Promise<Credential>} [vet] Gives the credential to send it with, or
+ *   throws if it must not be sent.
  */
 
 /** @typedef {string | null | undefined} Credential */
@@ -109,8 +110,8 @@ export class Transport {
    * @param {Outgoing} request
    */
   async #attempt(url, { method, headers, body, signal, renew = false, vet }) {
-    const credential = await this.credential?.({ renew });
-    await vet?.(credential);
+    const given = await this.credential?.({ renew });
+    const credential = vet ? await vet(given) : given;
     if (credential) headers = { ...headers, authorization: `Bearer ${credential}` };
     new Headers(headers); // A bad header throws here, where it is not taken for a lost connection.
     // A browser's cache makes equal requests take turns, so one tab's wait would hold up another's.

@@ -185,8 +185,10 @@ export class Outbox {
   sweep(until = Date.now()) {
     const isWaiting = (/** @type {StoredWrite} */ write) => isUnsent(write) && !this.#changed.has(write.id);
     if (this.#queue.isFor(this.#draft.state) && this.#queue.open.findLast(isWaiting)) return;
-    if (this.#open().some(isUnsent)) return;
-    for (const write of this.#own(({ keepUntil = Infinity }) => keepUntil <= until)) this.#delete(write);
+    if (this.#current([], isUnsent).length) return;
+    const isExpired = (/** @type {StoredWrite} */ { keepUntil = Infinity }) => keepUntil <= until;
+    const expired = [...this.#queue.done.values()].filter(isExpired);
+    for (const write of this.#current(expired, isExpired)) this.#delete(write);
   }
 
   /**

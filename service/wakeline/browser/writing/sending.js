@@ -166,8 +166,9 @@ export class Sender {
     const headers = { accept: JSON_TYPE, "content-type": JSON_TYPE, "idempotency-key": key };
     const vet = async (/** @type {import("../transport.js").Credential} */ credential) => {
       attempt.mayHaveRun = false; // It is asked again only after a 401.
-      await this.#keeper.vet(attempt.turn, credential);
+      const vetted = await this.#keeper.vet(attempt.turn, credential);
       attempt.mayHaveRun = true;
+      return vetted;
     };
     return transport.unlessSilent(signal, async (signal) => {
       const response = await transport.send(url, { method: "POST", headers, body, signal, vet });
