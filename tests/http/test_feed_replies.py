@@ -1,6 +1,7 @@
 import asyncio
 from itertools import count, groupby
 
+import asyncpg
 import pytest
 
 from tests.support.server import start_requests_at
@@ -272,7 +273,19 @@ async def test_a_cached_feed_shares_only_replies_that_cannot_send_a_client_in_ci
     assert await caching(token=token, wait="0.01") == await caching(limit="x") == "no-store"
 
 
-async def test_a_window_past_the_time_limit_is_refused_by_name(serve, sql):
+async def test_a_first_read_is_not_held_to_the_time_limit_of_a_servers_beat(serve, monkeypatch):
+    """That is shorter than a busy pooler may keep any query waiting."""
+    server = await serve(MANIFEST)
+    monkeypatch.setattr("wakeline.feeds.deployment._PATIENCE_SECONDS", 0)
+
+    assert (await server.http.get(FEED)).status == 200
+
+
+async def test_a_window_past_the_time_limit_is_refused_by_name(serve, sql, monkeypatch):
+    # The driver gives the small queries before a window as long, and a late answer would count as an outage.
+    for name in ("fetch", "fetchval"):
+        ask = getattr(asyncpg.Connection, name)
+        monkeypatch.setattr(asyncpg.Connection, name, lambda *given, timeout=None, ask=ask: ask(*given))
     server = await serve(MANIFEST, check=False, max_query_seconds=0.3)
 
     async with sql.transaction():

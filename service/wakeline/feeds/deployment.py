@@ -169,7 +169,7 @@ class Deployment:
 
     async def _ask(self, query: str, *arguments: object) -> Any:
         async with self._database.autocommit() as connection:
-            return await connection.fetchval(query, *arguments, timeout=_PATIENCE_SECONDS)
+            return await connection.fetchval(query, *arguments, timeout=self._database.max_query_seconds)
 
 
 def _superseded() -> Unavailable:
