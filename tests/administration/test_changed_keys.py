@@ -65,7 +65,7 @@ async def test_every_reader_comes_to_the_right_copy(
 
 
 async def test_a_composite_key_whose_operators_lie_in_several_schemas_is_compared(
-    small_steps, sql, track, copy_of, database
+    small_steps, sql, track, database
 ):
     await sql.execute("""
         create schema kinds; create extension citext schema kinds;

@@ -3,6 +3,8 @@
 import asyncio
 import random
 
+import pytest
+
 from tests.support.queries import recorded_queries
 from tests.support.wire import until
 from wakeline.changelog import Changelog
@@ -24,6 +26,7 @@ async def tracked(sql, names):
         )
 
 
+@pytest.mark.usefixtures("upkeep")
 async def test_no_cut_is_torn_while_writers_and_another_server_are_at_work(
     small_steps, sql, connect, changelog, database_url
 ):

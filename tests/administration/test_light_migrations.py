@@ -3,6 +3,7 @@
 import asyncio
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 
 from tests.support.administration import HOLD_THE_SEAL_LOCK, THREE, equal, until_blocked, until_true
@@ -105,6 +106,7 @@ async def test_a_name_that_is_used_again_does_not_bring_back_the_old_values(orde
     assert summary(await unset.pull()) == ["-1"]
 
 
+@pytest.mark.usefixtures("upkeep")
 async def test_a_dropped_column_is_erased_in_the_background(orders, sql, copy_of):
     await sql.execute(f"{THREE}; update orders set customer = 'private'")
     await copy_of(path={"customer": "private"}).pull()
@@ -140,18 +142,22 @@ async def test_a_dropped_value_is_not_kept_under_a_new_column_of_its_name(
 
 
 async def test_a_comparison_lets_a_migration_in_between_its_steps(
-    orders, sql, connect, database, small_steps
+    orders, sql, database_url, database, small_steps
 ):
     await sql.execute("insert into orders (id) select generate_series(1, 300)")
-    (table,), migrator = await tracked_tables(database), await connect()
+    (table,), migrated = await tracked_tables(database), asyncio.Event()
     await verify(database, table)
-    steps = asyncio.Queue()
-    comparing = asyncio.create_task(repair(database, table, steps.put_nowait))
-    await steps.get()
 
-    await migrator.execute("begin; alter table orders add note text")
-    assert await sql.fetchval("select comparison is not null from wakeline.tables")
-    await migrator.execute("commit")
+    def after_a_step(_):
+        """It blocks the event loop, so the comparison cannot be over before the migration has begun."""
+        if not migrated.is_set():
+            migrator.execute("set lock_timeout = '20s'; alter table orders add note text")
+            migrated.set()
+
+    with psycopg.connect(database_url) as migrator:
+        comparing = asyncio.create_task(repair(database, table, after_a_step))
+        await migrated.wait()
+        assert await sql.fetchval("select comparison is not null from wakeline.tables")
     assert await comparing == 0
 
 
@@ -202,18 +208,24 @@ async def test_a_migration_that_ends_with_track_waits_for_no_seal(orders, sql, c
     ids=["new triggers", "a new partition"],
 )
 async def test_a_migration_that_ends_with_track_does_not_wait_for_a_server_that_waits_for_it(
-    sql, connect, track, changelog, exclude, first
+    sql, connect, superuser_url, track, changelog, exclude, first
 ):
-    await sql.execute(TABLE)
-    await track("t", exclude=exclude)
-    migrator = await connect()
-    await migrator.execute(
-        f"{first}; commit; begin; alter table t add d int; set local lock_timeout = '500ms'"
-    )
-    reading = asyncio.create_task(changelog.cut(["t"]))
-    await until_blocked(sql)
-    await migrator.execute("select wakeline.track('t'); commit")
-    assert (await reading)["t"].table.columns[-1].name == "d"
+    """Neither Postgres's check for deadlocks nor a request's five seconds for a lock may be what ends it."""
+    administrator, name = await connect(superuser_url), await sql.fetchval("select current_database()")
+    await administrator.execute(f"alter database {name} set deadlock_timeout = '1min'")
+    try:
+        await sql.execute(TABLE)
+        await track("t", exclude=exclude)
+        migrator = await connect()
+        await migrator.execute(
+            f"{first}; commit; begin; alter table t add d int; set local lock_timeout = '4s'"
+        )
+        reading = asyncio.create_task(changelog.cut(["t"]))
+        await until_blocked(sql)
+        await migrator.execute("select wakeline.track('t'); commit")
+        assert (await reading)["t"].table.columns[-1].name == "d"
+    finally:
+        await administrator.execute(f"alter database {name} reset deadlock_timeout")
 
 
 async def test_a_write_over_http_waits_for_no_seal_or_comparison(orders, sql, connect, serve):
@@ -244,6 +256,7 @@ async def test_a_write_over_http_waits_for_no_seal_or_comparison(orders, sql, co
     assert await patch(2, "paid", **{"if-match": '"1"'}) == (412, None)
 
 
+@pytest.mark.usefixtures("upkeep")
 async def test_a_swapped_table_is_served_while_a_reader_is_open_on_the_old_one(
     orders, sql, connect, copy_of, changelog, monkeypatch
 ):

@@ -246,6 +246,7 @@ async def test_a_renamed_table_keeps_its_tokens_under_its_new_name(copies, sql, 
     assert summary(await renamed.pull()) == ["-1"]
 
 
+@pytest.mark.usefixtures("upkeep")
 async def test_a_migration_is_noticed_while_no_client_asks(copies, sql):
     await sql.execute("truncate orders")
     await until_true(sql, "select count(*) = 3 from wakeline.changes where image is null")

@@ -16,6 +16,7 @@ WIDE = (*SHOWN, "VERSION")
 
 
 @pytest.mark.parametrize("exclude", [(), ("placed_at",)], ids=["all columns", "one excluded"])
+@pytest.mark.usefixtures("upkeep")
 async def test_copies_converge_through_migrations_with_writers_and_readers_at_work(
     sql, connect, track, copy_of, database, exclude
 ):

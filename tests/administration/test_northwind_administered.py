@@ -1,7 +1,6 @@
 """A database that was not made for Wakeline is migrated, moved and restored under one client."""
 
 import json
-import socket
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -10,6 +9,7 @@ import pytest
 
 from tests.support.administration import psql
 from tests.support.docs import ROOT
+from tests.support.ports import free_port
 from tests.support.postgres import run_tool
 from tests.support.server import SECRET, WAKELINE, environment, running_server
 
@@ -29,8 +29,7 @@ components:
 async def test_a_client_downloads_northwind_again_only_when_its_history_is_lost(
     empty_url, clusters, wakeline, tmp_path
 ):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = str(free_port())
     (tmp_path / "wakeline.yaml").write_text(MANIFEST)
 
     def serving(url):

@@ -133,7 +133,8 @@ async def test_an_older_dump_restored_under_a_running_server_is_another_history(
         await sql.execute("delete from orders where id = 1")
         newer = await caught_up(feed)
 
-        await sql.execute("drop table orders; drop schema wakeline cascade")
+        # The server's upkeep locks this table first. Dropping the others before it could deadlock.
+        await sql.execute("lock table wakeline.tables; drop table orders; drop schema wakeline cascade")
         for section, complaint in {
             "pre-data": "migrate",
             "data": "not tracked",

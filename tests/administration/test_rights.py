@@ -152,8 +152,9 @@ async def test_functions_and_operators_that_another_role_puts_on_the_search_path
             f"create operator {name} (function = decoy, leftarg = mood, rightarg = mood);" for name in "=>"
         ),
     )
-    async with Database(admin_url) as database, Changelog(database) as changelog, connected(admin_url) as sql:
+    async with Database(admin_url) as database:
         assert await track(database, "people") == 1
+    async with Database(admin_url) as database, Changelog(database) as changelog, connected(admin_url) as sql:
         await sql.execute("truncate people; insert into people values ('cross')")
         assert (await changelog.cut(["people"]))["people"].seal.position == 3
         assert (await verify(database, *await tracked_tables(database))).entities == 0

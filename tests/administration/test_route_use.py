@@ -21,7 +21,10 @@ async def read(server, path, **parameters):
     return (await multipart(await server.http.get(path, params=parameters)))[-2]["token"]
 
 
-async def test_status_shows_each_routes_last_use_and_its_clients_lag(orders, sql, serve, wakeline):
+async def test_status_shows_each_routes_last_use_and_its_clients_lag(
+    orders, sql, serve, wakeline, monkeypatch
+):
+    monkeypatch.setattr("wakeline.changelog.usage._LAST_STORE_SECONDS", 60)
     await sql.execute(THREE)
     server = await serve(MANIFEST)
     offline = await read(server, "/orders/old")

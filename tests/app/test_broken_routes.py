@@ -54,7 +54,7 @@ async def test_a_route_that_nobody_calls_is_reported_when_it_breaks_and_when_it_
         return not await problems()
 
     await sql.execute("alter table orders drop column note")
-    await until(problems)
+    await until(lambda: server.service.runtime.changelog.problems)
 
     (problem,) = await problems()
     metrics = await (await server.http.get("/metrics")).text()

@@ -3,6 +3,7 @@ import re
 import socket
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import jwt
 import pytest
@@ -19,7 +20,7 @@ ISSUED = {"iss": "https://issuer.example", "aud": "shop"}
 
 
 def header(key=SECRET, algorithm="HS256", kid=None, **claims):
-    claims = {"sub": "ann", "exp": time.time() + 60, **claims}
+    claims = {"sub": "ann", "exp": 2**33, **claims}
     present = {name: value for name, value in claims.items() if value is not None}
     return b"Bearer " + jwt.encode(present, key, algorithm, {"kid": kid} if kid else None).encode()
 
@@ -48,12 +49,14 @@ async def test_a_credential_that_is_not_whole_and_ours_is_refused(authorization)
         await Verifier(secret=SECRET).identify(authorization)
 
 
-async def test_a_remembered_credential_still_expires():
-    verifier, expires_at = Verifier(secret=SECRET), int(time.time()) + 2
-    authorization = header(exp=expires_at)
+async def test_a_remembered_credential_still_expires(monkeypatch):
+    clock, expires_at = SimpleNamespace(), 2**33
+    monkeypatch.setattr("wakeline.auth.credentials.time", clock)
+    verifier, authorization = Verifier(secret=SECRET), header(exp=expires_at)
+    clock.time = lambda: expires_at - 1
     assert await verifier.identify(authorization) is await verifier.identify(authorization)
 
-    await asyncio.sleep(expires_at - time.time() + 0.01)
+    clock.time = lambda: expires_at
 
     with pytest.raises(Unauthenticated, match="expired"):
         await verifier.identify(authorization)

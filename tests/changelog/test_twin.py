@@ -182,6 +182,7 @@ async def assert_the_copy_equals_the_table(copy, sql):
 
 @pytest.mark.parametrize("partitions", ["", PARTITIONS], ids=["plain", "partitioned"])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WAKELINE_TEST_SEEDS", 2))))
+@pytest.mark.usefixtures("upkeep")
 async def test_random_sql_cannot_tell_a_tracked_table_from_its_twin(twins, sql, copy_of, partitions, seed):
     rng, sessions, copy = random.Random(seed), await twins(partitions), copy_of("tracked.items")
     for _ in range(400):

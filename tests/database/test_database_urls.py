@@ -1,5 +1,6 @@
 """Database URLs as hosts hand them out, and as people mistype them."""
 
+import asyncio
 import os
 from urllib.parse import urlsplit
 
@@ -7,6 +8,8 @@ import pytest
 
 from tests.support.certificates import certificate_for_localhost
 from tests.support.relay import Relay
+from tests.support.timers import LONG, long_timers
+from tests.support.wire import until
 from wakeline.database import Database
 from wakeline.protocol import SetupError, Unavailable
 
@@ -149,7 +152,7 @@ async def test_urls_as_hosts_hand_them_out_connect_and_verify_no_less_than_they_
     ["{user}@{host}:{silent},{host}:{port}{name}", "{user}@{name}?host={host},{host}&port={silent},{port}"],
 )
 async def test_a_silent_first_host_is_passed_over_once(postgres_url, monkeypatch, form):
-    monkeypatch.setattr("wakeline.database.connecting._CONNECT_SECONDS", 1)
+    monkeypatch.setattr("wakeline.database.connecting._CONNECT_SECONDS", LONG)
     real = urlsplit(postgres_url)
     async with Relay(postgres_url) as relay:
         relay.flowing.clear()
@@ -160,6 +163,18 @@ async def test_a_silent_first_host_is_passed_over_once(postgres_url, monkeypatch
             port=real.port,
             name=real.path,
         )
-        async with Database(url) as database, database.connection() as one, database.connection() as other:
-            assert await one.fetchval("select 1") == await other.fetchval("select 1")
+
+        async def connect_twice():
+            async with (
+                Database(url) as database,
+                database.connection() as one,
+                database.connection() as other,
+            ):
+                assert await one.fetchval("select 1") == await other.fetchval("select 1")
+
+        with long_timers() as timers:
+            connecting = asyncio.create_task(connect_twice())
+            await until(lambda: relay.connections)
+            timers.let_pass(LONG)
+            await connecting
         assert len(relay.connections) == 1

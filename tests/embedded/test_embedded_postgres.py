@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 
+from tests.support.ports import with_a_port
 from tests.support.postgres import THROWAWAY, run_tool
 from wakeline.embedded import Cluster, embedded_postgres, find_binaries
 from wakeline.protocol import SetupError
@@ -49,7 +50,7 @@ def folder(tmp_path_factory):
 
 
 def test_data_and_url_are_kept_between_runs(folder):
-    with embedded_postgres(folder, THROWAWAY) as first:
+    with embedded_postgres(with_a_port(folder), THROWAWAY) as first:
         assert psql(first, "table kept") == "still here"
     assert not listens(first)
     with embedded_postgres(folder, THROWAWAY) as second:
@@ -57,7 +58,7 @@ def test_data_and_url_are_kept_between_runs(folder):
 
 
 def test_a_port_that_was_taken_meanwhile_is_replaced(folder):
-    taken = socket.create_server(("127.0.0.1", urlsplit(Cluster(folder).url).port))
+    taken = socket.create_server(("127.0.0.1", urlsplit(Cluster(with_a_port(folder)).url).port))
     with taken, embedded_postgres(folder, THROWAWAY) as url:
         assert psql(url, "table kept") == "still here"
 
@@ -81,7 +82,7 @@ def test_a_second_command_shares_the_cluster_and_leaves_it_running(folder):
 
 
 def test_the_cluster_outlives_its_starter_until_the_last_command_leaves(folder):
-    with another_command(folder) as (first, url), embedded_postgres(folder):
+    with another_command(with_a_port(folder)) as (first, url), embedded_postgres(folder):
         first.communicate()
         assert psql(url, "table kept") == "still here"
     assert not listens(url)
@@ -95,7 +96,7 @@ def test_it_has_stopped_by_the_time_a_terminated_command_ends(folder):
 
 
 def test_it_stops_after_its_command_is_killed(folder):
-    with another_command(folder) as (process, url):
+    with another_command(with_a_port(folder)) as (process, url):
         process.kill()
     while Cluster(folder).running:
         time.sleep(0.02)

@@ -210,7 +210,7 @@ async def test_a_reply_that_release_0_2_stored_answers_its_repeat(serve_orders, 
         b'{"expected":{},"other_than":[],"versions":null},{}]]'
     )
     await sql.execute(
-        "insert into wakeline.replies values ($1, 'tomorrow', $2, $3)",
+        "insert into wakeline.replies values ($1, now() + '1 day', $2, $3)",
         hashlib.sha256(b'["ann","k"]').digest(),
         hmac.digest(b"k", asked, "sha256"),
         b'[{"status":200,"body":{"id":"stored"}}]',

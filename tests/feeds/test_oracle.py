@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 from contextlib import suppress
+from itertools import count
 
 import asyncpg
 import pytest
@@ -289,6 +290,7 @@ async def run_history(seed, sql, connect, copy_of, *, administered=True):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WAKELINE_TEST_SEEDS", 3))))
+@pytest.mark.usefixtures("upkeep")
 async def test_every_caught_up_copy_equals_its_select(small_steps, orders, sql, connect, copy_of, seed):
     """G1, G2, G5 to G10"""
     await run_history(seed, sql, connect, copy_of)
@@ -315,13 +317,16 @@ async def test_the_oracle_catches_a_plain_sequence_cursor(orders, sql, connect, 
         await run_history(0, sql, connect, copy_of, administered=False)
 
 
+@pytest.mark.usefixtures("upkeep")
 async def test_no_copy_shows_half_a_transaction_while_writers_race(orders, sql, connect, copy_of):
     """G3. Each transaction moves an amount between two rows, so the sum stays 0."""
     await sql.execute("insert into orders (id) select generate_series(1, 12)")
 
     async def write(seed):
         rng, connection = random.Random(seed), await connect()
-        for _ in range(60):
+        for turn in count():
+            if turn >= 60 and len(seen) > 2:
+                return
             low, high = sorted(rng.sample(range(1, 13), 2))
             try:
                 async with connection.transaction(isolation=rng.choice(ISOLATIONS).replace(" ", "_")):
@@ -332,18 +337,20 @@ async def test_no_copy_shows_half_a_transaction_while_writers_race(orders, sql, 
                 continue
 
     async def read(limit):
-        copy, states = copy_of(query={"limit": limit}), set()
+        copy = copy_of(query={"limit": limit})
         while True:
             finished = writing.done()
             await copy.pull()
             assert sum(int(total) for (total,) in copy.rows("total")) == 0
-            states.add(tuple(copy.rows("id", "total")))
+            if not finished:
+                seen.add(tuple(copy.rows("id", "total")))
             if finished:
                 assert copy.rows("id", "total") == await selected(
                     await connect(), "select id::text, total::text from orders"
                 )
-                return len(states)
+                return
 
+    seen = set()  # The writers go on until the readers have seen them at work.
     writing = asyncio.gather(*map(write, range(6)))
-    assert max(await asyncio.gather(*map(read, (1, 5, 100)))) > 2
+    await asyncio.gather(*map(read, (1, 5, 100)))
     await writing

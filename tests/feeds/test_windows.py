@@ -115,7 +115,8 @@ async def test_a_window_that_was_read_ahead_is_not_served_after_a_commit(orders,
 @pytest.fixture
 async def paging(orders, sql, copy_of, monkeypatch):
     """A copy that has read 1,000 of 5,000, and for which the next windows have been read ahead."""
-    monkeypatch.setattr(first_read, "_FRESH_SECONDS", 60)
+    monkeypatch.setattr(first_read, "_FRESH_SECONDS", 600)
+    monkeypatch.setattr("wakeline.feeds.feed._PAUSE_SECONDS", 600)
     await sql.execute("insert into orders (id) select generate_series(1, 5000)")
     copy = copy_of(query={"limit": 500}, criteria="status==pending")
     for _ in range(2):

@@ -1,13 +1,12 @@
 """A login of one's own, and claims that select rows."""
 
-import time
-
 import aiohttp
 import pytest
 from litestar.exceptions import NotAuthorizedException
 
 from tests.support.daemons import PAGE
 from tests.support.docs import example
+from tests.support.server import start_requests_at
 from tests.support.wire import EVENTS, NDJSON, ndjson
 from wakeline import Identity
 from wakeline.protocol import Unavailable
@@ -34,7 +33,7 @@ def caller(request):
         case "ann":
             return Identity("ann", claims={"team": "red"})
         case "ending":
-            return Identity("ann", claims={"team": "red"}, expires_at=time.time() + 1)
+            return Identity("ann", claims={"team": "red"}, expires_at=2**33)
         case "ended":
             return Identity("ann", expires_at=1)
         case "forged":
@@ -96,8 +95,9 @@ async def test_the_manifests_function_takes_the_place_of_credentials(serve, capl
     assert not [warning for warning in server.warnings if "credential" in warning]
 
 
-async def test_a_stream_ends_with_its_session(serve):
+async def test_a_stream_ends_with_its_session(serve, monkeypatch):
     server = await serve(WITH_LOGIN)
+    start_requests_at(monkeypatch, 2**33)
 
     live = await server.http.get("/notes/", headers=EVENTS | {"cookie": "session=ending"})
 

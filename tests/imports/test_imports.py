@@ -13,6 +13,7 @@ import pytest
 from tests.support.docs import example
 from tests.support.server import WAKELINE
 from tests.support.wire import until
+from wakeline.imports.bisection import Bisection
 
 NORTHWIND = Path(__file__).parents[3] / "shared/data/northwind/products.csv"
 MANIFEST = """
@@ -281,8 +282,13 @@ async def test_rows_without_a_key_keep_to_a_scope_through_a_relation(serve_order
     assert await sql.fetchval("select array_agg(total::int order by id) from orders") == [10, 20, 1, 3]
 
 
-async def test_a_sheet_of_nothing_but_broken_constraints_is_given_up(start, sql):
-    server = await start(max_query_seconds=1)
+async def test_a_sheet_of_nothing_but_broken_constraints_is_given_up(start, sql, monkeypatch):
+    # A lower WAKELINE_MAX_QUERY_SECONDS would also hurry each statement.
+    monkeypatch.setattr(
+        "wakeline.imports.importing.Bisection",
+        lambda connection, seconds: Bisection(connection, seconds / 100),
+    )
+    server = await start()
     sheet = "id,name,price\n3,good,1\n" + "".join(f"{n},bad,0\n" for n in range(10, 50_000))
 
     reply = await server.http.post("/parts/", data=sheet.encode())

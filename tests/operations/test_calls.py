@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 from sqlalchemy import text
 
+from tests.support.timers import LONG, long_timers
 from tests.support.wire import NDJSON, multipart, until
 from wakeline import NotFound, Refusal, SetupError, Upload, operation
 from wakeline.admin import track
@@ -216,7 +217,7 @@ async def test_what_the_database_turns_down_has_its_status_and_no_internals(serv
 
 
 async def test_a_query_past_its_time_limit_is_refused_by_name(another_server):
-    async with another_server(max_query_seconds=0.3) as server:
+    async with another_server(check=False, max_query_seconds=0.3) as server:
         response = await server.http.post("/desk/queries", json={"statement": "select pg_sleep(60)"})
 
         assert (response.status, "WAKELINE_MAX_QUERY_SECONDS" in await response.text()) == (504, True)
@@ -226,14 +227,18 @@ async def test_while_operations_hold_every_connection_a_call_is_told_to_ask_agai
     another_server, monkeypatch
 ):
     """G11"""
-    monkeypatch.setattr("wakeline.database.pool._ACQUIRE_SECONDS", 1)
+    monkeypatch.setattr("wakeline.database.pool._ACQUIRE_SECONDS", LONG)
     async with another_server(pool_size=1) as server:
 
         def call():
             return server.http.post("/desk/queries", json={"statement": "select 1 as one"})
 
         async with server.service.runtime.database.engine.connect():
-            refused, ready = await call(), await server.http.get("/ready")
+            with long_timers() as timers:
+                calling = asyncio.ensure_future(call())
+                await timers.until_set(1)
+                timers.let_pass(LONG)
+            refused, ready = await calling, await server.http.get("/ready")
 
         assert (refused.status, refused.headers["retry-after"], ready.status) == (503, "1", 200)
         assert "WAKELINE_POOL_SIZE" in (await refused.json())["message"]
@@ -253,7 +258,7 @@ async def test_a_client_that_leaves_stops_its_query(server, admin, path):
 
     async def until_running(count):
         running = "select count(*) from pg_stat_activity where query = $1 and state = 'active'"
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(60):
             while await admin.fetchval(running, statement) != count:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
 

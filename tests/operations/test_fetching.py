@@ -10,6 +10,7 @@ import pytest
 import pytest_asyncio
 from aiohttp import web
 
+from tests.support.timers import LONG, long_timers
 from tests.support.wire import until
 from wakeline import Refusal, operation
 
@@ -220,9 +221,14 @@ async def test_content_that_breaks_off_is_not_passed_as_whole(fetch):
 
 
 async def test_a_fetch_has_time_limits(another_server, fetch):
-    async with another_server(MANIFEST.replace("ALLOWED", ""), max_fetch_idle_seconds=0.5) as hasty:
-        silent, slow = await fetch("{home}/silent", through=hasty), await fetch("{home}/slow", through=hasty)
+    async with another_server(MANIFEST.replace("ALLOWED", ""), max_fetch_idle_seconds=LONG) as server:
+        with long_timers() as timers:
+            slow = await fetch("{home}/slow", through=server)
+            await slow.content.readexactly(5)
+            silent = asyncio.ensure_future(fetch("{home}/silent", through=server))
+            await timers.until_set(2)
+            timers.let_pass(LONG)
 
-        assert silent.status == 404
+        assert (await silent).status == 404
         with pytest.raises(aiohttp.ClientPayloadError):
             await slow.read()

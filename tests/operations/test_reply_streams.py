@@ -3,11 +3,12 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
-from tests.support.server import start_requests_at
+from tests.support.timers import LONG, long_timers
 from tests.support.wire import EVENTS, NDJSON, multipart, ndjson, next_event, until
 from wakeline import Refusal, operation
 
@@ -52,7 +53,7 @@ components:
           /count: { GET: { endpoint: endless, io:output: true, flow:compose: $.length } }
         /timed: { GET: { endpoint: timed, io:output: true } }
 """
-SETTINGS = {"max_compose_parts": 50, "max_compose_bytes": 200_000, "heartbeat_seconds": 0.2}
+SETTINGS = {"max_compose_parts": 50, "max_compose_bytes": 200_000}
 MONTHS = {"2026-01": (312, 1840200), "2026-02": (287, 1699000)}
 YAML = {"content-type": "application/yaml", "accept": "application/yaml"}
 
@@ -111,6 +112,12 @@ async def timed():
     task = asyncio.current_task()
     for _ in range(3):
         yield {"same": asyncio.current_task() is task}
+
+
+@pytest.fixture
+def prompt_status(monkeypatch):
+    """A reply's status does not wait for its first part."""
+    monkeypatch.setattr("wakeline.http.endpoints.operations._STATUS_SECONDS", 0.01)
 
 
 async def test_a_generator_answers_one_part_for_each_value(server):
@@ -184,7 +191,7 @@ async def test_a_chunk_that_is_no_object_ends_the_stream_undelivered(server):
     assert (first, last["details"]["code"]) == ({"chunk": {}}, "STREAM_CHUNK_NOT_OBJECT")
 
 
-async def test_a_slow_stream_is_acknowledged_and_each_part_is_sent_as_it_is_produced(server):
+async def test_a_slow_stream_is_acknowledged_and_each_part_is_sent_as_it_is_produced(server, prompt_status):
     response = await server.http.get("/store/orders/gated/slow", headers=EVENTS)
 
     for number in range(2):
@@ -203,11 +210,15 @@ async def test_a_part_comes_with_the_delimiter_that_follows_it(server):
 
 async def test_a_stream_ends_when_its_callers_credential_does(server, monkeypatch):
     expires_at = 2**33
-    start_requests_at(monkeypatch, expires_at - 0.05)
     gates["expiring", 0].set()
-
     headers = NDJSON | server.bearer("ann", exp=expires_at)
-    lines = await ndjson(await server.http.get("/store/orders/gated/expiring", headers=headers))
+
+    with long_timers() as timers:
+        response = await server.http.get("/store/orders/gated/expiring", headers=headers)
+        begun = await response.content.readline()
+        monkeypatch.setattr("wakeline.http.requests.time", SimpleNamespace(time=lambda: expires_at))
+        timers.let_pass(LONG)
+    lines = await ndjson(response, begun)
 
     assert (lines[-1]["code"], "expiring" in cleaned) == ("UNAUTHENTICATED", True)
 
@@ -237,7 +248,9 @@ async def test_a_client_that_stops_reading_stops_the_generator_and_nobody_else(s
 
 
 @pytest.mark.parametrize("path", ["gated/waiting", "endless/busy"])
-async def test_a_client_that_leaves_stops_the_generator_and_its_clean_up_finishes(server, path):
+async def test_a_client_that_leaves_stops_the_generator_and_its_clean_up_finishes(
+    server, prompt_status, path
+):
     response = await server.http.get(f"/store/orders/{path}")
     await response.content.readany()
 
@@ -251,7 +264,7 @@ async def test_a_generator_that_began_for_a_head_request_is_closed(server):
     await until(lambda: "head" in cleaned)
 
 
-async def test_past_the_cap_on_open_streams_the_operation_does_not_run(another_server):
+async def test_past_the_cap_on_open_streams_the_operation_does_not_run(another_server, prompt_status):
     async with another_server(max_open_streams=1) as server, server.http.get("/store/orders/gated/open"):
         refused = await server.http.get("/store/orders/endless/capped")
 

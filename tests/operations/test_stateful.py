@@ -13,6 +13,7 @@ import pytest
 import pytest_asyncio
 
 from tests.support.operations import Session
+from tests.support.timers import LONG, long_timers
 from tests.support.wire import NDJSON, ndjson, until
 from wakeline import Refusal, Upload, operation
 from wakeline.admin import migrate
@@ -44,6 +45,8 @@ heard = []
 queues = defaultdict(asyncio.Queue)
 produced = defaultdict(int)
 cleaned = set()
+TIMERS_OF_A_CALL = 4
+"""While it is relayed and quiet: the caller's patience and next sign of life, and the owner's for each."""
 
 
 @operation
@@ -91,6 +94,11 @@ async def endless(key: str):
 async def shout(text: Upload) -> AsyncIterator[bytes]:
     async for chunk in text.stream:
         yield chunk.upper()
+
+
+@pytest.fixture(autouse=True)
+def patient_shutdown(monkeypatch):
+    monkeypatch.setattr("wakeline.calls.mailbox._CLOSING_SECONDS", 60)
 
 
 async def session_on(owner, other):
@@ -195,16 +203,22 @@ async def test_an_upload_is_relayed_and_so_are_the_bytes_that_answer_it(session)
 
 
 async def test_the_time_limit_ends_a_call_without_an_answer_and_not_a_quiet_stream(another_server):
-    async with two_servers(another_server, max_stateful_seconds=2) as session:
-        quiet = await session.send("GET", "words/quiet", NDJSON)
-        direct = Session(session.owner, session.owner, session.instance)
+    async with two_servers(another_server, max_stateful_seconds=LONG) as session:
+        with long_timers() as timers:
+            quiet = await session.send("GET", "words/quiet", NDJSON)
+            await word_from(quiet)
+            direct = Session(session.owner, session.owner, session.instance)
+            hanging = asyncio.gather(session.say("hang"), direct.say("hang"))
+            for own_limits in (2, 0, 0, 0):
+                await timers.until_set(2 * TIMERS_OF_A_CALL + own_limits)
+                timers.let_pass(LONG / 4)
 
-        for status, error in await asyncio.gather(session.say("hang"), direct.say("hang")):
-            assert (status, "WAKELINE_MAX_STATEFUL_SECONDS" in error["message"]) == (504, True)
+            for status, error in await hanging:
+                assert (status, "WAKELINE_MAX_STATEFUL_SECONDS" in error["message"]) == (504, True)
 
         for word in ("late", None):
             queues["quiet"].put_nowait(word)
-        assert (await ndjson(quiet))[1:] == [{"chunk": {"word": "late"}}, {"done": True}]
+        assert await ndjson(quiet) == [{"chunk": {"word": "late"}}, {"done": True}]
 
 
 async def test_a_server_that_stops_ends_its_streams_and_gives_up_its_name(session, another_server):
@@ -218,14 +232,18 @@ async def test_a_server_that_stops_ends_its_streams_and_gives_up_its_name(sessio
     assert (await ending.say("hi"))[0] == 404
 
 
-async def test_a_call_whose_caller_falls_silent_is_closed(another_server):
-    async with two_servers(another_server, max_stateful_seconds=2) as session:
-        response = await session.send("GET", "words/silent", NDJSON)
-        await word_from(response)
+async def test_a_call_whose_caller_falls_silent_is_closed(another_server, monkeypatch):
+    monkeypatch.setattr("wakeline.calls.mailbox._ANNOUNCE_SECONDS", LONG)
+    async with two_servers(another_server, max_stateful_seconds=LONG) as session:
+        with long_timers() as timers:
+            response = await session.send("GET", "words/silent", NDJSON)
+            await word_from(response)
+            await timers.until_set(TIMERS_OF_A_CALL)
 
-        async with session.owner.service.runtime.database.connection() as connection:
-            # From here on, nothing that the caller says is delivered.
-            await connection.execute("delete from wakeline.instances where name = $1", session.instance)
+            async with session.owner.service.runtime.database.connection() as connection:
+                # From here on, nothing that the caller says is delivered.
+                await connection.execute("delete from wakeline.instances where name = $1", session.instance)
+            timers.let_pass(LONG)
 
         await until(lambda: "silent" in cleaned)
         assert "error" in (await ndjson(response))[-1]

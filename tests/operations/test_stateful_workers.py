@@ -35,7 +35,7 @@ FILES = {"worker.py": WORKER}
 
 async def test_state_is_kept_in_one_worker_through_a_freeze_and_ends_with_it(serve, serve_process, sql):
     server = await serve_process(MANIFEST, FILES, arguments=["--workers", "2"])
-    hasty = await serve(MANIFEST, FILES, max_stateful_seconds=0.5)
+    hasty, patient = [await serve(MANIFEST, FILES, max_stateful_seconds=each) for each in (0.5, 60)]
     pids = {}
     headers = server.bearer("ann") | {"connection": "close"}
     async with asyncio.timeout(60):
@@ -59,11 +59,10 @@ async def test_state_is_kept_in_one_worker_through_a_freeze_and_ends_with_it(ser
     assert (status, await session.say("three")) == (504, (200, {"said": ["one", "two", "three"]}))
 
     os.kill(pids[instance], signal.SIGKILL)
-    orphaned = Session(None, hasty, instance)
-    assert (await orphaned.say("anyone there?"))[0] == 504
+    assert (await Session(None, hasty, instance).say("anyone there?"))[0] == 504
     a_minute_passes = "update wakeline.instances set expires_at = expires_at - interval '60s' where name = $1"
     await sql.execute(a_minute_passes, instance)
-    assert (await orphaned.say("anyone there?"))[0] == 404
+    assert (await Session(None, patient, instance).say("anyone there?"))[0] == 404
 
     await serve(MANIFEST, FILES)  # Each process that announces itself also clears away.
     assert not await sql.fetchval("select count(*) from wakeline.instances where name = $1", instance)

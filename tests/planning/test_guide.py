@@ -4,7 +4,6 @@ import asyncio
 import collections
 import json
 import os
-import socket
 import subprocess
 import tempfile
 from contextlib import AsyncExitStack, suppress
@@ -17,6 +16,7 @@ import pytest
 
 from tests.support.administration import psql
 from tests.support.docs import ROOT, example
+from tests.support.ports import free_port
 from tests.support.server import SECRET, WAKELINE, bearer, environment, running_server, write_project
 from wakeline.client import Client
 
@@ -84,7 +84,7 @@ class Fleet:
 
     def __init__(self, folder, env):
         self.folder, self.env = folder, env
-        self.running = {_free_port(): AsyncExitStack() for _ in range(2)}
+        self.running = {free_port(): AsyncExitStack() for _ in range(2)}
         self.servers = [SimpleNamespace(url=f"http://127.0.0.1:{port}") for port in self.running]
 
     async def roll(self, manifest, meanwhile=None):
@@ -94,11 +94,6 @@ class Fleet:
             await server.enter_async_context(running_server(self.folder, command, self.env))
             if meanwhile:
                 await meanwhile()
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @pytest.mark.timeout(600)

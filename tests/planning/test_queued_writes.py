@@ -1,5 +1,7 @@
 """`plan` says which queued writes of old apps are refused, and they are."""
 
+import asyncio
+
 import pytest
 
 from tests.support.administration import psql
@@ -77,7 +79,7 @@ async def test_a_write_that_a_migration_refuses_is_named(plan, serve, database_u
     for route in CREATE, UPDATE:
         assert planned.routes[route]["refused"][0].startswith(f"A queued write is refused if it {condition}")
     assert planned.routes[DELETE]["refused"] == []
-    psql(database_url, migration)
+    await asyncio.to_thread(psql, database_url, migration)
     assert (await server.http.post("/orders", json=body)).status in (400, 409, 422)
 
 

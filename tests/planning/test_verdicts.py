@@ -1,5 +1,6 @@
 """Each verdict of `plan` is what then happens to real tokens, and planning changes nothing."""
 
+import asyncio
 import os
 import random
 import re
@@ -156,7 +157,8 @@ async def what_happens(serve, database_url, manifest, routes, migration, to=None
     """By route, as `plan` says it."""
     server = await serve(manifest)
     tokens = {route: await token_of(server, route) for route in routes}
-    psql(database_url, migration)
+    # In a thread, since it may wait for a lock that a server, on this event loop, has to give up.
+    await asyncio.to_thread(psql, database_url, migration)
     server = await serve(to) if to else server
     outcomes = {}
     for route, token in tokens.items():

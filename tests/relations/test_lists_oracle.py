@@ -168,6 +168,7 @@ class Groups(Clients):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.usefixtures("upkeep")
 async def test_every_page_and_every_total_equals_its_select(sql, connect, changelog, seed, monkeypatch):
     """G12"""
     monkeypatch.setattr(runs, "_MARGIN", seed % 3)

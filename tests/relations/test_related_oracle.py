@@ -230,6 +230,7 @@ class Reader:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.usefixtures("upkeep")
 async def test_every_caught_up_copy_equals_its_select(sql, connect, changelog, seed, monkeypatch):
     """G12, G13"""
     if seed % 3 == 1:  # As if far behind, so that tenants start from their own rows.

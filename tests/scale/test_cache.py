@@ -17,6 +17,8 @@ from wakeline.client import Client
 
 FEED = "/catalog/feed"
 MANIFEST = example(PAGE, "cached-feed")
+PATIENT = "proxy_cache_lock_timeout 60s; proxy_cache_lock_age 60s;"
+"""By default, nginx lets a crowd through once the first of them has waited for five seconds."""
 
 
 @pytest.fixture
@@ -27,10 +29,10 @@ async def behind_cache(nginx, serve, sql, track, caplog):
     await track("products")
     caplog.set_level(logging.DEBUG, "wakeline.access")
 
-    async def start(seconds):
+    async def start(seconds, also=""):
         assert "cache:seconds: 5" in MANIFEST
         server = await serve(MANIFEST.replace("cache:seconds: 5", f"cache:seconds: {seconds}"))
-        return server, nginx(example(PAGE, "nginx-cache"), server)
+        return server, nginx(also + example(PAGE, "nginx-cache"), server)
 
     return start
 
@@ -51,7 +53,7 @@ def many_files():
 
 @pytest.mark.usefixtures("many_files")
 async def test_a_thousand_equal_requests_reach_the_server_as_a_few(behind_cache, session, answered, sql):
-    _, url = await behind_cache(60)
+    _, url = await behind_cache(60, PATIENT)
     http = session(url)
     _, token = await read(http, FEED)
     await sql.execute("update products set name = 'mug' where id = 2")
@@ -144,12 +146,14 @@ async def test_a_token_that_expires_behind_the_cache_costs_one_410(
 
 
 async def test_a_crowd_with_one_dead_token_reaches_the_server_as_a_few(
-    behind_cache, session, answered, sql, database
+    behind_cache, session, answered, sql, database, monkeypatch
 ):
-    _, url = await behind_cache(60)
+    _, url = await behind_cache(60, PATIENT)
     http = session(url)
     (table,) = await tracked_tables(database)
     _, dead = await read(http, FEED)
+    # So that the 410 is still stored when the last of the crowd looks for it.
+    monkeypatch.setattr("wakeline.http.endpoints.feeds._FIRST_REPLY_SECONDS", 60)
     await sql.execute("delete from products where id = 1")
     await prune(database, table, timedelta(0))
 

@@ -92,17 +92,19 @@ async def test_a_write_is_not_late_for_reusing_a_transaction_id_that_a_crash_too
 
 
 async def test_a_server_that_freezes_while_it_seals_holds_up_the_others_only_for_a_while(
-    database, database_url, sql, monkeypatch
+    database, database_url, sql
 ):
     await sql.execute(ORDERS)
     await admin.track(database, "orders")
     await sql.execute("insert into orders (id) values (1)")
 
     async with Database(database_url) as other, log.Changelog(other) as changelog, AsyncExitStack() as held:
-        with monkeypatch.context() as patch:
-            patch.setattr("wakeline.database.pool._IDLE_SECONDS", 1)
-            frozen = await held.enter_async_context(database.transaction())
+        frozen = await held.enter_async_context(database.transaction())
         await frozen.execute("select wakeline.seal_step(array[id], 100) from wakeline.tables")
+        await frozen.execute(  # The transaction's own limit, made short now that it has no more to say.
+            "select set_config(name, (setting::int / 100)::text, true) from pg_settings"
+            " where name = 'idle_in_transaction_session_timeout'"
+        )
 
         assert summary(await Copy(make_feed(changelog)).pull()) == ["1@1"]
         with pytest.raises(Unavailable):

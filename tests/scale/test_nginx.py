@@ -26,19 +26,22 @@ async def test_every_worker_of_every_server_continues_any_token(nginx, serve_pro
     arguments = ["--workers", "2", "--access-log"]
     servers = await asyncio.gather(*(serve_process(MANIFEST, FILES, arguments=arguments) for _ in range(2)))
     workers = await asyncio.gather(*map(worker_pids, servers))
-    await sql.execute("insert into orders (id) select generate_series(4, 8)")
+    writes = (
+        "insert into orders (id) select generate_series(4, 8)",
+        "update orders set total = 1 where id = 1",
+    )
     received, token = [], None
 
-    for resting in zip(*workers, strict=True):
+    for write, *resting in zip(writes, *workers, strict=True):
         for pid in resting:
             os.kill(pid, signal.SIGSTOP)
         try:
+            await sql.execute(write)  # Not before, or a worker could be stopped while it seals this.
             # A new nginx, since an old one keeps connections to the workers that are stopped.
             http = session(nginx(example(PAGE, "nginx"), *servers))
             for _ in range(3):
                 parts, token = await read(http, token=token, limit=2)
                 received += parts
-            await sql.execute("update orders set total = total + 1 where id = 1")
         finally:
             for pid in resting:
                 os.kill(pid, signal.SIGCONT)

@@ -78,7 +78,10 @@ async def test_crowds_of_readers_and_writers_share_two_connections(servers, pool
     expected = await sql.fetchval("select array_agg(id order by id) from orders where status = 'pending'")
     assert copies == [expected] * 8
     borrowers = [await connect(pooled_url) for _ in range(8)]
-    pids = await asyncio.gather(*(b.fetchval("select pg_backend_pid(), pg_sleep(0.02)") for b in borrowers))
+    async with borrowers[0].transaction():
+        pids = await asyncio.gather(
+            *(b.fetchval("select pg_backend_pid(), pg_sleep(0.02)") for b in borrowers)
+        )
     assert len(set(pids)) == 2
 
 

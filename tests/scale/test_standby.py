@@ -13,6 +13,7 @@ from tests.scale.project import FEED, FILES, MANIFEST, read
 from tests.support.database import create_database, drop_database
 from tests.support.postgres import Clusters, run_tool
 from tests.support.relay import Relay
+from tests.support.timers import LONG, long_timers
 from tests.support.wire import NDJSON, ndjson, until
 from wakeline import admin
 from wakeline import changelog as log
@@ -212,15 +213,19 @@ async def test_a_standby_that_goes_down_costs_no_error_and_is_used_again(
 
 async def test_a_standby_that_falls_silent_holds_no_reply_for_good(serve, standby, monkeypatch):
     """Its machine is gone, and nothing has closed the connections to it."""
+    monkeypatch.setattr("wakeline.changelog.upkeep._UPKEEP_SECONDS", 3600)  # It would set timers too.
     async with Relay(standby.url) as network:
         server = await serve(MANIFEST, FILES, standby_url=network.url)
         async with standby.alone():
             await read(server.http)
         network.flowing.clear()
-        monkeypatch.setattr("wakeline.database.pool._BEGIN_SECONDS", 1)
+        monkeypatch.setattr("wakeline.database.pool._BEGIN_SECONDS", LONG)
 
-        async with asyncio.timeout(20):
-            assert (await read(server.http))[0] == ["1@1", "2@1", "3@1"]
+        with long_timers() as timers:
+            reading = asyncio.create_task(read(server.http))
+            await timers.until_set(1)
+            timers.let_pass(LONG)
+        assert (await reading)[0] == ["1@1", "2@1", "3@1"]
 
 
 async def test_copies_are_whole_and_current_while_replay_stops_and_starts(http, standby, sql):

@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from tests.support.docs import example
+from tests.support.ports import free_port
 
 PAGE = "docs/guides/scaling.md"
 
@@ -41,7 +42,7 @@ _AROUND_THE_SITE = """
 @contextmanager
 def running_nginx(site, server_urls):
     """Yields its URL. `site` listens on 8080, and names its servers as 127.0.0.1:8001 and up."""
-    port = _free_port()
+    port = free_port()
     moves = {"listen 8080": f"listen 127.0.0.1:{port}"}
     moves |= {f"127.0.0.1:{8001 + index}": urlsplit(url).netloc for index, url in enumerate(server_urls)}
     site = _moved(site, moves).replace("/var/lib/nginx/", "")
@@ -56,7 +57,7 @@ def running_nginx(site, server_urls):
 @contextmanager
 def running_pgbouncer(database_url):
     """Yields the URL of the same database through it."""
-    port, direct = _free_port(), urlsplit(database_url)
+    port, direct = free_port(), urlsplit(database_url)
     moves = {
         "host=127.0.0.1 port=5432": f"host={direct.hostname} port={direct.port or 5432}",
         "listen_port = 6432": f"listen_port = {port}\nunix_socket_dir =",
@@ -115,11 +116,6 @@ def _running(program, arguments, files, port):
                 yield
             finally:
                 process.terminate()
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def _listens(port):

@@ -5,6 +5,7 @@ import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import AsyncMock
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -16,6 +17,8 @@ from wakeline import changelog as log
 from wakeline.database import Database
 
 _numbers = itertools.count()
+_PATIENCE_SECONDS = 120
+"""Some tests work on a gigabyte, beside other tests."""
 
 
 def with_database(url, name):
@@ -82,14 +85,24 @@ async def sql(connect):
 
 @pytest.fixture
 async def database(database_url):
-    async with Database(database_url) as opened:
+    async with Database(database_url, max_query_seconds=_PATIENCE_SECONDS) as opened:
         yield opened
 
 
 @pytest.fixture
-async def changelog(database):
+async def changelog(database, request, monkeypatch):
+    """Only its readers seal, unless the test uses `upkeep`."""
+    for module in ("checker", "changelog"):
+        monkeypatch.setattr(f"wakeline.changelog.{module}.PATIENCE_SECONDS", _PATIENCE_SECONDS)
     async with log.Changelog(database) as opened:
+        if "upkeep" not in request.fixturenames:
+            opened._upkeep._start_chores = AsyncMock()
         yield opened
+
+
+@pytest.fixture
+def upkeep():
+    """Lets `changelog` seal, prune and tidy in the background, at moments that no test can foresee."""
 
 
 @pytest.fixture

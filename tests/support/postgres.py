@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.ports import with_a_port
 from wakeline.embedded import Cluster, embedded_postgres, find_binaries
 
 THROWAWAY = {"fsync": "off", "max_connections": "200"}
@@ -21,12 +22,14 @@ _binaries = cache(find_binaries)
 @pytest.fixture(scope="session")
 def postgres_url():
     """An administrator's URL, which may create databases and roles."""
-    with any_postgres() as url:
+    # Autovacuum would change plans and snapshots at any moment, under tests that count what a read costs.
+    with any_postgres(autovacuum="off") as url:
         yield url
 
 
 @contextmanager
-def any_postgres():
+def any_postgres(**settings):
+    settings = THROWAWAY | settings
     if url := os.environ.get("WAKELINE_TEST_DATABASE_URL"):
         yield url
     elif not os.environ.get("WAKELINE_POSTGRES_BIN") and _docker_answers():
@@ -34,11 +37,14 @@ def any_postgres():
 
         # The machine's pg_dump refuses a server newer than itself.
         major = run_tool("pg_dump", "--version").split()[2].partition(".")[0]
-        options = " ".join(f"-c {name}={value}" for name, value in THROWAWAY.items())
+        options = " ".join(f"-c {name}={value}" for name, value in settings.items())
         with PostgresContainer(f"postgres:{major}", driver=None).with_command(options) as container:
             yield container.get_connection_url()
     else:
-        with tempfile.TemporaryDirectory() as folder, embedded_postgres(Path(folder), THROWAWAY) as url:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            embedded_postgres(with_a_port(Path(folder)), settings) as url,
+        ):
             yield url
 
 
@@ -75,7 +81,6 @@ class Clusters:
     def backup(self, source, *, standby=False, **settings):
         """A base backup of `source`, not yet started. As a standby it will follow `source`."""
         cluster = self._add(settings)
-        cluster.directory.mkdir(parents=True)
         shutil.copy(source.directory / "postgres.password", cluster.directory)
         options = ["--checkpoint=fast", "--no-sync", *(["--write-recovery-conf"] if standby else [])]
         run_tool("pg_basebackup", "--dbname", source.url, "--pgdata", cluster.data, *options)
@@ -97,7 +102,7 @@ class Clusters:
             self.crash(cluster)
 
     def _add(self, settings):
-        self._all.append(Cluster(self._folder / str(len(self._all)), THROWAWAY | settings))
+        self._all.append(Cluster(with_a_port(self._folder / str(len(self._all))), THROWAWAY | settings))
         return self._all[-1]
 
 

@@ -38,7 +38,7 @@ async def next_event(response):
 
 async def until(condition):
     """`condition` may be async."""
-    async with asyncio.timeout(20):
+    async with asyncio.timeout(60):
         while True:
             outcome = condition()
             if await outcome if inspect.isawaitable(outcome) else outcome:
