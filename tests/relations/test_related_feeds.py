@@ -97,18 +97,26 @@ async def test_windows_come_in_their_order_and_stop_ends_them(follow, sql):
         await newest.poll(sort="id")
 
 
-async def test_a_long_list_of_candidates_is_computed_once_for_many_pages(follow, sql, monkeypatch):
-    monkeypatch.setattr(candidates, "LONGEST_LIST", 600)
+@pytest.mark.parametrize(
+    ("path", "walks"), [({"buyer.rep": "1"}, 3), ({}, 2)], ids=["two budgets", "no tenant"]
+)
+async def test_a_long_list_of_candidates_is_not_computed_again_for_later_pages(
+    follow, sql, monkeypatch, path, walks
+):
+    """Only so many ids are held in memory. To walk the changes for each such list would be quadratic."""
+    monkeypatch.setattr(candidates, "LONGEST_LIST", 150)
     await sql.execute(MANY_ORDERS)
-    copy = follow("buyer.name", path={"buyer.rep": "1"}, query={"limit": 100})
+    copy = follow("buyer.name", path=path, query={"limit": 100})
     await copy.pull()
-    await sql.execute("update customers set rep = 1")
+    await sql.execute("update customers set rep = 1, name = 'renamed'")
 
     with recorded_queries() as queries:
-        assert len(await copy.pull()) == 1501
+        assert len(await copy.pull()) > 1500
 
-    assert copy.entries == await select_entities(sql, "orders", ["id", "buyer.name"], ["{buyer}.rep = 1"])
-    assert sum("record_image_ne" in query for query, _ in queries) == 2 * 3  # Two budgets for each list.
+    assert copy.entries == await select_entities(
+        sql, "orders", ["id", "buyer.name"], ["{buyer}.rep = 1"] * len(path)
+    )
+    assert sum("record_image_ne" in query for query, _ in queries) == walks
 
 
 async def test_a_tenant_far_behind_reads_its_own_rows_and_not_the_changes(follow, sql):

@@ -20,7 +20,7 @@ def recorded_queries():
 
         return send
 
-    names = ("execute", "fetch", "fetchrow", "fetchval")
+    names = ("execute", "fetch", "fetchrow", "fetchval", "copy_from_query")
     methods = {name: recording(getattr(asyncpg.Connection, name)) for name in names}
     with patch.multiple(asyncpg.Connection, **methods):
         yield queries

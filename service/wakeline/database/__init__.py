@@ -14,6 +14,7 @@ from wakeline.database.statements import (
     packed,
     unpacked,
     with_values,
+    write_json_lines,
 )
 from wakeline.database.transactions import ANY_ENTITY, Engines, ScopeCheck, Transaction
 from wakeline.database.urls import driver_urls
@@ -55,4 +56,5 @@ __all__ = [
     "value_violation",
     "with_databases_money",
     "with_values",
+    "write_json_lines",
 ]

@@ -1,7 +1,7 @@
 """SQLAlchemy Core statements, compiled once and run straight on asyncpg."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 from sqlalchemy import (
@@ -77,6 +77,20 @@ def with_values(statement: ClauseElement, values: Mapping[str, Any]) -> str:
 
     whole: Any = replacement_traverse(statement, {}, written)
     return Statement(whole).sql
+
+
+async def write_json_lines(
+    connection: Connection, statement: ClauseElement, values: Mapping[str, Any], file: IO[bytes]
+) -> None:
+    """The statement has one column, of JSON. However many rows it has, they take no memory."""
+
+    async def write(lines: bytes) -> None:
+        file.write(lines)
+
+    # JSON holds no raw control character, so with these CSV leaves each line as it is.
+    await connection.copy_from_query(
+        with_values(statement, values), output=write, format="csv", quote="\x01", delimiter="\x02"
+    )
 
 
 def by_column(statement: SelectBase) -> SelectBase:

@@ -9,7 +9,15 @@ from msgspec.json import decode, encode
 from sqlalchemy import Select, Text, bindparam, case, cast, func, null, select, tuple_
 
 from wakeline.changelog import SnapshotCheck, changes, unsealed_ids, unsealed_versions
-from wakeline.database import Connection, Statement, Statements, by_column, constant, unpacked, with_values
+from wakeline.database import (
+    Connection,
+    Statement,
+    Statements,
+    by_column,
+    constant,
+    unpacked,
+    write_json_lines,
+)
 from wakeline.feeds.plain.batches import BatchStatements
 from wakeline.feeds.plain.bookmark import Cursor
 from wakeline.feeds.replies import encode_parts
@@ -120,15 +128,8 @@ class WindowReader:
         entity = Nesting(LIVE, 0).entity(self._route.root, self._output, rows, version)
         line = constant('{"entry":').concat(entity).concat(constant("}"))
         order = order_by(terms, (each.value(rows) for each, _ in terms))
-        statement = with_values(self._matching(predicate, [line]).order_by(*order), predicate.values)
-
-        async def write(lines: bytes) -> None:
-            file.write(lines)
-
-        # JSON holds no raw control character, so with these CSV leaves each line as it is.
-        await connection.copy_from_query(
-            statement, output=write, format="csv", quote="\x01", delimiter="\x02"
-        )
+        statement = self._matching(predicate, [line]).order_by(*order)
+        await write_json_lines(connection, statement, predicate.values, file)
 
     def _stretches(self, order: Order, cursor: Cursor) -> Sequence[bool | None]:
         """By CREATED, the rows without one are read apart, since an index keeps them at the other end."""

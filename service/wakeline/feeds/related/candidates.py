@@ -7,10 +7,13 @@ above it have not changed, so the live tables lead from there to the root.
 From the tenant: whatever matches at a cut is reached, at that cut, from the rows with the tenant's value.
 """
 
+import weakref
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from itertools import islice
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple, Self
 
-from msgspec.json import decode
+from msgspec.json import decode, encode
 from sqlalchemy import (
     FromClause,
     Select,
@@ -26,7 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column, changes, unsealed_ids
-from wakeline.database import Connection, constant
+from wakeline.database import Connection, constant, write_json_lines
 from wakeline.feeds.related.spans import Span
 from wakeline.query import (
     LIVE,
@@ -122,11 +125,33 @@ class Candidates(NamedTuple):
     by_tenant: bool
 
 
-async def all_candidates(connection: Connection, span: Span, after: str | None) -> list[str]:
+class CandidateFile:
+    """More candidates than a list holds. To find them again for each list would take quadratic time."""
+
+    def __init__(self) -> None:
+        self._file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    @classmethod
+    async def of(cls, connection: Connection, span: Span, after: str | None, *, by_tenant: bool) -> Self:
+        made, id = cls(), _in_order(_found(span.selection, by_tenant, distinct=True)).subquery().c.id
+        made._file.write(encode(after) + b"\n")
+        lines = select(func.to_json(id)).order_by(id)
+        await write_json_lines(connection, lines, span.values | {"after": after}, made._file)
+        return made
+
+    def after(self, id: str | None) -> list[str] | None:
+        """The next list, if the file reaches back to that id."""
+        self._file.seek(0)
+        ids = map(decode, self._file)
+        return list(islice(ids, LONGEST_LIST)) if id in ids else None
+
+
+async def all_candidates(connection: Connection, span: Span, after: str | None) -> Candidates:
     """From the changes, so that they hold whatever differed at any instant in between."""
     found = await _within(connection, span, after, None, by_tenant=False)
     assert found
-    return found.ids
+    return found
 
 
 async def fewest_candidates(
@@ -155,21 +180,24 @@ async def _within(
     return None if ids is None else Candidates(decode(ids), by_tenant)
 
 
-def _listed(selection: Selection, by_tenant: bool, limited: bool) -> Select[Any]:
+def _found(selection: Selection, by_tenant: bool, *, distinct: bool) -> FromClause:
     old, new = (RowsAt(cut, selection.uses) for cut in ("old", "new"))
-    found: FromClause
     if by_tenant and selection.tenant:
-        found = union_all(members(selection.tenant, old), members(selection.tenant, new)).subquery()
-    else:
-        found = ChangeWalk(old, selection.uses, selection.versioned, distinct=not limited).touched(
-            selection.root
-        )
+        return union_all(members(selection.tenant, old), members(selection.tenant, new)).subquery()
+    return ChangeWalk(old, selection.uses, selection.versioned, distinct).touched(selection.root)
+
+
+def _in_order(found: FromClause) -> Select[Any]:
+    id, after = found.c.id.collate("C").label("id"), cast_to(bindparam("after", None), "text")
+    return select(id).distinct().where(or_(after.is_(None), id > after)).order_by(id)
+
+
+def _listed(selection: Selection, by_tenant: bool, limited: bool) -> Select[Any]:
+    found = _found(selection, by_tenant, distinct=not limited)
     budget = cast_to(bindparam("budget", None), "bigint")
     if limited:
         found = select(found).limit(budget).cte().prefix_with("materialized")
-    id, after = found.c.id.collate("C").label("id"), cast_to(bindparam("after", None), "text")
-    later = select(id).distinct().where(or_(after.is_(None), id > after))
-    first = later.order_by(id).limit(constant(LONGEST_LIST)).subquery()
+    first = _in_order(found).limit(constant(LONGEST_LIST)).subquery()
     listed = select(json_list(first.c.id)).scalar_subquery()
     if not limited:
         return select(listed)

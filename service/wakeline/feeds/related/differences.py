@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from wakeline.changelog import SnapshotCheck
 from wakeline.database import Connection
 from wakeline.feeds.related import candidates
-from wakeline.feeds.related.candidates import all_candidates, fewest_candidates
+from wakeline.feeds.related.candidates import CandidateFile, all_candidates, fewest_candidates
 from wakeline.feeds.related.comparing import Compared, compare
 from wakeline.feeds.related.listing import list_ids
 from wakeline.feeds.related.reads import RelatedReads
@@ -52,6 +52,8 @@ class DifferenceBookmark(Bookmark, frozen=True):
 class _Ids(NamedTuple):
     ids: list[str]
     to_the_end: bool
+    file: CandidateFile | None = None
+    """It has the next ones."""
     last_start: int = 0
     """Where the last page began. The next cursor is most likely just past it."""
 
@@ -134,7 +136,7 @@ class _DifferenceRead(Reading):
         checks: Sequence[SnapshotCheck],
     ) -> tuple[Compared, DifferenceBookmark]:
         wanted = count if at.old is None else _PAGE  # A candidate may turn out to have no part.
-        ids, to_the_end, _ = await self._next_ids(connection, span, at, wanted)
+        ids, to_the_end, *_ = await self._next_ids(connection, span, at, wanted)
         # Each set of tables has a statement of its own to compile, which pays only in a first read.
         unchanged = span.unchanged_tables(checks) if at.old is None else frozenset()
         page = (
@@ -158,20 +160,28 @@ class _DifferenceRead(Reading):
         start = known.place_after(at.cursor)
         if start is None or (start == len(known.ids) and not known.to_the_end):
             size = min(max(count, len(known.ids) * _GROWTH), candidates.LONGEST_LIST)
-            known, start = await _find_ids(connection, span, at, size), 0
+            known, start = await _find_ids(connection, span, at, size, known.file), 0
         self._reads.cache.put(_key(span, at), known._replace(last_start=start), len(known.ids) * _BYTES_AN_ID)
         return _Ids(known.ids[start : start + count], known.to_the_end and start + count >= len(known.ids))
 
 
-async def _find_ids(connection: Connection, span: Span, at: DifferenceBookmark, size: int) -> _Ids:
+async def _find_ids(
+    connection: Connection, span: Span, at: DifferenceBookmark, size: int, file: CandidateFile | None
+) -> _Ids:
     if span.old is None:
         ids = await list_ids(connection, span, size, at.cursor)
         return _Ids(ids, len(ids) < size)
-    found = None
-    if span.selection.tenant and not at.resend:  # A tenant's own rows would all be sent again.
-        found = await fewest_candidates(connection, span, at.cursor, _BUDGETS)
-    ids = found.ids if found else await all_candidates(connection, span, at.cursor)
-    return _Ids(ids, len(ids) < candidates.LONGEST_LIST)
+    if file is None or (listed := file.after(at.cursor)) is None:
+        found = None
+        if span.selection.tenant and not at.resend:  # A tenant's own rows would all be sent again.
+            found = await fewest_candidates(connection, span, at.cursor, _BUDGETS)
+        elif span.changes < candidates.LONGEST_LIST:
+            found = await all_candidates(connection, span, at.cursor)
+        if found and len(found.ids) < candidates.LONGEST_LIST:
+            return _Ids(found.ids, True)
+        file = await CandidateFile.of(connection, span, at.cursor, by_tenant=bool(found and found.by_tenant))
+        listed = file.after(at.cursor) or []
+    return _Ids(listed, True) if len(listed) < candidates.LONGEST_LIST else _Ids(listed, False, file)
 
 
 def _key(span: Span, at: DifferenceBookmark) -> Hashable:
