@@ -12,6 +12,7 @@ from tests.support.queries import buffers_read, recorded_queries
 from tests.support.wire import until
 from wakeline import Entity, Relation
 from wakeline.feeds import FeedRequest
+from wakeline.feeds.related import candidates, reads
 from wakeline.protocol import InvalidInput, TokenMismatch
 
 RANKED = "insert into orders (id, rank) select n, n from generate_series(11, 20) n"
@@ -163,6 +164,23 @@ async def test_a_whole_read_by_a_rollup_goes_on_with_changes_with_or_without_its
     await sql.execute("update orders set total = 9 where id = 2; update lines set quantity = 7")
 
     assert sent((await copy.ask(sort=None))[2]) == sent(await copy.poll()) == ["2"]
+
+
+@pytest.mark.parametrize("cached", [True, False])
+async def test_a_whole_read_by_a_rollup_does_not_sort_again_for_later_pages(follow, sql, monkeypatch, cached):
+    monkeypatch.setattr(candidates, "LONGEST_LIST", 5)
+    if not cached:
+        monkeypatch.setattr(reads, "_CACHE_BYTES", 0)
+    await sql.execute("insert into orders (id) select generate_series(100, 150)")
+    query = {"sort": "worth:desc", "limit": "all"}
+    copy = follow("total", entities=with_computed(), selectors=("worth",), query=query)
+    in_order = (await copy.ask(limit=None, top=100))[2][-1]["list"]["ids"]
+
+    with recorded_queries() as queries:
+        assert [part["entry"]["id"] for part in await copy.poll()] == in_order
+
+    assert len(in_order) == 55
+    assert not cached or sum("k0 DESC" in query for query, _ in queries) == 2
 
 
 async def test_the_count_follows_changes_beyond_the_list_without_counting_again(best, sql):

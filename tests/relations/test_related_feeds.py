@@ -119,6 +119,26 @@ async def test_a_long_list_of_candidates_is_not_computed_again_for_later_pages(
     assert sum("record_image_ne" in query for query, _ in queries) == walks
 
 
+async def test_ids_and_values_stay_text_on_their_way_through_a_file(follow, sql, monkeypatch):
+    monkeypatch.setattr(candidates, "LONGEST_LIST", 2)
+    note, ids = "it's $1 \\ 100%s :x", ["", "\x01\x02", "\n", '"', "\\.", "null", "é😀"]
+    await sql.execute(
+        "insert into customers (id, name, note) select id, id, $2 from unnest($1::text[]) id", ids, note
+    )
+    query = {"sort": "name:desc", "limit": "all"}
+    copy = follow(
+        "name", "head.name", root="customers", path={"note": note}, selectors=("name",), query=query
+    )
+    in_order = await sql.fetchval(
+        "select array_agg(id order by name desc) from customers where note = $1", note
+    )
+    assert [part["entry"]["id"] for part in await copy.poll()] == in_order
+
+    await sql.execute("update customers set parent = 'a'")
+
+    assert sent(await copy.poll()) == sorted(ids)
+
+
 async def test_a_tenant_far_behind_reads_its_own_rows_and_not_the_changes(follow, sql):
     await sql.execute("delete from members where not active")
     copy = follow("total", "lines.n", path=EVE)

@@ -7,13 +7,10 @@ above it have not changed, so the live tables lead from there to the root.
 From the tenant: whatever matches at a cut is reached, at that cut, from the rows with the tenant's value.
 """
 
-import weakref
 from collections.abc import Collection, Sequence
-from itertools import islice
-from tempfile import TemporaryFile
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from msgspec.json import decode, encode
+from msgspec.json import decode
 from sqlalchemy import (
     FromClause,
     Select,
@@ -29,7 +26,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import array
 
 from wakeline.changelog import Column, changes, unsealed_ids
-from wakeline.database import Connection, constant, write_json_lines
+from wakeline.database import Connection, constant
+from wakeline.feeds.related.id_files import IdFile
 from wakeline.feeds.related.spans import Span
 from wakeline.query import (
     LIVE,
@@ -125,26 +123,9 @@ class Candidates(NamedTuple):
     by_tenant: bool
 
 
-class CandidateFile:
-    """More candidates than a list holds. To find them again for each list would take quadratic time."""
-
-    def __init__(self) -> None:
-        self._file = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    @classmethod
-    async def of(cls, connection: Connection, span: Span, after: str | None, *, by_tenant: bool) -> Self:
-        made, id = cls(), _in_order(_found(span.selection, by_tenant, distinct=True)).subquery().c.id
-        made._file.write(encode(after) + b"\n")
-        lines = select(func.to_json(id)).order_by(id)
-        await write_json_lines(connection, lines, span.values | {"after": after}, made._file)
-        return made
-
-    def after(self, id: str | None) -> list[str] | None:
-        """The next list, if the file reaches back to that id."""
-        self._file.seek(0)
-        ids = map(decode, self._file)
-        return list(islice(ids, LONGEST_LIST)) if id in ids else None
+async def candidate_file(connection: Connection, span: Span, after: str | None, *, by_tenant: bool) -> IdFile:
+    ids = _in_order(_found(span.selection, by_tenant, distinct=True))
+    return await IdFile.of(connection, ids, span.values | {"after": after}, after)
 
 
 async def all_candidates(connection: Connection, span: Span, after: str | None) -> Candidates:

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from wakeline.changelog import SnapshotCheck
 from wakeline.database import Connection
 from wakeline.feeds.related import candidates
-from wakeline.feeds.related.candidates import CandidateFile, all_candidates, fewest_candidates
+from wakeline.feeds.related.candidates import all_candidates, candidate_file, fewest_candidates
 from wakeline.feeds.related.comparing import Compared, compare
-from wakeline.feeds.related.listing import list_ids
+from wakeline.feeds.related.id_files import IdFile
+from wakeline.feeds.related.listing import id_file, list_ids
 from wakeline.feeds.related.reads import RelatedReads
 from wakeline.feeds.related.spans import Seals, Span
 from wakeline.feeds.replies import Parts
@@ -52,7 +53,7 @@ class DifferenceBookmark(Bookmark, frozen=True):
 class _Ids(NamedTuple):
     ids: list[str]
     to_the_end: bool
-    file: CandidateFile | None = None
+    file: IdFile | None = None
     """It has the next ones."""
     last_start: int = 0
     """Where the last page began. The next cursor is most likely just past it."""
@@ -159,29 +160,40 @@ class _DifferenceRead(Reading):
         known: _Ids = self._reads.cache.get(_key(span, at)) or _Ids([], False)
         start = known.place_after(at.cursor)
         if start is None or (start == len(known.ids) and not known.to_the_end):
-            size = min(max(count, len(known.ids) * _GROWTH), candidates.LONGEST_LIST)
-            known, start = await _find_ids(connection, span, at, size, known.file), 0
+            known, start = await self._find_ids(connection, span, at, known, count), 0
         self._reads.cache.put(_key(span, at), known._replace(last_start=start), len(known.ids) * _BYTES_AN_ID)
         return _Ids(known.ids[start : start + count], known.to_the_end and start + count >= len(known.ids))
 
+    async def _find_ids(
+        self, connection: Connection, span: Span, at: DifferenceBookmark, last: _Ids, count: int
+    ) -> _Ids:
+        longest = candidates.LONGEST_LIST
+        if span.old is None and not self.goal.query.is_unpageable:  # An index gives each list quickly.
+            size = min(max(count, len(last.ids) * _GROWTH), longest)
+            windows = await list_ids(connection, span, size, at.cursor)
+            return _Ids(windows, len(windows) < size)
+        if (file := last.file) is None or (ids := file.after(at.cursor, longest)) is None:
+            found = await (_all_changed if span.old else _all_sorted)(connection, span, at)
+            if not isinstance(found, IdFile):
+                return _Ids(found, True)
+            file, ids = found, found.after(at.cursor, longest) or []
+        return _Ids(ids, True) if len(ids) < longest else _Ids(ids, False, file)
 
-async def _find_ids(
-    connection: Connection, span: Span, at: DifferenceBookmark, size: int, file: CandidateFile | None
-) -> _Ids:
-    if span.old is None:
-        ids = await list_ids(connection, span, size, at.cursor)
-        return _Ids(ids, len(ids) < size)
-    if file is None or (listed := file.after(at.cursor)) is None:
-        found = None
-        if span.selection.tenant and not at.resend:  # A tenant's own rows would all be sent again.
-            found = await fewest_candidates(connection, span, at.cursor, _BUDGETS)
-        elif span.changes < candidates.LONGEST_LIST:
-            found = await all_candidates(connection, span, at.cursor)
-        if found and len(found.ids) < candidates.LONGEST_LIST:
-            return _Ids(found.ids, True)
-        file = await CandidateFile.of(connection, span, at.cursor, by_tenant=bool(found and found.by_tenant))
-        listed = file.after(at.cursor) or []
-    return _Ids(listed, True) if len(listed) < candidates.LONGEST_LIST else _Ids(listed, False, file)
+
+async def _all_sorted(connection: Connection, span: Span, at: DifferenceBookmark) -> list[str] | IdFile:
+    ids = await list_ids(connection, span, candidates.LONGEST_LIST, at.cursor)
+    return ids if len(ids) < candidates.LONGEST_LIST else await id_file(connection, span, at.cursor)
+
+
+async def _all_changed(connection: Connection, span: Span, at: DifferenceBookmark) -> list[str] | IdFile:
+    found = None
+    if span.selection.tenant and not at.resend:  # A tenant's own rows would all be sent again.
+        found = await fewest_candidates(connection, span, at.cursor, _BUDGETS)
+    elif span.changes < candidates.LONGEST_LIST:
+        found = await all_candidates(connection, span, at.cursor)
+    if found and len(found.ids) < candidates.LONGEST_LIST:
+        return found.ids
+    return await candidate_file(connection, span, at.cursor, by_tenant=bool(found and found.by_tenant))
 
 
 def _key(span: Span, at: DifferenceBookmark) -> Hashable:

@@ -26,6 +26,7 @@ from sqlalchemy import (
 from wakeline.changelog import Column
 from wakeline.database import Connection, constant
 from wakeline.feeds.related.candidates import ChangeWalk, members
+from wakeline.feeds.related.id_files import IdFile
 from wakeline.feeds.related.spans import Span
 from wakeline.query import (
     LIVE,
@@ -101,13 +102,23 @@ class MatchingRows(NamedTuple):
 
 async def list_ids(connection: Connection, span: Span, count: int, after: str | None) -> list[str]:
     """At the span's newer cut. `after` is the id of an entity that matched there."""
-    values, nulls = {**span.values}, None
-    if after is not None:
-        cursor = await span.selection.statement(_sort_values).fetchrow(connection, id=after, **values)
-        values |= {f"k{n}": text for n, text in enumerate(cursor)}
-        nulls = tuple(text is None for text in cursor)
+    values, nulls = await _cursor_at(connection, span, after)
     (ids,) = await span.selection.statement(_ids, nulls).fetchrow(connection, count=count, **values)
     return decode(ids, type=list[str])
+
+
+async def id_file(connection: Connection, span: Span, after: str | None) -> IdFile:
+    """As `list_ids`, with no limit."""
+    values, nulls = await _cursor_at(connection, span, after)
+    return await IdFile.of(connection, first_in_order(span.selection, nulls), values | {"count": None}, after)
+
+
+async def _cursor_at(connection: Connection, span: Span, id: str | None) -> tuple[dict[str, object], _Nulls]:
+    if id is None:
+        return span.values, None
+    cursor = await span.selection.statement(_sort_values).fetchrow(connection, id=id, **span.values)
+    values = span.values | {f"k{n}": text for n, text in enumerate(cursor)}
+    return values, tuple(text is None for text in cursor)
 
 
 async def count_matches(connection: Connection, span: Span) -> int:
