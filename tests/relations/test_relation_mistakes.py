@@ -71,3 +71,31 @@ async def test_check_names_each_missing_index_and_its_remedy_works(sql, changelo
     for remedy in remedies:
         await sql.execute(remedy)
     assert await feed.check() == []
+
+
+async def test_an_index_that_several_routes_need_is_advised_once(serve, sql, track):
+    await sql.execute("""
+        create table carts (id int primary key);
+        create table items (id int primary key, cart_id int)
+    """)
+    for table in ("carts", "items"):
+        await track(table)
+
+    server = await serve("""
+        components:
+          items: { entity: { table: items } }
+          carts:
+            entity:
+              table: carts
+              relations:
+                items: { many: items, by: { id: cart_id } }
+                goods: { many: items, by: { id: cart_id } }
+            exposition:
+              /:
+                anonymous: true
+                GET: { endpoint: stream, io:output: [id, VERSION, items.id, goods.id] }
+                /:id: { GET: { endpoint: get, io:output: [id, items.id] } }
+    """)
+
+    (warning,) = server.warnings
+    assert warning.endswith('Run: CREATE INDEX CONCURRENTLY ON items ("cart_id")')

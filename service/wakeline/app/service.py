@@ -55,7 +55,7 @@ class Service:
                 if not self.settings.allow_broken_routes:
                     raise SetupError(f"{error}\n{_OR_START}") from error
                 warnings.append(f"{error} Until then, it answers 503.")
-        return warnings
+        return _with_each_remedy_once(warnings)
 
     def _credential_warnings(self) -> list[str]:
         if self.runtime.admission.is_custom or self.settings.jwt_secret or self.settings.jwks_url:
@@ -66,6 +66,14 @@ class Service:
                 f"Routes need credentials, and none can be verified. {SET_A_SECRET}, or WAKELINE_JWKS_URL."
             ]
         return []
+
+
+def _with_each_remedy_once(warnings: list[str]) -> list[str]:
+    """Many routes may lack one index, and running its statement twice would make two."""
+    by_remedy: dict[str, str] = {}
+    for warning in warnings:
+        by_remedy.setdefault(warning.rpartition(" Run: ")[2], warning)
+    return list(by_remedy.values())
 
 
 def site_of(manifest: Manifest, settings: Settings, *, prefix: str = "", combined: bool = True) -> Site:
