@@ -265,3 +265,20 @@ async def test_no_cell_is_a_formula_and_importing_the_sheet_changes_no_row(serve
     assert formulas_where_split(sheet) == []
     assert report == {"imported": len(before), "rejected": 0, "problems": []}
     assert await sql.fetch(state) == before
+
+
+@pytest.mark.parametrize("type", ["text", "varchar(9)", "citext", "char(9)"])
+async def test_a_stored_key_with_spaces_is_found_though_the_sheet_does_not_quote_it(serve, sql, track, type):
+    await sql.execute(f"""
+        create extension citext; create table tags (name {type} primary key, uses int);
+        insert into tags values (' a ', 1), ('b', 1)
+    """)
+    await track("tags")
+    route = "{ anonymous: true, POST: { endpoint: import, io:input: [name, uses] } }"
+    server = await serve(
+        f"components: {{ tags: {{ entity: {{ table: tags }}, exposition: {{ /: {route} }} }} }}"
+    )
+
+    await server.http.post("/tags/", data="name,uses\n a ,2\n b ,2\n")
+
+    assert await sql.fetch("select uses from tags") == [(2,), (2,)]

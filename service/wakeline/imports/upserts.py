@@ -12,13 +12,11 @@ import asyncpg
 from sqlalchemy import (
     FromClause,
     Insert,
-    Text,
     Update,
     and_,
     any_,
     bindparam,
     case,
-    cast,
     false,
     func,
     literal_column,
@@ -32,7 +30,7 @@ from wakeline.database import Connection, Statement, constant, under_databases_s
 from wakeline.entities import Field, Values, encoded, given, given_rows, judged, key_as_json
 from wakeline.imports.bisection import BadRow
 from wakeline.imports.staging import StagingTable
-from wakeline.query import Predicate, Shape, Sql, cast_to
+from wakeline.query import Predicate, Shape, Sql, cast_to, is_text
 
 # In tgtype, 1 is for each row, 2 is before and 16 is update.
 _HOOKS = """
@@ -105,9 +103,10 @@ class Upserts:
         staging, rows = self._staging, self._shape.rows
         written = {field: staging.written(field) for field in staging.cells}
         altered = staging.rows.update().where(staging.rows.c.written.is_not(None))
-        if keys := [field for field in written if field.key and field.column.kind == "text"]:
+        if keys := [field for field in written if field.key and is_text(field.column)]:
             as_written = {
-                field: func.coalesce(written[field], cast(self._values[field], Text)) for field in keys
+                field: func.coalesce(cast_to(written[field], field.column.type), self._values[field])
+                for field in keys
             }
             key = {field: as_written.get(field, value) for field, value in self._values.items() if field.key}
             restore = altered.where(
