@@ -8,7 +8,7 @@ from wakeline.changelog.functions import lock_changelog
 
 revision = "0005"
 down_revision = "0004"
-functions_digest = "606ef8e8bacf5611"
+functions_digest = "6c00dd858467868d"
 
 # Writes are now numbered by the write-ahead log. The default serves one that is waiting for this transaction
 # inside the old trigger. After a restore the sequence can be ahead of the log, so that unsealed writes would

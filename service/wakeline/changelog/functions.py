@@ -14,7 +14,7 @@ from alembic import op
 _SOURCES = Path(__file__).with_name("sql")
 
 # A function is replaced in place where Postgres allows it, since triggers and running servers depend on it.
-_INSTALL = r"""do $install$
+_INSTALL = """do $install$
 declare
     earlier text[] := array(select (oid, xmin)::text from pg_proc where pronamespace = 'wakeline'::regnamespace);
     statement text;
@@ -23,7 +23,7 @@ begin
         begin
             execute statement;
         exception when invalid_function_definition then
-            execute 'drop ' || substring(statement from 'function wakeline[.]\w+');
+            execute 'drop ' || substring(statement from 'function wakeline[.][a-z0-9_]+');
             execute statement;
         end;
     end loop;

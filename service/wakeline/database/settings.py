@@ -21,8 +21,10 @@ _SPELLING = {
     "bytea_output": "hex",
     "lc_monetary": "C",
 }
-OUR_SETTINGS = "".join(f"set local {name} = '{value}';" for name, value in _SPELLING.items())
-DATABASES_SETTINGS = "".join(f"set local {name} to default;" for name in _SPELLING)
+# With these, Postgres reads back whatever it has printed, and prints definitions as we expect them.
+_OURS = _SPELLING | {"array_nulls": "on", "xmloption": "content", "quote_all_identifiers": "off"}
+OUR_SETTINGS = "".join(f"set local {name} = '{value}';" for name, value in _OURS.items())
+DATABASES_SETTINGS = "".join(f"set local {name} to default;" for name in _OURS)
 
 
 @asynccontextmanager

@@ -195,6 +195,7 @@ class Engines:
         except exc.DBAPIError as error:
             if isinstance(cause := driver_error(error), asyncpg.PostgresError) and is_violation(cause):
                 async with self.rejections(), self.lend("") as (connection, _):
+                    await connection.execute(OUR_SETTINGS)
                     if known := await statement_rejection(cause, connection, self.renamed):
                         raise known from error
             raise

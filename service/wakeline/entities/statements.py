@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import asyncpg
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import (
     ClauseElement,
     FromClause,
@@ -159,7 +160,7 @@ class EntityQueries:
     def _inserting(self, scope: Predicate, fields: tuple[Field, ...]) -> ClauseElement:
         insert = self._rows.insert()
         if fields:
-            insert = insert.from_select([field.column.name for field in fields], select(given(fields)))
+            insert = insert.from_select([field.column.name for field in fields], select(*_to_store(fields)))
         else:
             insert = insert.values({self._shape.key[0].name: literal_column("default")})
         return judged(insert, self._shape, scope, _id)
@@ -167,7 +168,7 @@ class EntityQueries:
     def _updating(self, fields: tuple[Field, ...], reset: tuple[Field, ...]) -> ClauseElement:
         values: dict[str, Any] = {field.column.name: literal_column("default") for field in reset}
         if fields:
-            values |= zip((field.column.name for field in fields), given(fields).c, strict=True)
+            values |= zip((field.column.name for field in fields), _to_store(fields), strict=True)
         update = self._rows.update().where(self._selected).values(values)
         return judged(update, self._shape, self._scope, _id) if self._is_circular else update
 
@@ -263,16 +264,30 @@ async def respelled(connection: Connection, values: Values) -> Values:
 
 
 def _depends_on_settings(column: Column) -> bool:
-    """A composite type is of the kind `json` too, and may hold a time."""
     kind = column.element or column.kind
+    return kind in ("date", "timestamp", "timestamptz", "other") or _has_parts(column)
+
+
+def _has_parts(column: Column) -> bool:
+    """A composite type is of the kind `json` too, and may hold a time or an array."""
     is_json = column.type.removesuffix("[]") in ("json", "jsonb")
-    return kind in ("date", "timestamp", "timestamptz", "other", "json") and not is_json
+    return (column.element or column.kind) == "json" and not is_json
 
 
 def _respelling(fields: tuple[Field, ...]) -> ClauseElement:
-    """An array stays a list, since its text would depend on `array_nulls`."""
-    pairs = zip(fields, given(fields).c, strict=True)
-    return select(*(cast_to(value, "text[]" if field.column.element else "text") for field, value in pairs))
+    """An array of plain values stays a list, since its text would depend on `array_nulls`."""
+    types = ("text[]" if each.column.element and not _has_parts(each.column) else "text" for each in fields)
+    return select(*map(cast_to, given(fields).c, types))
+
+
+def _to_store(fields: Sequence[Field]) -> list[Sql]:
+    """As `given`, of `respelled` values. The text of a composite one depends on `array_nulls` still."""
+    columns = [field.column for field in fields]
+    read_as = [replace(each, declared_type="text") if _has_parts(each) else each for each in columns]
+    return [
+        func.wakeline.read_with_nulls(value, cast_to(null(), each.type)) if _has_parts(each) else value
+        for each, value in zip(columns, _typed(func.jsonb_to_record, read_as, "given").c, strict=True)
+    ]
 
 
 async def read_id(connection: Connection, key: Values, *, is_whole: bool = True) -> str:

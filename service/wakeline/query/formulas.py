@@ -141,7 +141,8 @@ async def _judged(
         for name, (_, column) in zip(names, question.inputs, strict=True)
     )
     await connection.execute(
-        f"set local standard_conforming_strings = on; create table {table} ({', '.join(columns)})"
+        "set local standard_conforming_strings = on; set local transform_null_equals = off;"
+        f"create table {table} ({', '.join(columns)})"
     )
     # Unlike `execute`, `fetch` takes one statement only. IS NULL lets an index hold a value of any type.
     await connection.fetch(f"create index {name}_index on {table} (({formula} is null))")

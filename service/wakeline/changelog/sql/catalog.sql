@@ -4,7 +4,7 @@
 -- triggers, and `definitions` the labels and attributes of its types.
 create function wakeline.fingerprint(t wakeline.tables, out layout bytea, out storage bytea, out definitions bytea)
 language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set jit = off
-set plan_cache_mode = force_generic_plan as $$
+set plan_cache_mode = force_generic_plan set quote_all_identifiers = off as $$
 declare
     relation oid := wakeline.relation_of(t);
     members oid[] := wakeline.with_partitions(relation);
@@ -111,7 +111,7 @@ $$;
 
 -- The columns that are stored and served. A trigger cannot see the value of a virtual generated column.
 create function wakeline.columns_of(relation oid, excluded text[]) returns jsonb
-language sql stable set search_path = pg_catalog, pg_temp as $$
+language sql stable set search_path = pg_catalog, pg_temp set quote_all_identifiers = off as $$
     select coalesce(jsonb_agg(jsonb_build_object(
         'name', a.attname,
         'number', a.attnum,

@@ -90,6 +90,14 @@ begin
     return example;
 end $$;
 
+-- A text in the type of `example`, in whose arrays NULL is no value, whatever the caller's settings are.
+create function wakeline.read_with_nulls(value text, example anyelement) returns anyelement
+language plpgsql stable set array_nulls = on as $$
+begin
+    example := value;
+    return example;
+end $$;
+
 -- A value of an image, unless it only stands in for one that was too large to store.
 create function wakeline.checked(value jsonb) returns jsonb
 language plpgsql immutable strict as $$
@@ -186,7 +194,7 @@ begin
             from jsonb_array_elements(value) with ordinality items(item, place)
         );
     elsif kind = 'timestamp' then
-        return coalesce(to_jsonb(regexp_replace(value #>> '{}', '(T[0-9:.]+)($| BC)', '\1+00:00\2')), value);
+        return coalesce(to_jsonb(regexp_replace(value #>> '{}', '(T[0-9:.]+)($| BC)', E'\\1+00:00\\2')), value);
     end if;
     return case jsonb_typeof(value) when 'number' then to_jsonb(value::text) else value end;
 end $$;
