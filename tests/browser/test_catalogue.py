@@ -237,10 +237,13 @@ def test_an_order_outlasts_signing_out_offline_just_after_a_launch(device, link,
     expect(page.locator("#availability")).to_contain_text("Ready to open offline")
     link.unplug()
     take_order(page, "dibber")
-    page.add_init_script(
-        "addEventListener('DOMContentLoaded', () => document.getElementById('sign-out').click())"
-    )
+    page.add_init_script("""addEventListener("DOMContentLoaded", () => {
+        window.launches = sessionStorage.launches = Number(sessionStorage.launches ?? 0) + 1;
+        document.getElementById("sign-out").click();
+    })""")
     page.reload()
+    # Signing out loads the page again. Chromium may never close a page that is in the middle of that.
+    page.wait_for_function("() => window.launches === 2")
     expect(page.locator("#sign-in")).to_contain_text("keeps 1 unsent change of yours")
 
     other = page.context.new_page()
