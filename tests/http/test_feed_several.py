@@ -216,6 +216,27 @@ async def test_describe_tells_the_kinds_of_properties_and_who_is_calling(server)
     assert last == {"consistent": False, "caller": "ann", "idempotency_days": 30, "writes": []}
 
 
+async def test_describe_names_no_unique_column_that_a_client_can_neither_read_nor_write(serve, sql, track):
+    await sql.execute("create table people (id int primary key, mail text unique, reset_token text unique)")
+    await track("people")
+    server = await serve("""
+        components:
+          people:
+            entity: { table: people }
+            exposition:
+              /: { anonymous: true, GET: { endpoint: stream, "io:output": [id, VERSION] } }
+          joining:
+            entity: { table: public.people }
+            exposition:
+              /: { anonymous: true, POST: { endpoint: create, "io:input": [id, mail] } }
+              /:id: { anonymous: true, DELETE: { endpoint: delete } }
+    """)
+
+    sections, _ = await Reader(server, {"people": "/people/"}).ask(describe=True)
+
+    assert sections["people"][0]["unique"] == [["id"], ["mail"]]
+
+
 async def test_the_protocol_pages_example_is_answered_as_it_says(server):
     body = json.loads(example("docs/reference/protocol.md", "several"))
     lines = await ndjson(await server.http.post("/_wakeline/feeds", json=body, headers=NDJSON))

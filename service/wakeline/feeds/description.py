@@ -39,8 +39,7 @@ class UniqueKeys:
             async with self._database.connection() as connection:
                 rows = await connection.fetch(_UNIQUE_COLUMNS, root.shape.table.quoted)
             names = {column.name: name for name, column in root.shape.columns.items()}
-            keys = ([names[column] for column in columns if column in names] for (columns,) in rows)
-            self._known = root, list(filter(None, keys))
+            self._known = root, [[names[each] for each in columns if each in names] for (columns,) in rows]
         return self._known[1]
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -100,13 +100,18 @@ class FeedReader:
             *await warnings_of(self._changelog.database, route),
         ]
 
-    async def describe(self, cut: Cut) -> dict[str, object]:
-        """The kind of each property of an entry, and those that make up the table's keys."""
+    async def describe(self, cut: Cut, written: Collection[str]) -> dict[str, object]:
+        """The kind of each property of an entry, and those that make up the table's keys.
+
+        A property that is not in the output is named only if it is among `written`.
+        """
         route = await self._resolver.at(self._changelog.database, cut)
         if grouping := self.declaration.grouping:
             return describe_groups(entry_columns(grouping, route.root), route.root)
         head = next(each for each in cut.heads if each.table.id == route.root.shape.table.id)
-        unique = await self._unique.of(route.root)
+        keys = await self._unique.of(route.root)
+        known = ([name for name in key if name in route.output or name in written] for key in keys)
+        unique = list(filter(None, known))
         return describe_output(route.root, route.output) | {"unique": unique, "history": history_of(head)}
 
     async def select(self, query: FeedQuery) -> Selection:

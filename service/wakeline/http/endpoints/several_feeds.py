@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -73,6 +74,11 @@ class SeveralFeedsEndpoint(Endpoint):
         named = {"caller_claim": claim} if caller and claim not in (None, "sub") else {}
         return {"caller": caller, **named, "idempotency_days": days, "writes": writes}
 
+    @cached_property
+    def _written(self) -> set[str]:
+        """The names of the properties that some route takes."""
+        return {name for route in self._runtime.endpoints for name in route.input or ()}
+
     async def _admit(self, request: Request, target: str) -> RequestedFeed | Rejection:
         try:
             asked = await request.subrequest("GET", target)
@@ -98,7 +104,7 @@ class SeveralFeedsEndpoint(Endpoint):
                 reply, count = await member.reply(), 0
                 heading: dict[str, object] = {"feed": name, "phase": reply.phase, "limit": reply.limit}
                 if about and member.cut:
-                    heading |= await member.feed.describe(member.cut)
+                    heading |= await member.feed.describe(member.cut, self._written)
                     heading |= {key: about[key] for key in ("caller", "caller_claim") if key in about}
                 opening = encode(heading)
                 async with aclosing(reply.pages()) as pages:
