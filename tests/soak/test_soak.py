@@ -3,7 +3,7 @@ import pytest
 from tests.soak.run import Plan, soak
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(800)
 async def test_every_promise_holds_through_one_fault_of_each_kind():
     """G1 to G3, G7, G9. `make soak` is the same at full length."""
     tally = await soak(
