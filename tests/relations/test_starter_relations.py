@@ -42,3 +42,22 @@ async def test_each_foreign_key_gives_two_relations_with_names_that_no_property_
         "flights.seats": (["seats"], {"n": "a.b", "line": "l"}),
         "seats.flights": ("flights", {"a.b": "n", "l": "line"}),
     }
+
+
+async def test_a_foreign_key_to_a_partition_leads_to_its_table_if_the_key_is_unique_there(
+    sql, track, database
+):
+    await sql.execute("""
+        create table trips (id int primary key, code int) partition by range (id);
+        create table old_trips partition of trips (unique (code)) default;
+        create table stops (
+            id int primary key, trip_id int references old_trips, code int references old_trips (code)
+        )
+    """)
+    for table in "trips", "stops":
+        await track(table)
+
+    files, _ = await starter_for(database, await current_tables(database))
+
+    assert "trip: { one: trips, by: { trip_id: id } }" in files["wakeline.yaml"]
+    assert "code: code" not in files["wakeline.yaml"]

@@ -101,7 +101,10 @@ _FOREIGN_KEYS = """
         -- Older schemas declare their foreign keys on each partition.
         join unnest($1::text[]) child(name)
             on to_regclass(child.name) in (c.conrelid, pg_partition_root(c.conrelid))
-        join unnest($1::text[]) parent(name) on to_regclass(parent.name) = c.confrelid
+        -- One may refer to a partition, by a key that is unique in the whole table.
+        join unnest($1::text[]) parent(name) on to_regclass(parent.name) in (
+            c.confrelid, (select indrelid from pg_index where indexrelid = pg_partition_root(c.conindid))
+        )
         cross join unnest(c.conkey, c.confkey) with ordinality pair(near, far, place)
         join pg_attribute near on (near.attrelid, near.attnum) = (c.conrelid, pair.near)
         join pg_attribute far on (far.attrelid, far.attnum) = (c.confrelid, pair.far)
