@@ -282,3 +282,16 @@ async def test_a_stored_key_with_spaces_is_found_though_the_sheet_does_not_quote
     await server.http.post("/tags/", data="name,uses\n a ,2\n b ,2\n")
 
     assert await sql.fetch("select uses from tags") == [(2,), (2,)]
+
+
+async def test_a_sheet_that_needs_more_than_temp_file_limit_names_that_setting(serve, sql, server):
+    await sql.execute("insert into orders select n, 'a', md5(n::text) from generate_series(11, 3000) n")
+    await ids(server)  # Seals them.
+    for setting in ("temp_file_limit = 0", "work_mem = '64kB'"):
+        await sql.execute(f"alter database {await sql.fetchval('select current_database()')} set {setting}")
+    limited = await serve(MANIFEST)
+
+    reply = await limited.http.get("/orders/?sort=status", headers=SHEET)
+
+    assert reply.status == 503
+    assert "temp_file_limit" in (await reply.json())["message"]

@@ -12,6 +12,7 @@ _NOT_MIGRATED = ("3F000", "42P01", "42883")
 _AWAY = ("08", "28", "3D", "53", "57P", "58", "25006", "25P03")
 _BUSY = ("40001", "40P01", "55P03")
 _CANCELLED = "57014"
+_PAST_A_SETTING = "53400"
 
 AWAY = "The database cannot be reached, or takes no writes. Try again shortly."
 NOT_MIGRATED = "The wakeline schema is not installed or not up to date. Run: wakeline migrate"
@@ -37,6 +38,8 @@ def translate(error: BaseException) -> Rejection | None:
         state = error.sqlstate or ""
         if is_raised(error):
             return None
+        if state == _PAST_A_SETTING:
+            return Unavailable(f"The request passed a limit of the database's: {error.args[0]}.")
         if state.startswith(_AWAY):
             return Unavailable(AWAY)
         if state in _BUSY:
