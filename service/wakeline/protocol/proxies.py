@@ -11,6 +11,8 @@ def proxy_for(url: str) -> str | None:
     """
     parts = urlsplit(url)
     proxy = getproxies().get(parts.scheme)
-    if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
+    # An entry may have the port, or be an IPv6 address without its brackets.
+    spellings = parts.netloc.rpartition("@")[2], parts.hostname or ""
+    if not proxy or any(map(proxy_bypass, spellings)):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
