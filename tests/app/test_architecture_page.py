@@ -59,7 +59,8 @@ def assert_takes(way, entered):
 
 
 async def test_a_feed_request_passes_its_stops_in_order(server, sql):
-    token = (await multipart(await server.http.get("/orders/")))[-2]["token"]
+    # With another query, since a worker keeps what it has resolved.
+    token = (await multipart(await server.http.get("/orders/?limit=all")))[-2]["token"]
 
     with files_entered() as entered:
         await sql.execute("update orders set total = 5")
