@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from wakeline.changelog import Changelog, Column, Cut, history_of
 from wakeline.feeds.deployment import Deployment
-from wakeline.feeds.description import UniqueKeys, describe_groups, describe_output
+from wakeline.feeds.description import CatalogReader, describe_groups, describe_output
 from wakeline.feeds.plain import PlainAlgorithm
 from wakeline.feeds.related import Differences, Lists, RelatedReads, Totals, check_grouping, entry_columns
 from wakeline.feeds.replies import FeedReply, Page
@@ -71,7 +71,7 @@ class FeedReader:
             self._whole = (
                 PlainAlgorithm(snapshots) if self._resolver.parsed.is_plain else Differences(related)
             )
-        self._unique = UniqueKeys(changelog.database)
+        self._catalog = CatalogReader(changelog.database)
         self._indexed: RouteQuery | None = None
         self._indexing: SharedReads[bool] = SharedReads()
         self._selections: WeakKeyDictionary[FeedQuery, tuple[Selection, Terms]] = WeakKeyDictionary()
@@ -106,13 +106,15 @@ class FeedReader:
         A property that is not in the output is named only if it is among `written`.
         """
         route = await self._resolver.at(self._changelog.database, cut)
+        facts = await self._catalog.facts(route.root)
         if grouping := self.declaration.grouping:
-            return describe_groups(entry_columns(grouping, route.root), route.root)
+            return describe_groups(entry_columns(grouping, route.root), route.root, facts)
         head = next(each for each in cut.heads if each.table.id == route.root.shape.table.id)
-        keys = await self._unique.of(route.root)
-        known = ([name for name in key if name in route.output or name in written] for key in keys)
-        unique = list(filter(None, known))
-        return describe_output(route.root, route.output) | {"unique": unique, "history": history_of(head)}
+        known = (
+            [name for name in key if name in route.output or name in written] for key in facts.unique_keys
+        )
+        described = describe_output(route.root, route.output, facts)
+        return described | {"unique": list(filter(None, known)), "history": history_of(head)}
 
     async def select(self, query: FeedQuery) -> Selection:
         """For a read with no token, such as an export. Postgres has checked the client's values."""

@@ -11,14 +11,21 @@ import { quoted } from "./file.js";
 /**
  * @typedef {object} Columns
  * @property {Record<string, string>} columns That of each property that the feed has ever had.
- * @property {Record<string, string>} texts That with the exact text of a numeric that may have many digits.
+ * @property {Record<string, string>} texts That with the exact text of money, or of a long numeric.
  * @typedef {Omit<Layout, "history"> & Columns} TableLayout
  */
 
-/** @typedef {{name: string, column: string, type: string, kind: string}} Cell */
+/** @typedef {{name: string, column: string, type: string, kind: string, decimals?: number}} Cell */
 
 /** @type {Record<string, string>} */
-const COLUMN_TYPES = { integer: "int", bigint: "int", boolean: "int", float: "real", decimal: "real" };
+const COLUMN_TYPES = {
+  integer: "int",
+  bigint: "int",
+  boolean: "int",
+  float: "real",
+  decimal: "real",
+  money: "real",
+};
 const EXACT_DIGITS = 15; // As many as SQLite's numbers keep.
 
 /** @type {TableLayout} */
@@ -70,13 +77,13 @@ export class FeedTable {
     for (const [column, type] of found.size ? types : []) {
       if (!found.has(column)) file.run(`alter table ${table} add column ${quoted(column)} ${type}`);
     }
-    for (const [name, column] of Object.entries(layout.texts)) {
+    // A numeric has been widened, or a text has turned out to be money.
+    const gained = withText(layout).filter((name) => !withText(before).includes(name));
+    for (const name of found.size ? gained : []) {
       const [number, scale] = [quoted(layout.columns[name]), scaleOf(before, name)];
-      if (Object.hasOwn(before.texts, name) || !found.size) continue;
-      const exact = scale === undefined ? number : `printf('%.${scale}f', ${number})`; // It has been widened.
-      file.run(
-        `update ${table} set ${quoted(column)} = iif(typeof(${number}) = 'real', ${exact}, ${number})`,
-      );
+      const exact = scale === undefined ? number : `printf('%.${scale}f', ${number})`;
+      const text = quoted(layout.texts[name]);
+      file.run(`update ${table} set ${text} = iif(typeof(${number}) = 'real', ${exact}, ${number})`);
     }
     if ([...types].some(([column, type]) => (found.get(column) ?? type) !== type)) {
       this.#createAgain(new Map([...found, ...types]));
@@ -84,7 +91,9 @@ export class FeedTable {
     for (const { column } of this.#cells) {
       if (!types.has(column)) file.run(`update ${table} set ${quoted(column)} = null`);
     }
-    return new FeedTable(file, this.name, layout);
+    const after = new FeedTable(file, this.name, layout);
+    if (gained.length) after.apply(after.#asChanges()); // This derives each number from its text.
+    return after;
   }
 
   /**
@@ -147,6 +156,10 @@ export class FeedTable {
     return this.entries(`exists (${within})`, text);
   }
 
+  *#asChanges() {
+    for (const entry of this.entries()) yield { entry };
+  }
+
   /**
    * @param {Record<string, any>} row
    * @returns {Entry}
@@ -196,15 +209,25 @@ export class FeedTable {
 
 /**
  * @param {TableLayout} layout
- * @returns {Cell[]} A numeric's exact text comes last, and so takes its number's place in an entry.
+ * @returns {Cell[]} An amount's exact text comes last, and so takes its number's place in an entry.
  */
-function cellsOf({ properties, columns, texts }) {
-  const cells = Object.entries(properties).map(([name, given]) => {
+function cellsOf(layout) {
+  const { properties, columns, texts } = layout;
+  const cells = Object.keys(properties).map((name) => {
+    const decimals = decimalsOfMoney(layout, name);
+    const given = decimals === undefined ? properties[name] : "money";
     const kind = name === "id" && given !== "integer" && given !== "bigint" ? "text" : given;
-    return { name, column: columns[name], kind, type: COLUMN_TYPES[kind] ?? "text" };
+    return { name, column: columns[name], kind, type: COLUMN_TYPES[kind] ?? "text", decimals };
   });
-  const exact = Object.entries(texts).filter(([name]) => properties[name] === "decimal");
-  return [...cells, ...exact.map(([name, column]) => ({ name, column, kind: "text", type: "text" }))];
+  const exact = withText(layout).map((name) => ({ name, column: texts[name], kind: "text", type: "text" }));
+  return [...cells, ...exact];
+}
+
+/** @type {(layout: TableLayout) => string[]} The present properties that have a column for their text. */
+function withText(layout) {
+  return Object.keys(layout.texts).filter(
+    (name) => layout.properties[name] === "decimal" || decimalsOfMoney(layout, name) !== undefined,
+  );
 }
 
 /**
@@ -228,8 +251,9 @@ function withColumns(before, { properties, key, ...more }, taken) {
   for (const name of ["id", ...Object.keys(properties)])
     if (!Object.hasOwn(columns, name)) columns[name] = unused(name);
   for (const [name, kind] of Object.entries(properties)) {
-    const isLong = kind === "decimal" && name !== "id" && scaleOf(layout, name) === undefined;
-    if (isLong && !Object.hasOwn(texts, name)) texts[name] = unused(`${columns[name]}_text`);
+    if (name === "id" || Object.hasOwn(texts, name)) continue;
+    const isLong = kind === "decimal" && scaleOf(layout, name) === undefined;
+    if (isLong || decimalsOfMoney(layout, name) !== undefined) texts[name] = unused(`${columns[name]}_text`);
   }
   return layout;
 }
@@ -242,13 +266,28 @@ function scaleOf({ types }, name) {
   return scale >= 0 && scale <= precision && precision <= EXACT_DIGITS ? scale : undefined;
 }
 
+/** @type {(layout: TableLayout, name: string) => number | undefined} */
+function decimalsOfMoney({ properties, types }, name) {
+  const found = properties[name] === "other" && /^money\((\d+)\)$/.exec(types?.[name] ?? "");
+  return found ? Number(found[1]) : undefined;
+}
+
+/** @type {(text: string, decimals: number) => number | string} In any locale's spelling, as `1.024,50 €`. */
+function amountOfMoney(text, decimals) {
+  const groups = text.match(/\d+/g);
+  if (!groups) return text;
+  const last = groups[groups.length - 1].length;
+  const places = groups.length > 1 && last <= decimals ? last : 0;
+  return Number(`${/[-(]/.test(text) ? "-" : ""}${groups.join("")}e-${places}`);
+}
+
 /**
  * A queued write's values are yet to be checked by the service, so any will do.
  *
  * @param {Entry} entry
  * @param {Cell} cell
  */
-function stored(entry, { name, kind }) {
+function stored(entry, { name, kind, decimals = 0 }) {
   const value = kind === "entry" ? entry : entry[name];
   if (value === null || value === undefined) return null;
   if (kind === "json" || kind === "array" || typeof value === "object") return stringifyExact(value);
@@ -256,6 +295,8 @@ function stored(entry, { name, kind }) {
     case "decimal":
       // SQLite has no NaN, so that stays text, which sorts after all numbers as NaN does in Postgres.
       return value === "" || Number.isNaN(Number(value)) ? String(value) : Number(value);
+    case "money":
+      return amountOfMoney(String(value), decimals);
     case "integer":
     case "bigint":
     case "boolean":

@@ -30,7 +30,7 @@ class TableLayout(Struct, frozen=True):
     columns: dict[str, str] = {}
     """The column of each property that the feed has ever had."""
     texts: dict[str, str] = {}
-    """The column with the exact text of each `numeric` that may have more digits than its number keeps."""
+    """The column with the exact text of each `money`, and of each `numeric` that its number may round."""
     types: dict[str, str] = {}
     """Postgres's name for the type of each property, where the service has said."""
     entity: str | None = None
@@ -69,19 +69,15 @@ class TableLayout(Struct, frozen=True):
         for name in dict.fromkeys(("id", *properties)):
             columns[name] = columns.get(name) or unused(name)
         for name, kind in properties.items():
-            if kind == "decimal" and name != "id" and name not in texts and scale_of(types, name) is None:
+            is_long = kind == "decimal" and scale_of(types, name) is None
+            if (is_long or _is_money(types, name)) and name != "id" and name not in texts:
                 texts[name] = unused(f"{columns[name]}_text")
         return TableLayout(properties, heading.key, columns, texts, types, more.entity, more.nested)
 
     def column_types(self) -> dict[str, str]:
         """The columns that hold the present properties, in the order of `rows`."""
-        types = {
-            self.columns[name]: "text"
-            if name == "id" and not self.has_numeric_ids
-            else _COLUMN_TYPES.get(kind, "text")
-            for name, kind in self.properties.items()
-        }
-        return types | {self.texts[name]: "text" for name in self._exact()}
+        types = {self.columns[name]: self._column_type(name) for name in self.properties}
+        return types | {self.texts[name]: "text" for name in self.with_text()}
 
     def rows(self, entries: Iterable[str]) -> Iterable[tuple[Any, ...]]:
         """The entries' values for the columns. They are decoded by column, which takes few calls."""
@@ -90,16 +86,13 @@ class TableLayout(Struct, frozen=True):
             name: _column([entry.get(name, _NULL) for entry in parsed], kind)
             for name, kind in self.properties.items()
         }
-        columns = [
-            list(map(_number, values[name])) if kind == "decimal" and name != "id" else values[name]
-            for name, kind in self.properties.items()
-        ]
-        return zip(*columns, *(values[name] for name in self._exact()), strict=True)
+        columns = [self._stored(name, values[name]) for name in self.properties]
+        return zip(*columns, *(values[name] for name in self.with_text()), strict=True)
 
     def entry(self, row: tuple[Any, ...]) -> str:
         """The JSON of a row, as the feed sent it."""
         entry = dict(zip(self.properties, row, strict=False))
-        entry.update(zip(self._exact(), row[len(self.properties) :], strict=True))
+        entry.update(zip(self.with_text(), row[len(self.properties) :], strict=True))
         for name, value in entry.items():
             kind = self.properties[name]
             if value is None:
@@ -135,14 +128,37 @@ class TableLayout(Struct, frozen=True):
     def spelled_id(self, id: str) -> str:
         return str(self.spelled({"id": id}).get("id", id))
 
-    def _exact(self) -> list[str]:
-        return [name for name in self.texts if self.properties.get(name) == "decimal"]
+    def with_text(self) -> list[str]:
+        """The present properties that have a column for their exact text."""
+        return [name for name in self.texts if self._is_amount(name)]
+
+    def _is_amount(self, name: str) -> bool:
+        """Whether the feed sends a text, of which the column holds the number."""
+        kind = self.properties.get(name)
+        return name != "id" and (kind == "decimal" or (kind == "other" and _is_money(self.types, name)))
+
+    def _column_type(self, name: str) -> str:
+        if name == "id" and not self.has_numeric_ids:
+            return "text"
+        return "real" if self._is_amount(name) else _COLUMN_TYPES.get(self.properties[name], "text")
+
+    def _stored(self, name: str, values: list[Any]) -> list[Any]:
+        if not self._is_amount(name):
+            return values
+        if self.properties[name] == "decimal":
+            return list(map(_number, values))
+        decimals = _modifiers(self.types[name])[0]
+        return [_amount_of_money(value, decimals) for value in values]
 
 
 def scale_of(types: Mapping[str, str], name: str) -> int | None:
     """The digits after the point, for a `numeric` whose every value a float can give back."""
     precision, scale = _modifiers(types.get(name, ""))
     return scale if 0 <= scale <= precision <= _EXACT_DIGITS else None
+
+
+def _is_money(types: Mapping[str, str], name: str) -> bool:
+    return re.fullmatch(r"money\(\d+\)", types.get(name, "")) is not None
 
 
 def _modifiers(type: str) -> tuple[int, int]:
@@ -165,6 +181,15 @@ def _number(text: Any) -> Any:
     except (ValueError, TypeError):
         return text
     return number if number == number else text
+
+
+def _amount_of_money(text: Any, decimals: int) -> Any:
+    """In any locale's spelling, as `-$1,024.50` or `1.024,50 €`."""
+    if not isinstance(text, str) or not (groups := re.findall("[0-9]+", text)):
+        return text
+    places = len(groups[-1]) if len(groups) > 1 and len(groups[-1]) <= decimals else 0
+    sign = "-" if re.search("[-(]", text) else ""
+    return float(f"{sign}{''.join(groups)}e-{places}")
 
 
 def _spelled(value: Any, kind: str, type: str) -> Any:

@@ -30,7 +30,9 @@ class FeedTable:
             return
         for column in [column for column in types if column not in found]:
             execute(f"alter table {self._table} add column {quoted(column)} {types[column]}")
-        for name in layout.texts.keys() - before.texts.keys():  # A numeric has been widened.
+        # A numeric has been widened, or a text has turned out to be money.
+        gained = set(layout.with_text()) - set(before.with_text())
+        for name in gained:
             number, scale = quoted(layout.columns[name]), scale_of(before.types, name)
             exact = number if scale is None else f"printf('%.{scale}f', {number})"
             execute(
@@ -41,6 +43,8 @@ class FeedTable:
             self._create_again(found | types)
         for column in before.column_types().keys() - types.keys():
             execute(f"update {self._table} set {quoted(column)} = null")
+        if gained:  # This derives each number from its text.
+            self.apply((id, None, entry) for id, entry in self.entries())
 
     def apply(self, changes: Iterable[Change]) -> None:
         """The higher VERSION wins. An equal one replaces, since a related row may have changed."""
