@@ -84,3 +84,7 @@ test("an upload sends a blob or a stream, and answers a value or bytes", async (
     [["text/csv", "id\n1\n"], ["image/png", "id\n1\n"]],
   );
 });
+
+test("a credential that is no function is refused, since a copy could not tell whose it is", () => {
+  assert.throws(() => new Client("http://127.0.0.1:1", { credential: "a.b.c" }), /must be a function/);
+});

@@ -179,6 +179,12 @@ def test_a_malformed_url_is_refused(url):
         Client(url)
 
 
+def test_a_credential_that_is_no_function_is_refused():
+    """Else a copy would take it for one that cannot be had, and show the last user's rows (G17)."""
+    with pytest.raises(SetupError, match="must be a function"):
+        Client("http://127.0.0.1:1", credential="a.b.c")
+
+
 async def test_mistakes_in_a_path_and_a_closed_client_are_named(scripted):
     server = await scripted([])
     with pytest.raises(SetupError, match="begins with a slash"):

@@ -40,6 +40,9 @@ export class Transport {
     requirePlatform(fetch ?? globalThis.fetch);
     this.base = new URL(base, globalThis.location?.href).href.replace(/\/$/, "");
     this.origin = new URL(this.base).origin;
+    if (credential && typeof credential !== "function") {
+      throw new TypeError("The option credential must be a function, as in: () => CREDENTIAL");
+    }
     this.credential = credential;
     this.user = user;
     /** @type {(url: string, init: RequestInit) => Promise<Response>} */

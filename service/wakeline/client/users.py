@@ -37,6 +37,8 @@ class Credential(NamedTuple):
 
 class SignIn:
     def __init__(self, credential: CredentialSource | None, user: UserSource) -> None:
+        if credential and not callable(credential):
+            raise SetupError("The option credential must be a function, as in: lambda renew: CREDENTIAL")
         self._source = credential
         self._named = user
         self._is_async = inspect.iscoroutinefunction(credential)
