@@ -83,6 +83,8 @@ async def soak(plan):
             )
         rollout = await exits.enter_async_context(Rollout(folder, primary.url, tally))
         rolled = [await new_reader(ROLLED, rollout.url, None) for _ in range(4)]
+        # One that naps may go for minutes with no token young enough to show what a change of key does.
+        wakeful = await new_reader(COUPONS, network.url, None)
         of_coupons = [reader for reader in readers if reader.subscription is COUPONS]
 
         staff = [
@@ -105,7 +107,8 @@ async def soak(plan):
             *(writers.in_sql(f"sql{n}", plan.chance(f"sql{n}"), primary.url) for n in range(4)),
             *(writers.over_http(f"http{n}", plan.chance(f"http{n}"), http) for n in range(2)),
             readers[0].audit(writers.acknowledged),
-            *(habits[number % len(habits)](reader) for number, reader in enumerate(readers[1:])),
+            *(habits[number % len(habits)](reader) for number, reader in enumerate(readers[1:-1])),
+            wakeful.follow(),
             *(clerk.work() for clerk in staff),
             faults.keep_cutting_clients(plan.chance("cuts")),
         )
