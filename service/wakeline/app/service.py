@@ -99,8 +99,9 @@ async def running_service(
         if settings.allow_broken_routes:  # Some mistakes fail no request, and would give wrong replies.
             await broken.find(site.routes)
         runtime.keep_running(broken.keep_finding())
-        with site.running(app, runtime, broken), at_exit_signal(site.open_streams.shut_down):
-            yield service
+        async with site.running(app, runtime, broken):
+            with at_exit_signal(site.open_streams.shut_down):
+                yield service
 
 
 async def check_manifest(manifest: Manifest, settings: Settings, *, to_start: bool = False) -> list[str]:

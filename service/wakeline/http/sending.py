@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import ExitStack, aclosing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -81,8 +81,10 @@ class ReplyResponse(BareResponse):
             if isinstance(reply, WholeReply):
                 await self._send_whole(reply.content_type, send)
             else:
-                async with aclosing(reply.chunks if isinstance(reply, ByteStream) else reply.batches):
-                    await self._hold_and_stream(reply, send)
+                await self._send_and_close(reply, send)
+        except asyncio.CancelledError:
+            if not self._sender.open_streams.shutting_down:
+                raise
         finally:
             self._request.close()
         self._sender.counters.ended(self._request, self._reply.status)
@@ -101,6 +103,14 @@ class ReplyResponse(BareResponse):
             self.headers["content-length"] = str(len(body))
         await send(self._start(content_type))
         await send({"type": "http.response.body", "body": b"" if self._request.method == "HEAD" else body})
+
+    async def _send_and_close(self, reply: PartStream | ByteStream, send: Send) -> None:
+        body: Any = reply.chunks if isinstance(reply, ByteStream) else reply.batches
+        try:
+            await self._hold_and_stream(reply, send)
+        finally:
+            if not body.ag_running:  # Otherwise the writer's task is still closing it.
+                await body.aclose()
 
     async def _hold_and_stream(self, reply: PartStream | ByteStream, send: Send) -> None:
         request, endless = self._request, isinstance(reply, PartStream) and reply.endless

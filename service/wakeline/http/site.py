@@ -1,7 +1,8 @@
 """The way of every request: admission, endpoint, reply."""
 
-from collections.abc import Awaitable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Collection, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,15 @@ from wakeline.http.sending import ReplySender, keeping_vary
 from wakeline.http.streams import OpenStreams
 from wakeline.http.subrequests import AS_ARRIVED, refusal_with
 from wakeline.manifest import Route
-from wakeline.protocol import JSON, Limits, NotFound, Rejection, SetupError
+from wakeline.protocol import JSON, ExecutionCancelled, Limits, NotFound, Rejection, SetupError
 
 _NOT_STARTED = (
     "Wakeline was not started, since its Litestar application's lifespan did not run. Inside another "
     "framework, enter `async with app.lifespan():` in that framework's own lifespan. In a test, enter "
     "`with TestClient(app):`."
 )
+_STOPPED = "The server stopped before the request had ended."
+_CLEAN_UP_SECONDS = 2
 
 
 class Site:
@@ -55,6 +58,7 @@ class Site:
         self._prefix = prefix
         self._combined = combined
         self._runtime: Runtime | None = None
+        self._answering: dict[Request, asyncio.Task[Any] | None] = {}
 
     def handlers(
         self, options: HandlerOptions, *, taken: Collection[str] = (), at_root: Collection[str] = ()
@@ -71,12 +75,15 @@ class Site:
         ]
         return list(handlers_for(targets, self._respond, prefix=self._prefix, options=options, taken=taken))
 
-    @contextmanager
-    def running(self, app: Litestar, runtime: Runtime, broken: BrokenRoutes) -> Iterator[None]:
+    @asynccontextmanager
+    async def running(self, app: Litestar, runtime: Runtime, broken: BrokenRoutes) -> AsyncIterator[None]:
         self._runtime, self._broken = runtime, broken
         try:
             with ahead_of_router(app, self._arrive):
                 yield
+            # A stopping server cancels what is left, and ends the process as soon as this returns.
+            if cancelled := [task for task in self._answering.values() if task and task.cancelling()]:
+                await asyncio.wait(cancelled, timeout=_CLEAN_UP_SECONDS)
         finally:
             self._runtime = None
 
@@ -107,6 +114,7 @@ class Site:
 
     async def _respond(self, target: Target, connection: LitestarRequest) -> Response[Any]:
         request = Request(connection, self._limits, target.path, target.route)
+        self._answering[request] = asyncio.current_task()
         try:
             request.variables = target.variables_in(request.raw_path)
             if route := target.route:
@@ -119,6 +127,11 @@ class Site:
                 request.waiting_parent.admitted(request, is_route=bool(route))
                 return Response(None, status_code=204)
             answer = await (target.own_answer or self._running.endpoints[request.route].answer)(request)
+        except asyncio.CancelledError:
+            request.close()
+            if request.waiting_parent or not self.open_streams.shutting_down:
+                raise
+            answer = error_reply(ExecutionCancelled(_STOPPED), request.header("accept"))
         except Exception as error:
             request.close()
             if not is_foreseen(error) and _host_handles(connection, error):
@@ -131,6 +144,8 @@ class Site:
             answer = error_reply(rejection, request.header("accept"))
             # It and its frames refer to one another, and would keep the body until the next collection.
             error.__traceback__ = None
+        finally:
+            del self._answering[request]
         return self._sender.response(request, answer)
 
     @property

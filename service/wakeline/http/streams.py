@@ -37,7 +37,8 @@ class OpenStreams:
     def __init__(self, max_open: int) -> None:
         self._max_open = max_open
         self._endless: dict[Ending, bool] = {}
-        self._shutting_down = False
+        self.shutting_down = False
+        """From then on, a request that is cancelled has outlasted the time that the server gives it."""
 
     def __len__(self) -> int:
         return len(self._endless)
@@ -56,7 +57,7 @@ class OpenStreams:
         may_lapse = request.seconds_to_next_check < inf
         watching = loop.create_task(_watch_caller(request, ending)) if may_lapse else None
         self._endless[ending] = endless
-        if self._shutting_down:
+        if self.shutting_down:
             _end_for_shutdown(ending, endless)
         try:
             yield ending
@@ -66,7 +67,7 @@ class OpenStreams:
                 watching.cancel()
 
     def shut_down(self) -> None:
-        self._shutting_down = True
+        self.shutting_down = True
         for ending, endless in self._endless.items():
             _end_for_shutdown(ending, endless)
 
