@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from tests.soak.bank import BRANCHES
 from wakeline.client import Client, ConnectionLost, MemoryCopy, Rejection
@@ -107,6 +108,11 @@ SUBSCRIPTIONS = [
 ]
 
 
+def _noting_the_time(send, url, download, *rest):
+    download.asked_at = time.monotonic()
+    return send(url, download, *rest)
+
+
 class Reader(MemoryCopy):
     """A copy that reads its own feed."""
 
@@ -120,13 +126,8 @@ class Reader(MemoryCopy):
         self._retention_seconds = retention_seconds
         self._tally = tally
         self._versions = {}
-        self._asked_at = self._current_at = None
-
-        def before_each_request(_):
-            self._asked_at = time.monotonic()
-            return credential
-
-        self.client = Client(url, credential=before_each_request)
+        self._current_at = None
+        self.client = Client(url, credential=lambda _: credential)
         limits = (
             [1, 7, 25, 100, 500][not subscription.related :]
             if subscription.path != "/receipts"
@@ -141,6 +142,7 @@ class Reader(MemoryCopy):
             subscription.path, copy=self, criteria=subscription.criteria, search=subscription.search, **asked
         )
         self._feed.subscribe(self._note_setback)
+        self._feed._download = partial(_noting_the_time, self._feed._download)
 
     async def follow(self):
         await self._feed.follow()
@@ -190,20 +192,22 @@ class Reader(MemoryCopy):
 
     async def commit(self, download, moved, changes):
         base, changes = download.stored, list(changes)
-        if moved.token is not None:
+        if not await super().commit(download, moved, changes):
+            # Of two reads at once, the one that ends later may bring older rows, or a second 410.
+            self._tally.count("replies dropped, since another was stored first")
+            return False
+        if moved.token is None:
+            self._check_expiry()
+        else:
             self._check_versions(changes)
             self._tally.count("replies stored")
             self._tally.count("parts stored", len(changes))
-        stored = await super().commit(download, moved, changes)
-        # A `sync` beside `follow` can get a second 410 for the same token. That costs no second read.
-        if moved.token is None and stored:
-            self._check_expiry()
         caught_up = moved.synced_at != (base and base.synced_at)
         if caught_up or not (base and base.token):
-            self._current_at = self._asked_at
+            self._current_at = download.asked_at
         if caught_up and self.subscription.balanced:
             self._check_sums()
-        return stored
+        return True
 
     def _check_expiry(self):
         """Every change that the token needs was sealed after `_current_at`."""
