@@ -122,10 +122,12 @@ export const CHECKS = {
       ratio: "NaN",
       narrow: "NaN",
     };
-    await device.sync(device.open(), { products: [{ entry: full }, { entry: empty }] });
+    const entries = [full, empty, { ...empty, id: "3", ratio: "-Infinity" }];
+    await device.sync(device.open(), { products: entries.map((entry) => ({ entry })) });
     const shop = device.open();
     await shop.load();
-    same(shop.feed("products").getSnapshot().entries, [full, empty]);
+    same(shop.feed("products").getSnapshot().entries, entries);
+    same(await shop.query("select id from products where ratio < 0"), [{ id: 3 }]);
     same(shop.feed("products").get("9007199254740992"), undefined);
     same(await shop.query("select wide_text, CODE_ from products where open = 0"), [
       { wide_text: full.wide, CODE_: "名" },

@@ -200,6 +200,16 @@ async def test_a_replica_sorts_and_compares_money_as_numbers(
     assert {entry["price"] for entry in shown["prices"].values()} == set(printed)
 
 
+async def test_a_queued_amount_with_more_decimals_than_money_has_stays_near_its_value(
+    url, serve, sync, tmp_path
+):
+    server, file = await serve_amounts(url, serve), tmp_path / "device.db"
+
+    await sync(file, server.url, queue={"id": 9, "price": "59.970000000000006"})
+
+    assert column(file, "select price from prices where id = 9") == [pytest.approx(59.97)]
+
+
 @pytest.mark.parametrize("next_user", ["ann", "bob"])
 async def test_money_that_was_kept_as_text_becomes_numbers(
     url, serve, sync, tmp_path, monkeypatch, next_user

@@ -52,10 +52,7 @@ export class FeedTable {
     this.name = name;
     this.layout = layout;
     this.#cells = cellsOf(layout);
-    // As text, since a driver would round a long integer.
-    const read = (/** @type {Cell} */ { name, column, kind }) =>
-      name === "id" || kind === "bigint" ? `cast(${quoted(column)} as text)` : quoted(column);
-    this.#selected = this.#cells.map((cell, at) => `${read(cell)} as c${at}`).join();
+    this.#selected = this.#cells.map((cell, at) => `${selected(cell)} as c${at}`).join();
   }
 
   get exists() {
@@ -277,8 +274,16 @@ function amountOfMoney(text, decimals) {
   const groups = text.match(/\d+/g);
   if (!groups) return text;
   const last = groups[groups.length - 1].length;
-  const places = groups.length > 1 && last <= decimals ? last : 0;
+  const places = groups.length === 1 || (last === 3 && decimals < 3) ? 0 : last;
   return Number(`${/[-(]/.test(text) ? "-" : ""}${groups.join("")}e-${places}`);
+}
+
+/** @type {(cell: Cell) => string} As text where a driver would round a long integer, or lose an infinity. */
+function selected({ name, column, kind }) {
+  const value = quoted(column);
+  if (name === "id" || kind === "bigint") return `cast(${value} as text)`;
+  if (kind !== "float") return value;
+  return `case ${value} when 9e999 then 'Infinity' when -9e999 then '-Infinity' else ${value} end`;
 }
 
 /**
@@ -291,6 +296,9 @@ function stored(entry, { name, kind, decimals = 0 }) {
   const value = kind === "entry" ? entry : entry[name];
   if (value === null || value === undefined) return null;
   if (kind === "json" || kind === "array" || typeof value === "object") return stringifyExact(value);
+  if ((kind === "float" || kind === "decimal") && (value === "Infinity" || value === "-Infinity")) {
+    return value.replace("Infinity", "9e999"); // Some drivers pass on only what JSON can hold.
+  }
   switch (kind) {
     case "decimal":
       // SQLite has no NaN, so that stays text, which sorts after all numbers as NaN does in Postgres.

@@ -1,4 +1,4 @@
-/** From format 1, which kept a `numeric` as text, and knew a user only as the service's caller. */
+/** From format 1, which kept some numbers as text, and knew a user only as the service's caller. */
 
 import { parseExact } from "../json.js";
 import { callersOf, outboxOf } from "../stores/upgrade.js";
@@ -54,6 +54,11 @@ function upgradeFeed(file, { name, bookmark, layout }, user) {
     const restore = `insert into ${quoted(name)} (${columns}) select ${values} ${covered} and synced <> 'null'`;
     file.run(restore, ...properties, name);
     table = table.reshaped(table.layout);
+    for (const [at, column] of columns.entries()) {
+      if (table.layout.properties[properties[at]] !== "float" || properties[at] === "id") continue;
+      file.run(`update ${quoted(name)} set ${column} = 9e999 where ${column} = 'Infinity'`);
+      file.run(`update ${quoted(name)} set ${column} = -9e999 where ${column} = '-Infinity'`);
+    }
   }
   const insert = "insert into _wakeline_feeds values (?, json_set(?, '$.user', ?), ?, 0)";
   file.run(insert, name, bookmark, user, JSON.stringify(table.layout));

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, time
 from decimal import Decimal
+from math import inf
 from typing import Any
 from uuid import UUID
 
@@ -16,6 +17,7 @@ from wakeline.client.replica.writes import json_of
 
 _COLUMN_TYPES = {"integer": "int", "bigint": "int", "boolean": "int", "float": "real", "decimal": "real"}
 _NESTED = ("json", "array")
+_INFINITIES = {inf: "Infinity", -inf: "-Infinity"}
 _NULL = Raw(b"null")
 _EXACT_DIGITS = 15  # As many as SQLite's numbers keep.
 
@@ -103,6 +105,8 @@ class TableLayout(Struct, frozen=True):
                 entry[name] = Raw(value)
             elif kind == "boolean" and isinstance(value, int):
                 entry[name] = bool(value)
+            elif kind == "float":
+                entry[name] = _INFINITIES.get(value, value)
             elif kind == "decimal" and isinstance(value, float):
                 entry[name] = f"{value:.{scale_of(self.types, name)}f}"
         return json_of(entry)
@@ -128,6 +132,10 @@ class TableLayout(Struct, frozen=True):
     def spelled_id(self, id: str) -> str:
         return str(self.spelled({"id": id}).get("id", id))
 
+    @property
+    def floats(self) -> list[str]:
+        return [name for name, kind in self.properties.items() if kind == "float" and name != "id"]
+
     def with_text(self) -> list[str]:
         """The present properties that have a column for their exact text."""
         return [name for name in self.texts if self._is_amount(name)]
@@ -143,6 +151,8 @@ class TableLayout(Struct, frozen=True):
         return "real" if self._is_amount(name) else _COLUMN_TYPES.get(self.properties[name], "text")
 
     def _stored(self, name: str, values: list[Any]) -> list[Any]:
+        if name in self.floats:
+            return [_number(value) if type(value) is str else value for value in values]
         if not self._is_amount(name):
             return values
         if self.properties[name] == "decimal":
@@ -187,7 +197,8 @@ def _amount_of_money(text: Any, decimals: int) -> Any:
     """In any locale's spelling, as `-$1,024.50` or `1.024,50 €`."""
     if not isinstance(text, str) or not (groups := re.findall("[0-9]+", text)):
         return text
-    places = len(groups[-1]) if len(groups) > 1 and len(groups[-1]) <= decimals else 0
+    is_whole = len(groups) == 1 or len(groups[-1]) == 3 > decimals
+    places = 0 if is_whole else len(groups[-1])
     sign = "-" if re.search("[-(]", text) else ""
     return float(f"{sign}{''.join(groups)}e-{places}")
 

@@ -1,12 +1,14 @@
 """The format of a replica's file, which the JavaScript client shares, and how an older file is upgraded."""
 
+from math import inf
+
 from msgspec.json import decode
 from msgspec.structs import replace
 
 from wakeline.client.file import FileFormat, SqliteFile
 from wakeline.client.replica.columns import TableLayout
 from wakeline.client.replica.records import Covered, Records, StoredFeed, read_calls
-from wakeline.client.replica.table import FeedTable
+from wakeline.client.replica.table import FeedTable, quoted
 from wakeline.client.replica.writes import Basis, CallPlace, StoredWrite, json_of, read_json
 from wakeline.client.source import CopyBookmark
 
@@ -39,7 +41,7 @@ _SCHEMA = (
 
 
 def _upgrade(file: SqliteFile) -> None:
-    """From format 1, which kept a `numeric` as text, and knew a user only as the service's caller."""
+    """From format 1, which kept some numbers as text, and knew a user only as the service's caller."""
     execute, records = file.database.execute, Records(file)
     names = ("session", "feeds", "incoming", "covered", "outbox", "ids")
     for name in names:
@@ -65,6 +67,9 @@ def _upgrade(file: SqliteFile) -> None:
                 synced = values and table.layout.entry(tuple(map(values.get, table.layout.properties)))
                 records.cover(name, id, Covered(synced, {}))
             table.reshape(table.layout.heading())
+            for column in (quoted(table.layout.columns[each]) for each in table.layout.floats):
+                for text, number in (("Infinity", inf), ("-Infinity", -inf)):
+                    execute(f"update {quoted(name)} set {column} = ? where {column} = ?", [number, text])
         owned = replace(decode(bookmark, type=CopyBookmark), user=user or "")
         records.put_feed(name, StoredFeed(owned, table.layout))
 
